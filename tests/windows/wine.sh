@@ -1,0 +1,160 @@
+#!/usr/bin/env bash
+# Runs Windows Python and Windows programs on Debian or Ubuntu, under Wine, with
+# Direct3D, WGL and Intel's CPU OpenCL driver.
+set -euo pipefail
+
+script=$(realpath "${BASH_SOURCE[0]}")
+repo=$(realpath "$(dirname "$script")/../..")
+root=$(realpath -m "${GFXBRIDGE_WINE_DIR:-$repo/build/wine}")
+
+python_version=3.12
+apt_packages=(
+    wine wine64 xvfb xauth gcc-mingw-w64-x86-64
+    libgl1 libglx-mesa0 libgl1-mesa-dri
+)
+# pip evaluates markers for the host, so pytest's Windows-only colorama is named here.
+wheels=(
+    numpy pyopencl comtypes moderngl glcontext glfw pillow
+    pytest pytest-timeout hypothesis colorama intel-opencl-rt
+)
+
+usage() {
+    cat <<END
+usage: wine.sh setup                     build the environment, unless it is up to date
+       wine.sh python [ARG...]           run Windows Python with src/ on its path
+       wine.sh run PROGRAM.exe [ARG...]  run any Windows program
+
+GFXBRIDGE_WINE_DIR says where the environment lives (default: build/wine).
+A run's changes to the registry end with that run.
+END
+}
+
+say() { echo "wine.sh: $*" >&2; }
+die() { say "$@"; exit 1; }
+
+# Wine maps drive Z: to the Unix root.
+windows_path() { printf 'Z:%s' "${1//\//\\}"; }
+
+# Recorded by setup, so that changing any of these rebuilds the environment.
+recipe() {
+    declare -p root python_version wheels
+    declare -f install_python create_prefix
+}
+
+is_ready() { recipe | cmp -s - "$root/ready"; }
+
+export_environment() {
+    export WINEPREFIX=$root/prefix WINEARCH=win64 WINEDEBUG=${WINEDEBUG:--all}
+
+    local overrides='mscoree=;mshtml='  # These offer downloads in a dialog.
+    overrides+=';winedbg.exe='          # A crash would wait in a dialog.
+    overrides+=';winemenubuilder.exe='  # It writes to the user's desktop menus.
+    overrides+=';wbemprox='             # Python's WMI queries crash in it.
+    overrides+=';ucrtbase=n,b'          # Wine's lacks functions that NumPy calls.
+    overrides+=';opencl=n'              # Wine's OpenCL 1.2 would hide the real loader.
+    export WINEDLLOVERRIDES=$overrides${WINEDLLOVERRIDES:+;$WINEDLLOVERRIDES}
+
+    local python site
+    python=$(windows_path "$root/python")
+    site=$(windows_path "$root/site")
+    export WINEPATH="${WINEPATH:+$WINEPATH;}$python;$python\\Library\\bin;$site\\Library\\bin"
+    PYTHONPATH=$(windows_path "$repo/src")${PYTHONPATH:+;${PYTHONPATH//:\//;/}}
+    export PYTHONPATH
+    # Output is piped, so Python would otherwise hold it back and lose it in a crash.
+    export PYTHONUNBUFFERED=1
+}
+
+# Wine's services would outlive the display and hold our pipes open, so they are stopped.
+launch() {
+    # shellcheck disable=SC2016  # The inner shell expands these.
+    local inner='wine "$@"; status=$?; wineserver --kill; wineserver --wait; exit $status'
+    # Windows Python rejects a redirected file as a stream (WinError 6) but accepts a pipe.
+    {
+        if [[ -f /dev/stdin ]]; then exec < <(cat); fi
+        flock --close "$WINEPREFIX" xvfb-run -a -s '-screen 0 1280x1024x24' \
+            sh -c "$inner" sh "$@" 2>&1 >&3 3>&- | cat >&2
+    } 3>&1 | cat
+}
+
+remove_scratch() {
+    wineserver --kill || true
+    wineserver --wait
+    # After a signal, launch may still be winding down; it holds this lock until it is done.
+    flock "$scratch" rm -rf "$scratch"
+}
+
+# Runs in one prefix share a desktop, which dies with the first run's display. So each
+# run gets a prefix of its own: the same drives and a copy of the registry.
+run() {
+    is_ready || die "$root is missing or out of date; run: $0 setup"
+    export_environment
+    scratch=$(mktemp -d -t gfxbridge-wine.XXXXXX)
+    export WINEPREFIX=$scratch TMPDIR=$scratch
+    trap remove_scratch EXIT
+    cp "$root"/prefix/{*.reg,.update-timestamp} "$scratch"
+    ln -s "$root"/prefix/{drive_c,dosdevices} "$scratch"
+    launch "$@"
+}
+
+install_apt_packages() {
+    local package missing=() as_root=()
+    python3 -m pip --version &>/dev/null || missing+=(python3-pip)
+    for package in "${apt_packages[@]}"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    command -v apt-get >/dev/null || die "setup needs Debian or Ubuntu: apt-get was not found"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "sudo was not found; as root, install: ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "installing ${missing[*]}"
+    "${as_root[@]}" apt-get -qq update
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
+        install --no-install-recommends "${missing[@]}"
+}
+
+install_python() {
+    say "installing Windows Python $python_version and its wheels"
+    micromamba create --quiet --yes --prefix "$root/python" --platform win-64 \
+        --override-channels --channel conda-forge "python=$python_version"
+    python3 -m pip install --quiet --no-compile --target "$root/site" --platform win_amd64 \
+        --python-version "$python_version" --only-binary=:all: "${wheels[@]}"
+    # Unlike PYTHONPATH, this reaches child processes that are given their own environment.
+    mkdir -p "$root/python/Lib/site-packages"
+    echo '..\..\..\site' >"$root/python/Lib/site-packages/wheels.pth"
+}
+
+create_prefix() {
+    say "creating the Wine prefix"
+    export_environment
+    launch wineboot --init
+    launch winecfg -v win10
+    # Programs expect the OpenCL loader here, where a driver's installer would put it.
+    cp "$root/site/Library/bin/OpenCL.dll" "$WINEPREFIX/drive_c/windows/system32/opencl.dll"
+    launch reg add 'HKLM\SOFTWARE\Khronos\OpenCL\Vendors' /f /t REG_DWORD /d 0 \
+        /v "$(windows_path "$root/site/Library/bin/intelocl64.dll")"
+}
+
+setup() {
+    is_ready || command -v micromamba >/dev/null ||
+        die "micromamba is not on PATH; install it, as it fetches Windows Python from conda-forge"
+    install_apt_packages
+    is_ready && return
+    rm -rf "$root"/{ready,python,site,prefix}
+    mkdir -p "$root/prefix"
+    install_python
+    create_prefix
+    recipe >"$root/ready"
+    say "ready in $root"
+}
+
+case ${1:-} in
+    setup) setup ;;
+    python) run "$root/python/python.exe" "${@:2}" ;;
+    run) (($# > 1)) || die "run needs a program"; run "${@:2}" ;;
+    -h | --help) usage ;;
+    *) usage >&2; exit 2 ;;
+esac
