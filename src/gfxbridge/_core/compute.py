@@ -1,0 +1,172 @@
+"""What a compute API must offer the routes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
+
+from gfxbridge._core.errors import ArgumentError, RouteError
+from gfxbridge._core.identity import Adapter
+from gfxbridge._core.records import Access, Band, Description, Exported, NativeContext, NativeName
+
+
+class Mark(Protocol):
+    """A point in a queue."""
+
+    def wait(self) -> None:
+        """Wait, with a deadline, until the queue has passed it. Call this once."""
+
+
+class Queue(Protocol):
+    """An ordered line of compute work: an OpenCL queue or a CUDA stream."""
+
+    def mark(self) -> Mark: ...
+
+    def finish(self) -> None:
+        """Wait, with a deadline, for everything enqueued so far."""
+
+
+Q = TypeVar("Q", bound=Queue)
+
+
+class Memory(ABC, Generic[Q]):
+    """Memory that kernels use: tightly packed bytes, or an image in the driver's own layout."""
+
+    is_image = False
+
+    def upload(self, queue: Q, address: int, band: Band) -> None:
+        """Enqueue a copy from host memory into linear memory."""
+        raise NotImplementedError
+
+    def download(self, queue: Q, address: int, band: Band) -> None:
+        """Enqueue a copy from linear memory to host memory."""
+        raise NotImplementedError
+
+    def map(self, queue: Q, *, overwrite: bool) -> int:
+        """Enqueue lending host-visible memory to the host, and return the address that it will have."""
+        raise NotImplementedError
+
+    def unmap(self, queue: Q) -> None:
+        raise NotImplementedError
+
+    @abstractmethod
+    def close(self) -> None:
+        """Never raises. No queued work may still use the memory."""
+
+
+class Mirror(ABC, Generic[Q]):
+    """A resource's other form on the device: an image of linear memory, or linear memory of an image."""
+
+    memory: Memory[Q]
+
+    @abstractmethod
+    def fill(self, queue: Q) -> None:
+        """Enqueue a copy from the original into the mirror."""
+
+    @abstractmethod
+    def drain(self, queue: Q) -> None:
+        """Enqueue a copy from the mirror back into the original."""
+
+    def close(self) -> None:
+        self.memory.close()
+
+
+class HostBlock(Protocol):
+    """Host memory that the device copies from at full speed."""
+
+    address: int
+    nbytes: int
+
+    def close(self) -> None: ...
+
+
+class Turnstile(ABC, Generic[Q]):
+    """A driver's own acquire and release, prepared for one batch."""
+
+    @abstractmethod
+    def acquire(self, queue: Q) -> None: ...
+
+    @abstractmethod
+    def release(self, queue: Q) -> None: ...
+
+
+class NativeSharing(ABC, Generic[Q]):
+    """The compute side of the native route."""
+
+    # Whether the driver orders acquire and release against graphics work by itself.
+    orders_itself: bool
+
+    @abstractmethod
+    def register(self, name: NativeName, description: Description, access: Access) -> Memory[Q]: ...
+
+    @abstractmethod
+    def turnstile(self, memories: Sequence[Memory[Q]]) -> Turnstile[Q]: ...
+
+
+class Semaphore(ABC, Generic[Q]):
+    @abstractmethod
+    def wait(self, queue: Q) -> None:
+        """Make later work in `queue` wait, on the device."""
+
+    @abstractmethod
+    def signal(self, queue: Q) -> None:
+        """Signal after the work in `queue`, and submit that work."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class ComputeImporter(ABC, Generic[Q]):
+    """The compute side of the external route."""
+
+    has_semaphores: bool
+
+    @abstractmethod
+    def import_memory(self, memory: Exported, nbytes: int) -> Memory[Q]: ...
+
+    @abstractmethod
+    def import_semaphore(self, semaphore: Exported) -> Semaphore[Q]: ...
+
+    def turnstile(self, memories: Sequence[Memory[Q]]) -> Turnstile[Q] | None:
+        """The calls that the API wants around each use of imported memory, if any."""
+        return None
+
+
+class Compute(ABC, Generic[Q]):
+    """One compute device, with the context in which memory is made."""
+
+    api_name: str  # "opencl", "cuda" or "cpu"
+    adapter: Adapter
+    queue: Q  # for work that no caller's queue is at hand for
+    works_in_host_memory = False
+
+    def require_room(self, description: Description) -> None:
+        """Raise `OutOfMemoryError`, naming the limit, if the device can never hold the resource."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int, *, host_visible: bool = False) -> Memory[Q]: ...
+
+    @abstractmethod
+    def host_block(self, nbytes: int) -> HostBlock: ...
+
+    def adopt_host(self, address: int, nbytes: int) -> Memory[Q]:
+        """Memory that is the host memory at `address`. Needs `works_in_host_memory`."""
+        raise NotImplementedError
+
+    def mirror(self, original: Memory[Q], description: Description, access: Access) -> Mirror[Q]:
+        raise ArgumentError('image=True gives an OpenCL image. Connect with compute="opencl", or drop it.')
+
+    def native_sharing(self, graphics: NativeContext) -> NativeSharing[Q]:
+        """Raise `RouteError` where the driver cannot share by itself."""
+        raise RouteError("NumPy has no driver to share with")
+
+    def importer(self) -> ComputeImporter[Q]:
+        """Raise `RouteError` where the driver cannot import memory."""
+        raise RouteError("NumPy cannot reach device memory")
+
+    def finish(self) -> None:
+        """Wait, with a deadline, for all work that may use shared memory."""
+        self.queue.finish()
+
+    @abstractmethod
+    def close(self) -> None:
+        """Never raises."""

@@ -1,0 +1,124 @@
+"""The frozen records that graphics and compute exchange."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gfxbridge._core.formats import Format
+
+Access = Literal["r", "w", "rw"]
+
+
+class Kind(IntEnum):
+    """What a resource is. The values are OpenCL's memory object types."""
+
+    BUFFER = 0x10F0
+    IMAGE_2D = 0x10F1
+    IMAGE_3D = 0x10F2
+    IMAGE_2D_ARRAY = 0x10F3
+    IMAGE_1D = 0x10F4
+    IMAGE_1D_ARRAY = 0x10F5
+    IMAGE_1D_BUFFER = 0x10F6
+
+
+class Band(NamedTuple):
+    """A run of a resource's tightly packed bytes. In an image: whole rows of one slice, or whole slices."""
+
+    offset: int
+    nbytes: int
+    y: int = 0
+    z: int = 0
+    height: int = 1
+    depth: int = 1
+
+
+@dataclass(frozen=True)
+class Description:
+    """A resource's storage. A buffer's width is in bytes; a 1D array's layers are its height."""
+
+    label: str
+    kind: Kind
+    width: int
+    height: int = 1
+    depth: int = 1
+    format: Format | None = None  # None for a plain buffer
+    samples: int = 1
+    read_only: str | None = None  # why it cannot be written, such as "multisampled"
+
+    @property
+    def pixels(self) -> Format:
+        """The format of a resource that is known to be an image."""
+        assert self.format is not None
+        return self.format
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * (self.format.texel_bytes if self.format else 1)
+
+    @property
+    def nbytes(self) -> int:
+        return self.row_bytes * self.height * self.depth
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self.format.dtype if self.format else np.dtype("u1")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self.format is None:
+            return (self.width,)
+        full = (self.depth, self.height, self.width, self.format.channels)
+        if self.kind in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY):
+            return full
+        return full[1:] if self.kind in (Kind.IMAGE_2D, Kind.IMAGE_1D_ARRAY) else full[2:]
+
+    @property
+    def whole(self) -> Band:
+        return Band(0, self.nbytes, 0, 0, self.height, self.depth)
+
+    def bands(self, limit: int) -> list[Band]:
+        """Cut the resource into bands of at most `limit` bytes, or of one row if a row is longer."""
+        total, row = self.nbytes, self.row_bytes
+        if self.kind in (Kind.BUFFER, Kind.IMAGE_1D_BUFFER):
+            return [Band(start, min(limit, total - start)) for start in range(0, total, limit)]
+        plane = row * self.height
+        if plane <= limit:
+            runs = _runs(self.depth, limit // plane)
+            return [Band(z * plane, count * plane, 0, z, self.height, count) for z, count in runs]
+        return [
+            Band(z * plane + y * row, count * row, y, z, count, 1)
+            for z in range(self.depth)
+            for y, count in _runs(self.height, max(1, limit // row))
+        ]
+
+
+def _runs(total: int, step: int) -> list[tuple[int, int]]:
+    return [(start, min(step, total - start)) for start in range(0, total, step)]
+
+
+@dataclass(frozen=True)
+class NativeContext:
+    """How a driver's own sharing names the graphics side."""
+
+    api: str  # "gl", "d3d9", "d3d10" or "d3d11"
+    properties: tuple[tuple[int, int], ...]  # OpenCL context properties
+
+
+@dataclass(frozen=True)
+class NativeName:
+    """How a driver's own sharing names one resource."""
+
+    handle: int  # a GL name or a COM pointer
+    target: int = 0  # GL: the texture target or GL_RENDERBUFFER; 0 for a buffer
+    level: int = 0  # mip level, subresource or plane
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A descriptor for memory or a semaphore. Importing consumes it, whether or not that succeeds."""
+
+    fd: int
+    size: int = 0  # of the whole allocation
+    dedicated: bool = False

@@ -1,0 +1,60 @@
+"""Several 2D images seen as the layers of one resource."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.graphics import Resource
+from gfxbridge._core.records import Band, Kind
+
+
+class Stack(Resource):
+    def __init__(self, members: Sequence[Resource]) -> None:
+        if not members:
+            raise ArgumentError("The list of resources is empty. Pass at least one texture or framebuffer.")
+        first = members[0].description
+        for member in members:
+            own = member.description
+            if own.kind != Kind.IMAGE_2D:
+                raise ArgumentError(
+                    f"{own.label} is not a 2D image, so it cannot be stacked. "
+                    "Share it alone, and pass both to bridge.acquire()."
+                )
+            if (own.shape, own.format) != (first.shape, first.format):
+                raise ArgumentError(
+                    f"{own.label} is {own.width}×{own.height} {own.pixels.name}, but {first.label} is "
+                    f"{first.width}×{first.height} {first.pixels.name}. Share one list per size and format."
+                )
+        self.members = tuple(members)
+        self._layer_bytes = first.nbytes
+        self.description = replace(
+            first,
+            label=f"the stack of {len(members)} that starts with {first.label}",
+            kind=Kind.IMAGE_2D_ARRAY,
+            depth=len(members),
+            read_only=next(filter(None, (member.description.read_only for member in members)), None),
+        )
+
+    def check(self) -> None:
+        for member in self.members:
+            member.check()
+
+    def bands(self, limit: int) -> list[Band]:
+        return [
+            band._replace(offset=band.offset + z * self._layer_bytes, z=z)
+            for z, member in enumerate(self.members)
+            for band in member.bands(limit)
+        ]
+
+    def read(self, address: int, band: Band) -> None:
+        self.members[band.z].read(address, self._within_layer(band))
+
+    def write(self, address: int, band: Band) -> None:
+        self.members[band.z].write(address, self._within_layer(band))
+
+    def _within_layer(self, band: Band) -> Band:
+        return band._replace(offset=band.offset - band.z * self._layer_bytes, z=0)
+
+    def close(self) -> None:
+        for member in self.members:
+            member.close()

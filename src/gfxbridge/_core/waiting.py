@@ -1,0 +1,29 @@
+"""Waiting with a deadline, for drivers whose own waits have none."""
+
+import time
+from collections.abc import Callable
+
+from gfxbridge._core.errors import DeadlineError
+
+DEFAULT_TIMEOUT = 60.0
+
+# A sleep overshoots by about 60 µs, which would dominate a GPU hand-off.
+_SPIN_SECONDS = 1e-3
+
+
+def deadline_error(what: str, timeout: float) -> DeadlineError:
+    return DeadlineError(
+        f"{what} did not finish within {timeout:g} s. "
+        "If the work really takes that long, pass a larger timeout= to connect()."
+    )
+
+
+def wait_until(done: Callable[[], bool], what: str, timeout: float, spin: float = _SPIN_SECONDS) -> None:
+    """Poll `done`, first in a tight loop, then with naps that add at most about 3% to the wait."""
+    start = time.perf_counter()
+    while not done():
+        waited = time.perf_counter() - start
+        if waited > timeout:
+            raise deadline_error(what, timeout)
+        if waited > spin:
+            time.sleep(min(waited / 32, 2e-3))
