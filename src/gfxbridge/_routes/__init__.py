@@ -1,0 +1,1 @@
+"""The four routes, the choice between them, and who owns each resource."""

@@ -1,0 +1,115 @@
+"""Choosing a route for each resource, and saying why."""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Any, get_args
+
+from gfxbridge._core.compute import Compute
+from gfxbridge._core.errors import (
+    ArgumentError,
+    DeadlineError,
+    DeviceLostError,
+    DriverError,
+    RouteError,
+    UnavailableError,
+)
+from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.records import Access
+from gfxbridge._routes.base import Copies, Passage, Request, Route, Transport
+from gfxbridge._routes.external import External
+from gfxbridge._routes.link import Link
+from gfxbridge._routes.mapped import Mapped
+from gfxbridge._routes.native import Native
+from gfxbridge._routes.staged import Staged
+
+_log = logging.getLogger("gfxbridge")
+
+_FASTEST_FIRST = (Native, External, Mapped, Staged)
+ROUTE_NAMES = tuple(route.name for route in _FASTEST_FIRST)
+_COPIES: tuple[Copies, ...] = get_args(Copies)
+
+
+class Router:
+    def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
+        self._graphics = graphics
+        self._compute = compute
+        self._transports: list[Transport[Any]] = [route(graphics, compute) for route in _FASTEST_FIRST]
+
+    def link(self, resource: Resource, request: Request) -> Link:
+        description = resource.description
+        if request.image and description.format is None:
+            raise ArgumentError(f"{description.label} is a buffer, not an image. Drop image=True.")
+        if request.access == "w" and description.read_only:
+            raise ArgumentError(f'{description.label} is {description.read_only}. Share it with access="r".')
+        self._compute.require_room(description)
+        return self._choose(description.label, request, lambda route: self._open(route, resource, request))
+
+    def link_new_buffer(self, nbytes: int, request: Request) -> Link:
+        def attempt(transport: Transport[Any]) -> tuple[Passage, Copies]:
+            if passage := transport.allocate(nbytes):
+                return passage, "none"
+            buffer = self._graphics.create_buffer(nbytes)
+            try:
+                return self._open(transport, buffer, request)
+            except BaseException:
+                buffer.close()
+                raise
+
+        return self._choose("the new buffer", request, attempt)
+
+    @staticmethod
+    def _open(transport: Transport[Any], resource: Resource, request: Request) -> tuple[Passage, Copies]:
+        copies = transport.copies(resource, request)
+        if _COPIES.index(copies) > _COPIES.index(request.require or "host"):
+            raise RouteError(f"it copies {'on the device' if copies == 'device' else 'through the host'}")
+        return transport.open(resource, request), copies
+
+    def _choose(
+        self, label: str, request: Request, attempt: Callable[[Transport[Any]], tuple[Passage, Copies]]
+    ) -> Link:
+        _check(request)
+        candidates = [route for route in self._transports if request.route in (None, route.name)]
+        passed_over: list[str] = []
+        for transport in candidates:
+            try:
+                passage, copies = attempt(transport)
+            except (DeadlineError, DeviceLostError):
+                raise
+            except (RouteError, DriverError, UnavailableError) as refusal:
+                if isinstance(refusal, DriverError) and transport is self._transports[-1]:
+                    raise
+                passed_over.append(f"Not {transport.name}: {str(refusal).rstrip('.')}.")
+                continue
+            forced = [f'Forced by route="{request.route}".'] if request.route else []
+            reason = " ".join([f"{transport.summary}.", *forced, *passed_over])
+            _log.debug("%s takes the %s route: %s", label, transport.name, reason)
+            if copies == "host" and not request.route and self._wastes_a_gpu():
+                _warn_once(" ".join(passed_over))
+            return Link(transport, passage, request, Route(transport.name, copies, reason))
+        demands = (("route", request.route), ("require", request.require))
+        asked = " and ".join(f'{name}="{value}"' for name, value in demands if value)
+        cure = f"Remove the cause, or drop {asked}." if asked else ""
+        raise RouteError(f"No route can share {label} as asked. {' '.join(passed_over)} {cure}".rstrip())
+
+    def _wastes_a_gpu(self) -> bool:
+        return self._compute.api_name != "cpu" and (self._graphics.adapter.is_gpu or self._compute.adapter.is_gpu)
+
+    def close(self) -> None:
+        for transport in self._transports:
+            transport.close()
+
+
+def _check(request: Request) -> None:
+    for name, value, allowed in (
+        ("access", request.access, get_args(Access)),
+        ("route", request.route, (*ROUTE_NAMES, None)),
+        ("require", request.require, (*_COPIES, None)),
+    ):
+        if value not in allowed:
+            raise ArgumentError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, allowed))}.")
+
+
+@cache
+def _warn_once(causes: str) -> None:
+    _log.warning("gfxbridge is copying through host memory, which is slow. %s", causes)

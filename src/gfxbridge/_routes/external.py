@@ -1,0 +1,155 @@
+"""One exportable allocation that both sides import, ordered by shared semaphores."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from gfxbridge._core.compute import Compute, ComputeImporter, Memory, Queue, Semaphore
+from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
+from gfxbridge._routes import vulkan
+from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
+
+
+class _Sides(NamedTuple):
+    graphics: GraphicsImporter
+    compute: ComputeImporter[Any]
+    exporter: vulkan.Exporter
+
+
+class _Signal(NamedTuple):
+    """One binary semaphore, as each side knows it."""
+
+    graphics: int
+    compute: Semaphore[Any]
+
+
+class _Signals(NamedTuple):
+    to_compute: _Signal
+    to_graphics: _Signal
+
+
+class _Passage(Passage):
+    def __init__(self, route: "External", resource: Resource, buffer: Resource, memory: Memory[Any]) -> None:
+        super().__init__(resource, memory)
+        self._route = route
+        self.buffer = buffer
+        # A binary semaphore may not be signalled twice in a row, so batches that can be held at the
+        # same time need their own. A batch uses those of its first member.
+        self.signals: _Signals | None = None
+
+    def close(self) -> None:
+        super().close()
+        if self.buffer is not self.resource:
+            self.buffer.close()
+        if self.signals:
+            self._route.delete_signals(self.signals)
+
+
+class _Handoff(Handoff):
+    def __init__(self, sides: _Sides, passages: Sequence[_Passage]) -> None:
+        self._crossing = sides.graphics.crossing([(p.resource, p.buffer) for p in passages])
+        self._turnstile = sides.compute.turnstile([p.memory for p in passages])
+        self._signals = passages[0].signals
+        self._nothing = [False] * len(passages)
+
+    def acquire(self, queue: Queue, load: bool) -> None:
+        if self._signals:
+            signal = self._signals.to_compute
+            self._crossing.give(load, signal.graphics)
+            signal.compute.wait(queue)
+        else:
+            self._crossing.give(load, None)
+        if self._turnstile:
+            try:
+                self._turnstile.acquire(queue)
+            except BaseException:
+                self._return(queue, self._nothing)
+                raise
+
+    def release(self, queue: Queue, store: Sequence[bool]) -> None:
+        try:
+            if self._turnstile:
+                self._turnstile.release(queue)
+        finally:
+            self._return(queue, store)
+
+    def _return(self, queue: Queue, store: Sequence[bool]) -> None:
+        if self._signals:
+            signal = self._signals.to_graphics
+            signal.compute.signal(queue)
+            self._crossing.take(store, signal.graphics)
+        else:
+            queue.finish()
+            self._crossing.take(store, None)
+
+
+class External(Transport[_Passage]):
+    name = "external"
+    summary = "both sides import one allocation on the GPU"
+
+    def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
+        super().__init__(graphics, compute)
+        self._spare: _Signals | None = None
+
+    @cached_property
+    def _sides(self) -> _Sides:
+        compute = self.compute.importer()
+        self.require_one_device()
+        graphics = self.graphics.importer()
+        sides = _Sides(graphics, compute, vulkan.exporter(graphics.device_uuid, graphics.driver_uuid))
+        # Made now, so that a driver that refuses semaphores is found out while another route can be taken.
+        self._spare = self._new_signals(sides)
+        return sides
+
+    def _new_signals(self, sides: _Sides) -> _Signals | None:
+        if not all(side.has_semaphores for side in sides):
+            return None
+        with ExitStack() as undo:
+            made = []
+            for _ in _Signals._fields:
+                with sides.exporter.semaphore() as export:
+                    graphics = sides.graphics.import_semaphore(export())
+                    undo.callback(sides.graphics.delete_semaphore, graphics)
+                    compute = sides.compute.import_semaphore(export())
+                    undo.callback(compute.close)
+                made.append(_Signal(graphics, compute))
+            undo.pop_all()
+        return _Signals(*made)
+
+    def delete_signals(self, signals: _Signals) -> None:
+        for signal in signals:
+            signal.compute.close()
+            self._sides.graphics.delete_semaphore(signal.graphics)
+
+    def copies(self, resource: Resource, request: Request) -> Copies:
+        return "device"
+
+    def open(self, resource: Resource, request: Request) -> _Passage:
+        self._sides.graphics.require_movable(resource)
+        nbytes = resource.description.nbytes
+        # Shaders move whole 32-bit words.
+        return _Passage(self, resource, *self._import(nbytes, padding=-nbytes % 4))
+
+    def allocate(self, nbytes: int) -> _Passage:
+        buffer, memory = self._import(nbytes)
+        return _Passage(self, buffer, buffer, memory)
+
+    def _import(self, nbytes: int, padding: int = 0) -> tuple[Resource, Memory[Any]]:
+        sides = self._sides
+        with sides.exporter.memory(nbytes + padding) as export, ExitStack() as undo:
+            buffer = sides.graphics.import_buffer(export(), nbytes + padding)
+            undo.callback(buffer.close)
+            memory = sides.compute.import_memory(export(), nbytes)
+            undo.pop_all()
+        return buffer, memory
+
+    def handoff(self, passages: Sequence[_Passage]) -> Handoff:
+        if passages[0].signals is None:
+            passages[0].signals, self._spare = self._spare or self._new_signals(self._sides), None
+        return _Handoff(self._sides, passages)
+
+    def close(self) -> None:
+        if self._spare:
+            self.delete_signals(self._spare)
+            self._spare = None

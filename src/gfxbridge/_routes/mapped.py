@@ -1,0 +1,133 @@
+"""A device that works in host memory uses the graphics API's bytes where they lie."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from gfxbridge._core.compute import Compute, Queue
+from gfxbridge._core.errors import ResourceError, RouteError
+from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
+
+# Some drivers count a transfer's bytes in 32 bits.
+_BAND_BYTES = 1 << 30
+
+
+class _Passage(Passage):
+    @abstractmethod
+    def enter(self, queue: Queue, load: bool) -> None: ...
+
+    @abstractmethod
+    def leave(self, queue: Queue, store: bool) -> None: ...
+
+
+class _Alias(_Passage):
+    """A buffer: compute's memory is the mapping itself."""
+
+    def __init__(self, resource: Resource, compute: Compute[Any], request: Request) -> None:
+        resource.require_mappable(request.access)
+        self._compute = compute
+        self._request = request
+        self._address = resource.map(request.access)
+        try:
+            super().__init__(resource, compute.adopt_host(self._address, resource.description.nbytes))
+        finally:
+            resource.unmap()
+
+    def enter(self, queue: Queue, load: bool) -> None:
+        address = self.resource.map(self._request.access)
+        try:
+            if address != self._address:
+                self._follow(address)
+            # OpenCL promises that a device sees host memory only across a map and an unmap.
+            self.memory.map(queue, overwrite=True)
+            self.memory.unmap(queue)
+        except BaseException:
+            self.resource.unmap()
+            raise
+
+    def _follow(self, address: int) -> None:
+        description = self.resource.description
+        if self._request.fixed_memory:
+            raise ResourceError(f"{description.label} has new storage. Share it again.")
+        moved = self._compute.adopt_host(address, description.nbytes)
+        self.memory.close()
+        self.memory, self._address = moved, address
+
+    def leave(self, queue: Queue, store: bool) -> None:
+        try:
+            if store:
+                self.memory.map(queue, overwrite=False)
+                self.memory.unmap(queue)
+            queue.finish()
+        finally:
+            self.resource.unmap()
+
+
+class _Direct(_Passage):
+    """An image: graphics packs it straight into compute's memory, one copy each way."""
+
+    def __init__(self, resource: Resource, compute: Compute[Any]) -> None:
+        super().__init__(resource, compute.allocate(resource.description.nbytes, host_visible=True))
+        self._bands = resource.bands(_BAND_BYTES)
+
+    def enter(self, queue: Queue, load: bool) -> None:
+        if load:
+            self._transfer(queue, to_compute=True)
+
+    def leave(self, queue: Queue, store: bool) -> None:
+        if store:
+            self._transfer(queue, to_compute=False)
+
+    def _transfer(self, queue: Queue, *, to_compute: bool) -> None:
+        move = self.resource.read if to_compute else self.resource.write
+        address = self.memory.map(queue, overwrite=to_compute)
+        try:
+            queue.finish()
+            for band in self._bands:
+                move(address + band.offset, band)
+        finally:
+            self.memory.unmap(queue)
+
+
+class _Handoff(Handoff):
+    def __init__(self, graphics: Graphics, passages: Sequence[_Passage]) -> None:
+        self._graphics = graphics
+        self._passages = passages
+        self._aliases = any(isinstance(passage, _Alias) for passage in passages)
+
+    def acquire(self, queue: Queue, load: bool) -> None:
+        if load or self._aliases:
+            # Mapping and reading would wait too, but with no deadline.
+            self._graphics.finish()
+        with ExitStack() as undo:
+            for passage in self._passages:
+                passage.enter(queue, load)
+                undo.callback(passage.leave, queue, False)
+            undo.pop_all()
+
+    def release(self, queue: Queue, store: Sequence[bool]) -> None:
+        with ExitStack() as each:
+            for passage, wanted in zip(self._passages, store, strict=True):
+                each.callback(passage.leave, queue, wanted)
+
+
+class Mapped(Transport[_Passage]):
+    name = "mapped"
+    summary = "compute works in host memory that graphics reaches directly"
+
+    def copies(self, resource: Resource, request: Request) -> Copies:
+        return "none" if resource.is_linear and not request.image else "host"
+
+    def open(self, resource: Resource, request: Request) -> _Passage:
+        if not self.compute.works_in_host_memory:
+            raise RouteError(f"{self.compute.adapter.name} does not work in host memory")
+        if self.compute.adapter.is_gpu:
+            self.require_one_device()
+        if resource.is_linear:
+            return _Alias(resource, self.compute, request)
+        return _Direct(resource, self.compute)
+
+    def handoff(self, passages: Sequence[_Passage]) -> Handoff:
+        return _Handoff(self.graphics, passages)
