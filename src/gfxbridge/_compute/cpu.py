@@ -1,0 +1,125 @@
+"""NumPy as a compute API."""
+
+import ctypes
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from gfxbridge._compute import host_arrays
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, View, numpy_dtype
+from gfxbridge._compute.numpy_conversion import convert
+from gfxbridge._core.compute import Compute, Memory
+from gfxbridge._core.conversion import Geometry, Plan
+from gfxbridge._core.errors import OutOfMemoryError
+from gfxbridge._core.identity import Adapter
+from gfxbridge._core.records import Band
+
+
+class _Immediate:
+    """NumPy's queue: its work is done when the call returns."""
+
+    def mark(self) -> "_Immediate":
+        return self
+
+    def wait(self) -> None:
+        pass
+
+    finish = wait
+
+
+class HostMemory(Memory[_Immediate]):
+    def __init__(self, block: NDArray[np.uint8]) -> None:
+        self.block = block
+        self.address = block.ctypes.data
+        self.nbytes = block.nbytes
+
+    def upload(self, queue: _Immediate, address: int, band: Band) -> None:
+        ctypes.memmove(self.address + band.offset, address, band.nbytes)
+
+    def download(self, queue: _Immediate, address: int, band: Band) -> None:
+        ctypes.memmove(address, self.address + band.offset, band.nbytes)
+
+    def map(self, queue: _Immediate, *, overwrite: bool) -> int:
+        return self.address
+
+    def unmap(self, queue: _Immediate) -> None:
+        pass
+
+    def close(self) -> None:
+        self.block = np.empty(0, np.uint8)
+
+
+class CPU(Compute[_Immediate]):
+    api_name = "cpu"
+    adapter = Adapter("the CPU (NumPy)", is_gpu=False)
+    queue = _Immediate()
+    works_in_host_memory = True
+
+    def allocate(self, nbytes: int, *, host_visible: bool = False) -> HostMemory:
+        try:
+            return HostMemory(np.zeros(nbytes, np.uint8))
+        except MemoryError:
+            raise OutOfMemoryError(f"No room for {nbytes} bytes of host memory. Free some first.") from None
+
+    def host_block(self, nbytes: int) -> HostMemory:
+        return self.allocate(nbytes)
+
+    def adopt_host(self, address: int, nbytes: int) -> HostMemory:
+        return HostMemory(np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address)))
+
+    def close(self) -> None:
+        pass
+
+
+class _View(View):
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> None:
+        self._shape, self._dtype, self._writable = shape, dtype, writable
+        self._array: NDArray[Any] | None = None
+
+    def open(self, memory: Memory[Any], queue: Any) -> NDArray[Any]:
+        assert isinstance(memory, HostMemory)
+        self._array = np.ndarray(self._shape, self._dtype, memory.block)
+        self._array.flags.writeable = self._writable
+        return self._array
+
+    def revoke(self) -> None:
+        # NumPy can be made to refuse writes, but not reads.
+        if self._array is not None:
+            self._array.flags.writeable = False
+            self._array = None
+
+
+class NumPyArrays(Arrays[_Immediate]):
+    def __init__(self) -> None:
+        self.compute = CPU()
+
+    def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
+        return _View(shape, dtype, writable)
+
+    def adopt(self, array: Any, queue: _Immediate, *, writable: bool) -> Operand:
+        host, element = host_arrays.writable(array) if writable else host_arrays.readable(array)
+        return Operand(host_arrays.geometry_of(host, element), host)
+
+    def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: _Immediate) -> tuple[Any, Operand]:
+        array = np.empty(geometry.shape, numpy_dtype(geometry, dtype))
+        return array, Operand(geometry, array)
+
+    def converter(self, plan: Plan, memory: Memory[_Immediate]) -> Converter:
+        return partial(_run, plan)
+
+
+def _run(plan: Plan, operand: Operand, memory: Memory[Any], queue: Any) -> None:
+    assert isinstance(memory, HostMemory)
+    recipe = plan.recipe
+    sides = (recipe.source, recipe.source_channels), (recipe.target, len(recipe.picks))
+    (element, channels), (stored_element, stored_channels) = sides if recipe.writes else sides[::-1]
+    stored = np.ndarray((*plan.extents, stored_channels), stored_element.storage, memory.block)
+
+    first = operand.location[(*[slice(1)] * operand.location.ndim, None)].reshape(1).view(element.storage)
+    if plan.offset:
+        first = as_strided(first, (2,), (plan.offset,))[1:]
+    array = as_strided(first, (*plan.extents, channels), (*plan.strides, plan.channel_stride))
+    convert(recipe, *((array, stored) if recipe.writes else (stored, array)))

@@ -1,0 +1,1 @@
+"""CUDA, through NVIDIA's own bindings, in the primary context that torch, CuPy and JAX use."""

@@ -1,0 +1,79 @@
+"""Bringing any library's array into host memory."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxbridge._core.conversion import Geometry
+from gfxbridge._core.elements import BFLOAT16, Element, element_of
+from gfxbridge._core.errors import ArgumentError
+
+_DLPACK_CPU = 1
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` that never imports: a caller who holds such an object has imported its module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def geometry_of(array: NDArray[Any], element: Element) -> Geometry:
+    return Geometry(element, array.shape, array.strides)
+
+
+def readable(array: Any) -> tuple[NDArray[Any], Element]:
+    """`array` in host memory, copied only if it lies elsewhere. bfloat16 comes as its bits."""
+    try:
+        host, element = _as_numpy(array)
+    except (TypeError, ValueError, RuntimeError, BufferError) as cause:
+        raise ArgumentError(f"Cannot read a {type(array).__name__} as an array: {cause}") from cause
+    if host.dtype.hasobject or host.dtype.kind in "US":
+        raise ArgumentError(f"A {type(array).__name__} is not an array of numbers. Pass an array or tensor.")
+    if not host.dtype.isnative:
+        host = host.astype(host.dtype.newbyteorder("="))
+    return host, element or element_of(host.dtype)
+
+
+def writable(array: Any) -> tuple[NDArray[Any], Element]:
+    """A NumPy view of the caller's own host memory."""
+    on_host = isinstance(array, np.ndarray) or (
+        hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CPU
+    )
+    if not on_host:
+        raise ArgumentError(
+            f"out= is a {type(array).__name__} that lies neither on the bridge's device nor in host memory. "
+            "Pass one that does, or drop out=."
+        )
+    host, element = _as_numpy(array)
+    if not host.flags.writeable or not host.dtype.isnative:
+        raise ArgumentError("out= is read-only or byte-swapped. Pass a plain writable array, or drop out=.")
+    return host, element or element_of(host.dtype)
+
+
+def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
+    if is_instance(array, "torch", "Tensor"):
+        torch = sys.modules["torch"]
+        if array.dtype == torch.bfloat16:
+            return array.detach().resolve_neg().view(torch.uint16).numpy(force=True), BFLOAT16
+        return array.numpy(force=True), None
+    if is_instance(array, "pyopencl.array", "Array"):
+        return _from_opencl(array), None
+    if is_instance(array, "cupy", "ndarray"):
+        return array.get(), None
+    if is_instance(array, "PIL.Image", "Image") and array.mode not in ("L", "RGB", "RGBA", "F", "I;16"):
+        # A palette's indices or CMYK would otherwise pass for grey or RGBA.
+        array = array.convert("RGBA" if array.has_transparency_data else "RGB")
+    if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
+        on_host = array.__dlpack_device__()[0] == _DLPACK_CPU
+        return (np.from_dlpack(array) if on_host else np.from_dlpack(array, device="cpu")), None
+    return np.asarray(array), None
+
+
+def _from_opencl(array: Any) -> NDArray[Any]:
+    if array.flags.forc:
+        return np.asarray(array.get())
+    # PyOpenCL downloads contiguous arrays only.
+    block = np.empty(array.base_data.size, np.uint8)
+    sys.modules["pyopencl"].enqueue_copy(array.queue, block, array.base_data, wait_for=array.events)
+    return np.ndarray(array.shape, array.dtype, block, array.offset, array.strides)

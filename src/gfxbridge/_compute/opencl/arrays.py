@@ -1,0 +1,114 @@
+"""The edge where OpenCL handles become PyOpenCL objects."""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.array import Array
+
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, View, expired, numpy_dtype
+from gfxbridge._compute.opencl.context import Context
+from gfxbridge._compute.opencl.memory import handle_of
+from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core.compute import Memory
+from gfxbridge._core.conversion import Geometry, Plan
+from gfxbridge._core.elements import element_of
+from gfxbridge._core.errors import OutOfMemoryError
+
+
+class _ExpiredArray(Array):
+    """What a view is between blocks. Every use of an array's memory goes through `base_data`."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "base_data":
+            raise expired(self.__dict__["gfxbridge_label"])
+        return super().__getattribute__(name)
+
+
+class _View(View):
+    def __init__(self, queue: cl.CommandQueue, label: str, shape: tuple[int, ...], dtype: np.dtype[Any]):
+        self._queue, self._label, self._shape, self._dtype = queue, label, shape, dtype
+        self._memory: Memory[Any] | None = None
+        self._object: Any = None
+
+    def open(self, memory: Memory[Any], queue: Any) -> Any:
+        if memory is not self._memory:
+            self._object = self._wrap(memory)
+            self._memory = memory
+        if not memory.is_image:
+            self._object.__class__ = Array
+        return self._object
+
+    def _wrap(self, memory: Memory[Any]) -> Any:
+        if memory.is_image:
+            return cl.Image.from_int_ptr(handle_of(memory))
+        array = Array(self._queue, self._shape, self._dtype, data=cl.Buffer.from_int_ptr(handle_of(memory)))
+        array.__dict__["gfxbridge_label"] = self._label
+        return array
+
+    def revoke(self) -> None:
+        array = self._object
+        if isinstance(array, Array):
+            array.__class__ = _ExpiredArray
+            if array.events:
+                # PyOpenCL notes here the work that it enqueued on the array, in any queue.
+                cl.enqueue_barrier(self._queue, wait_for=array.events)
+                array.events.clear()
+
+
+class PyOpenCLArrays(Arrays[Queue]):
+    compute: Context
+
+    def __init__(self, compute: Context, queue: cl.CommandQueue | None = None) -> None:
+        self.compute = compute
+        self.queue = cl.CommandQueue.from_int_ptr(compute.queue.handle) if queue is None else queue
+        self.context = self.queue.context
+
+    def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
+        return _View(self.queue, label, shape, dtype)
+
+    def adopt(self, array: Any, queue: Queue, *, writable: bool) -> Operand | None:
+        if not (isinstance(array, Array) and array.context == self.context):
+            return None
+        if not isinstance(array.base_data, cl.MemoryObjectHolder):
+            return None
+        earlier = list(array.events)
+        if array.queue is not None and array.queue != self.queue:
+            earlier.append(cl.enqueue_marker(array.queue))
+            array.queue.flush()
+        if earlier:
+            cl.enqueue_barrier(self.queue, wait_for=earlier)
+        geometry = Geometry(element_of(array.dtype), array.shape, array.strides)
+        return Operand(geometry, (array.base_data.int_ptr, array.offset), array)
+
+    def used(self, operand: Operand, queue: Queue) -> None:
+        array = operand.owner
+        if array.queue != self.queue:
+            done = cl.enqueue_marker(self.queue)
+            self.queue.flush()
+            array.events.append(done)
+            if array.queue is not None:
+                cl.enqueue_barrier(array.queue, wait_for=[done])
+
+    def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Queue) -> tuple[Any, Operand]:
+        try:
+            array = Array(self.queue, geometry.shape, numpy_dtype(geometry, dtype))
+        except cl.Error as cause:
+            raise OutOfMemoryError(f"No room for a result of shape {geometry.shape}: {cause}") from cause
+        assert isinstance(array.base_data, cl.Buffer)
+        return array, Operand(geometry, (array.base_data.int_ptr, 0), array)
+
+    def operand_in(self, memory: Memory[Queue], geometry: Geometry, offset: int) -> Operand:
+        return Operand(geometry, (handle_of(memory), offset))
+
+    def supports(self, element_name: str) -> bool:
+        return element_name != "float64" or "cl_khr_fp64" in self.compute.device.extensions
+
+    def converter(self, plan: Plan, memory: Memory[Queue]) -> Converter:
+        launch = self.compute.kernels.launcher(plan)
+
+        def convert(operand: Operand, memory: Memory[Queue], queue: Queue) -> None:
+            buffer, offset = operand.location
+            launch(queue, buffer, offset, handle_of(memory))
+
+        return convert

@@ -1,0 +1,93 @@
+"""OpenCL devices and their identities."""
+
+import struct
+from functools import cached_property
+
+from gfxbridge._compute.opencl.api import OpenCL
+from gfxbridge._core.errors import DriverError
+from gfxbridge._core.identity import Adapter, pci_address
+
+_TYPE, _COMPUTE_UNITS, _NAME, _EXTENSIONS, _PLATFORM = 0x1000, 0x1002, 0x102B, 0x1030, 0x1031
+_AVAILABLE, _HOST_UNIFIED_MEMORY, _MAX_ALLOCATION = 0x1027, 0x1035, 0x1010
+_UUID, _LUID_VALID, _LUID, _NODE_MASK = 0x106A, 0x106C, 0x106D, 0x106E
+_PCI_BUS_INFO, _NV_PCI_BUS, _NV_PCI_SLOT, _NV_PCI_DOMAIN, _AMD_TOPOLOGY = (
+    0x410F,
+    0x4008,
+    0x4009,
+    0x400A,
+    0x4037,
+)
+_TYPE_CPU, _TYPE_GPU, _TYPE_ALL = 2, 4, 0xFFFFFFFF
+
+
+class Device:
+    def __init__(self, api: OpenCL, handle: int) -> None:
+        self.api = api
+        self.handle = handle
+        self.platform = self.number(_PLATFORM)
+        self.extensions = frozenset(api.text("clGetDeviceInfo", handle, _EXTENSIONS).split())
+
+    def info(self, parameter: int) -> bytes:
+        return self.api.info("clGetDeviceInfo", self.handle, parameter)
+
+    def number(self, parameter: int) -> int:
+        return self.api.number("clGetDeviceInfo", self.handle, parameter)
+
+    @cached_property
+    def extension_api(self) -> OpenCL:
+        return self.api.extensions_of(self.platform)
+
+    @cached_property
+    def max_allocation(self) -> int:
+        return self.number(_MAX_ALLOCATION)
+
+    @property
+    def works_in_host_memory(self) -> bool:
+        return bool(self.number(_TYPE) & _TYPE_CPU or self.number(_HOST_UNIFIED_MEMORY))
+
+    @property
+    def strength(self) -> tuple[bool, bool, int]:
+        """Orders devices: discrete GPUs, then integrated ones, then the rest; each by compute units."""
+        return self.adapter.is_gpu, not self.works_in_host_memory, self.number(_COMPUTE_UNITS)
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        has_ids = "cl_khr_device_uuid" in self.extensions
+        has_luid = has_ids and self.number(_LUID_VALID)
+        return Adapter(
+            name=self.api.text("clGetDeviceInfo", self.handle, _NAME),
+            is_gpu=bool(self.number(_TYPE) & _TYPE_GPU),
+            uuid=self.info(_UUID) if has_ids else None,
+            pci=self._pci(),
+            luid=self.info(_LUID) if has_luid else None,
+            node_mask=self.number(_NODE_MASK) if has_luid else None,
+        )
+
+    def _pci(self) -> str | None:
+        try:
+            if "cl_khr_pci_bus_info" in self.extensions:
+                return pci_address(*struct.unpack("4I", self.info(_PCI_BUS_INFO)))
+            if "cl_nv_device_attribute_query" in self.extensions:
+                slot = self.number(_NV_PCI_SLOT)
+                return pci_address(self.number(_NV_PCI_DOMAIN), self.number(_NV_PCI_BUS), slot >> 3, slot & 7)
+            if "cl_amd_device_attribute_query" in self.extensions:
+                return pci_address(0, *self.info(_AMD_TOPOLOGY)[21:24])
+        except DriverError:
+            pass  # The vendors' extensions gained these queries over time, under one name.
+        return None
+
+
+def list_devices(api: OpenCL) -> list[Device]:
+    """Every usable device. Having no driver, or a driver with no device, is an error code in OpenCL."""
+    devices: list[Device] = []
+    try:
+        platforms = api.listed("clGetPlatformIDs")
+    except DriverError:
+        return devices
+    for platform in platforms:
+        try:
+            found = [Device(api, handle) for handle in api.listed("clGetDeviceIDs", platform, _TYPE_ALL)]
+            devices += [device for device in found if device.number(_AVAILABLE)]
+        except DriverError:
+            continue
+    return devices

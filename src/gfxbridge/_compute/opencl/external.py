@@ -1,0 +1,75 @@
+"""Importing memory and semaphores into OpenCL."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
+from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core.compute import ComputeImporter, Memory, Semaphore, Turnstile
+from gfxbridge._core.errors import RouteError
+from gfxbridge._core.records import Exported
+
+_MEMORY_FD, _MEMORY_DEVICES = 0x2060, 0x2051
+_SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, _SEMAPHORE_DEVICES = 0x203D, 1, 0x2055, 0x2053
+
+
+@contextmanager
+def _consuming(exported: Exported) -> Iterator[None]:
+    """The driver takes a descriptor over only when the import succeeds."""
+    try:
+        yield
+    except BaseException:
+        os.close(exported.fd)
+        raise
+
+
+class _Semaphore(Semaphore[Queue]):
+    def __init__(self, api: OpenCL, handle: int) -> None:
+        self._api = api
+        self._list = words(handle)
+
+    def wait(self, queue: Queue) -> None:
+        queue.enqueue("clEnqueueWaitSemaphoresKHR", 1, self._list, None, api=self._api)
+
+    def signal(self, queue: Queue) -> None:
+        queue.enqueue("clEnqueueSignalSemaphoresKHR", 1, self._list, None, api=self._api)
+        queue.flush()
+
+    def close(self) -> None:
+        self._api.clReleaseSemaphoreKHR(self._list[0])
+
+
+class Importer(ComputeImporter[Queue]):
+    def __init__(self, device: Device, context: int, *, one_of_several: bool) -> None:
+        if "cl_khr_external_memory_opaque_fd" not in device.extensions:
+            raise RouteError(f"{device.adapter.name} lacks cl_khr_external_memory_opaque_fd")
+        self._device = device
+        self._context = context
+        self._one_of_several = one_of_several
+        self.has_semaphores = "cl_khr_external_semaphore_opaque_fd" in device.extensions
+
+    def _naming_device(self, key: int) -> tuple[int, ...]:
+        return (key, self._device.handle, 0) if self._one_of_several else ()
+
+    def import_memory(self, memory: Exported, nbytes: int) -> MemoryObject:
+        api = self._device.api
+        properties = words(_MEMORY_FD, memory.fd, *self._naming_device(_MEMORY_DEVICES), 0)
+        with _consuming(memory):
+            handle = api.create(
+                "clCreateBufferWithProperties", self._context, properties, MEM_FLAGS["rw"], nbytes, None
+            )
+        return MemoryObject(api, handle, nbytes)
+
+    def import_semaphore(self, semaphore: Exported) -> _Semaphore:
+        api = self._device.extension_api
+        devices = self._naming_device(_SEMAPHORE_DEVICES)
+        properties = words(_SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, semaphore.fd, *devices, 0)
+        with _consuming(semaphore):
+            return _Semaphore(api, api.create("clCreateSemaphoreWithPropertiesKHR", self._context, properties))
+
+    def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
+        calls = "clEnqueueAcquireExternalMemObjectsKHR", "clEnqueueReleaseExternalMemObjectsKHR"
+        return ObjectTurnstile(self._device.extension_api, *calls, memories)

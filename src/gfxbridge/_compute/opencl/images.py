@@ -1,0 +1,157 @@
+"""OpenCL images, and copying between them and linear memory."""
+
+import struct
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from gfxbridge._compute.opencl.api import MEM_FLAGS, words
+from gfxbridge._compute.opencl.memory import MemoryObject, handle_of
+from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import formats
+from gfxbridge._core.compute import Memory, Mirror
+from gfxbridge._core.conversion import channel_plan
+from gfxbridge._core.errors import FormatError, OutOfMemoryError, RouteError
+from gfxbridge._core.formats import Format
+from gfxbridge._core.records import Access, Description, Kind
+
+if TYPE_CHECKING:
+    from gfxbridge._compute.opencl.context import Context
+
+_IMAGE_FORMAT, _IMAGE_SUPPORT = 0x1110, 0x1016
+_2D_WIDTH, _2D_HEIGHT, _3D_WIDTH, _3D_HEIGHT, _3D_DEPTH, _BUFFER_WIDTH, _LAYERS = (
+    *range(0x1011, 0x1016),
+    0x1040,
+    0x1041,
+)
+# The device limits on each kind's width, height and depth.
+_LIMITS = {
+    Kind.IMAGE_1D: (_2D_WIDTH,),
+    Kind.IMAGE_1D_BUFFER: (_BUFFER_WIDTH,),
+    Kind.IMAGE_1D_ARRAY: (_2D_WIDTH, _LAYERS),
+    Kind.IMAGE_2D: (_2D_WIDTH, _2D_HEIGHT),
+    Kind.IMAGE_2D_ARRAY: (_2D_WIDTH, _2D_HEIGHT, _LAYERS),
+    Kind.IMAGE_3D: (_3D_WIDTH, _3D_HEIGHT, _3D_DEPTH),
+}
+
+
+def channel_order(image: MemoryObject, pixels: Format) -> str:
+    """The order in which an image that the driver made holds the channels of `pixels`."""
+    actual = struct.unpack("II", image.api.info("clGetImageInfo", image.handle, _IMAGE_FORMAT))
+    for row in formats.FORMATS:
+        same_values = (row.dtype, row.encoding, row.srgb) == (pixels.dtype, pixels.encoding, pixels.srgb)
+        if row.cl == actual and same_values and set(pixels.order) <= set(row.order):
+            return row.order
+    raise RouteError(f"the driver shows {pixels.name} in a format that is not the same bits")
+
+
+def _choose_format(context: "Context", description: Description, access: Access) -> Format:
+    """The resource's own format if the device has it, else a lossless substitute."""
+    pixels = description.pixels
+    listed = context.api.listed("clGetSupportedImageFormats", context.handle, MEM_FLAGS[access], description.kind)
+    supported = {struct.unpack("II", struct.pack("Q", pair)) for pair in listed}
+    candidates = [pixels]
+    if pixels.depth_bits:
+        candidates.append(formats.BY_NAME["R16" if pixels.dtype == "u2" else "R32F"])
+    candidates.append(formats.widened(pixels))
+    if pixels.srgb:
+        candidates.append(formats.BY_NAME["RGBA8"])
+    for candidate in candidates:
+        if candidate.cl in supported:
+            return candidate
+    raise FormatError(
+        f"{context.adapter.name} has no image format that holds the {pixels.name} of {description.label}. "
+        "Drop image=True to get an array."
+    )
+
+
+def _require_images(context: "Context", description: Description) -> None:
+    device, name = context.device, context.adapter.name
+    if not device.number(_IMAGE_SUPPORT):
+        raise FormatError(f"{name} has no images. Drop image=True to get an array.", -59)
+    extents = description.width, description.height, description.depth
+    for extent, limit in zip(extents, map(device.number, _LIMITS[description.kind]), strict=False):
+        if extent > limit:
+            raise OutOfMemoryError(
+                f"{description.label} is {extent} across, past the limit of {limit} for images on {name}. "
+                "Drop image=True to get an array.",
+                -40,
+            )
+
+
+def _create_image(
+    context: "Context", description: Description, pixels: Format, access: Access, buffer: int
+) -> MemoryObject:
+    kind, height, depth = description.kind, description.height, description.depth
+    layers = {Kind.IMAGE_1D_ARRAY: height, Kind.IMAGE_2D_ARRAY: depth}.get(kind, 0)
+    extents = (
+        description.width,
+        height if kind in (Kind.IMAGE_2D, Kind.IMAGE_2D_ARRAY, Kind.IMAGE_3D) else 0,
+        depth if kind == Kind.IMAGE_3D else 0,
+    )
+    assert pixels.cl is not None
+    shape = struct.pack("I6NIIP", kind, *extents, layers, 0, 0, 0, 0, buffer)
+    handle = context.api.create(
+        "clCreateImage", context.handle, MEM_FLAGS[access], struct.pack("II", *pixels.cl), shape, None
+    )
+    return MemoryObject(context.api, handle, description.nbytes, is_image=True)
+
+
+class ImageMirror(Mirror[Queue]):
+    """Joins an image and linear memory, whichever of them the route gave."""
+
+    def __init__(self, context: "Context", original: Memory[Queue], description: Description, access: Access):
+        assert isinstance(original, MemoryObject)
+        pixels = description.pixels
+        self._region = words(description.width, description.height, description.depth)
+        self._origin = words(0, 0, 0)
+        with ExitStack() as owned:
+            if original.is_image:
+                order = channel_order(original, pixels)
+                self._linear = context.allocate(description.nbytes)
+                owned.callback(self._linear.close)
+            else:
+                _require_images(context, description)
+                chosen = _choose_format(context, description, access)
+                order, self._linear = chosen.order, original
+
+            # The bytes as the image holds them, when its channels differ from the resource's.
+            self._reordered = self._linear
+            if order != pixels.order:
+                extents = description.depth, description.height, description.width
+                self._widen = context.kernels.launcher(channel_plan(pixels, order, extents, widen=True))
+                self._narrow = context.kernels.launcher(channel_plan(pixels, order, extents, widen=False))
+                self._reordered = context.allocate(description.nbytes // pixels.channels * len(order))
+                owned.callback(self._reordered.close)
+
+            # An image that we make of a buffer texture is a view of the linear bytes.
+            self._is_view = description.kind == Kind.IMAGE_1D_BUFFER and not original.is_image
+            self._image = original
+            if not original.is_image:
+                buffer = self._reordered.handle if self._is_view else 0
+                self._image = _create_image(context, description, chosen, access, buffer)
+                owned.callback(self._image.close)
+            self._owned = owned.pop_all()
+        self.memory = self._linear if original.is_image else self._image
+
+    def fill(self, queue: Queue) -> None:
+        (self._to_image if self.memory.is_image else self._to_linear)(queue)
+
+    def drain(self, queue: Queue) -> None:
+        (self._to_linear if self.memory.is_image else self._to_image)(queue)
+
+    def _to_image(self, queue: Queue) -> None:
+        if self._reordered is not self._linear:
+            self._widen(queue, self._reordered.handle, 0, handle_of(self._linear))
+        if not self._is_view:
+            source, image = self._reordered.handle, self._image.handle
+            queue.enqueue("clEnqueueCopyBufferToImage", source, image, 0, self._origin, self._region)
+
+    def _to_linear(self, queue: Queue) -> None:
+        if not self._is_view:
+            target, image = self._reordered.handle, self._image.handle
+            queue.enqueue("clEnqueueCopyImageToBuffer", image, target, self._origin, self._region, 0)
+        if self._reordered is not self._linear:
+            self._narrow(queue, self._reordered.handle, 0, handle_of(self._linear))
+
+    def close(self) -> None:
+        self._owned.close()

@@ -1,0 +1,86 @@
+"""OpenCL memory objects."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gfxbridge._compute.opencl.api import OpenCL, words
+from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core.compute import Memory, Turnstile
+from gfxbridge._core.errors import InteropError
+from gfxbridge._core.records import Band
+
+_MAP_READ, _MAP_WRITE, _MAP_OVERWRITE = 1, 2, 4
+
+
+class MemoryObject(Memory[Queue]):
+    """Owns one reference to a `cl_mem`."""
+
+    def __init__(self, api: OpenCL, handle: int, nbytes: int, *, is_image: bool = False) -> None:
+        self.api = api
+        self.handle = handle
+        self.nbytes = nbytes
+        self.is_image = is_image
+        self._mapped = 0
+
+    def upload(self, queue: Queue, address: int, band: Band) -> None:
+        queue.enqueue("clEnqueueWriteBuffer", self.handle, False, band.offset, band.nbytes, address)
+
+    def download(self, queue: Queue, address: int, band: Band) -> None:
+        queue.enqueue("clEnqueueReadBuffer", self.handle, False, band.offset, band.nbytes, address)
+
+    def map(self, queue: Queue, *, overwrite: bool) -> int:
+        return self.map_with(queue, _MAP_OVERWRITE if overwrite else _MAP_READ)
+
+    def map_with(self, queue: Queue, flags: int) -> int:
+        if queue.out_of_order:
+            queue.barrier()
+        where = (self.handle, False, flags, 0, self.nbytes)
+        self._mapped = queue.api.create("clEnqueueMapBuffer", queue.handle, *where, 0, None, None)
+        return self._mapped
+
+    def unmap(self, queue: Queue) -> None:
+        queue.enqueue("clEnqueueUnmapMemObject", self.handle, self._mapped)
+
+    def close(self) -> None:
+        if self.handle:
+            self.api.clReleaseMemObject(self.handle)
+            self.handle = 0
+
+
+def handle_of(memory: Memory[Queue]) -> int:
+    assert isinstance(memory, MemoryObject)
+    return memory.handle
+
+
+class PinnedBlock:
+    """A host-allocated buffer kept mapped: the way to get pinned memory from OpenCL."""
+
+    def __init__(self, buffer: MemoryObject, queue: Queue) -> None:
+        self._buffer, self._queue = buffer, queue
+        self.nbytes = buffer.nbytes
+        try:
+            self.address = buffer.map_with(queue, _MAP_READ | _MAP_WRITE)
+            queue.finish()
+        except BaseException:
+            buffer.close()
+            raise
+
+    def close(self) -> None:
+        with suppress(InteropError):
+            self._buffer.unmap(self._queue)
+            self._queue.finish()
+        self._buffer.close()
+
+
+class ObjectTurnstile(Turnstile[Queue]):
+    """Any pair of acquire and release calls that take a list of memory objects."""
+
+    def __init__(self, api: OpenCL, acquire: str, release: str, memories: Sequence[Memory[Queue]]) -> None:
+        self._api, self._acquire, self._release = api, acquire, release
+        self._objects = (len(memories), words(*map(handle_of, memories)))
+
+    def acquire(self, queue: Queue) -> None:
+        queue.enqueue(self._acquire, *self._objects, api=self._api)
+
+    def release(self, queue: Queue) -> None:
+        queue.enqueue(self._release, *self._objects, api=self._api)

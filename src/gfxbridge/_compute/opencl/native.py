@@ -1,0 +1,43 @@
+"""Which of a driver's sharing extensions serves each graphics API."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.gl_sharing import GLSharing
+from gfxbridge._compute.opencl.images import channel_order
+from gfxbridge._compute.opencl.memory import MemoryObject
+from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
+from gfxbridge._core.records import Access, Description, NativeContext, NativeName
+
+
+class Extension(Protocol):
+    def require_device(self, device: Device, graphics: NativeContext) -> None: ...
+
+    def __call__(self, device: Device, context: int) -> NativeSharing[Queue]: ...
+
+
+EXTENSIONS: dict[str, Extension] = {"gl": GLSharing}
+
+
+class CheckedSharing(NativeSharing[Queue]):
+    """Declines images to which the driver gave a format that would not carry the same values."""
+
+    def __init__(self, sharing: NativeSharing[Queue]) -> None:
+        self._sharing = sharing
+        self.orders_itself = sharing.orders_itself
+
+    def register(self, name: NativeName, description: Description, access: Access) -> Memory[Queue]:
+        memory = self._sharing.register(name, description, access)
+        assert isinstance(memory, MemoryObject)
+        try:
+            if memory.is_image:
+                channel_order(memory, description.pixels)
+        except BaseException:
+            memory.close()
+            raise
+        return memory
+
+    def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
+        return self._sharing.turnstile(memories)

@@ -1,0 +1,69 @@
+"""OpenCL command queues, with deadlines on their waits."""
+
+import ctypes
+from typing import Any
+
+from gfxbridge._compute.opencl.api import OpenCL, failure
+from gfxbridge._core.waiting import wait_until
+from gfxbridge._ffi import I32, PTR
+
+_PROPERTIES, _OUT_OF_ORDER, _EXECUTION_STATUS = 0x1093, 1, 0x11D3
+
+
+class _Marker:
+    _event: ctypes.c_void_p | None = None
+
+    def __init__(self, queue: "Queue") -> None:
+        self._queue = queue
+        event = PTR()
+        queue.api.call("clEnqueueMarkerWithWaitList", queue.handle, 0, None, ctypes.byref(event))
+        self._event = event
+        queue.flush()
+
+    def wait(self) -> None:
+        api, status = self._queue.api, I32()
+        poll = (self._event, _EXECUTION_STATUS, 4, ctypes.byref(status), None)
+
+        def done() -> bool:
+            api.call("clGetEventInfo", *poll)
+            return status.value <= 0
+
+        wait_until(done, "OpenCL work", self._queue.timeout)
+        if status.value:
+            raise failure("An enqueued OpenCL command", status.value)
+
+    def __del__(self) -> None:
+        if self._event:
+            self._queue.api.clReleaseEvent(self._event)
+
+
+class Queue:
+    """Borrows `handle`. What is enqueued through it runs in order, even in an out-of-order queue."""
+
+    def __init__(self, api: OpenCL, handle: int, timeout: float) -> None:
+        self.api = api
+        self.handle = handle
+        self.timeout = timeout
+        self.out_of_order = bool(api.number("clGetCommandQueueInfo", handle, _PROPERTIES) & _OUT_OF_ORDER)
+
+    def enqueue(self, name: str, *arguments: Any, api: OpenCL | None = None) -> None:
+        """Call a `clEnqueue` function with no wait list and no event."""
+        if self.out_of_order:
+            self.barrier()
+        if code := getattr(api or self.api, name)(self.handle, *arguments, 0, None, None):
+            raise failure(name, code)
+        if self.out_of_order:
+            self.barrier()
+
+    def barrier(self) -> None:
+        self.api.call("clEnqueueBarrierWithWaitList", self.handle, 0, None, None)
+
+    def flush(self) -> None:
+        if code := self.api.clFlush(self.handle):
+            raise failure("clFlush", code)
+
+    def mark(self) -> _Marker:
+        return _Marker(self)
+
+    def finish(self) -> None:
+        _Marker(self).wait()
