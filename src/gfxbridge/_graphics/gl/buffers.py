@@ -1,0 +1,204 @@
+"""GL buffers, and the buffer textures that are views of them."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from gfxbridge._core.errors import DriverError, ResourceError, RouteError
+from gfxbridge._core.graphics import Resource
+from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.queries import Queries
+from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.storage import Watched, missing
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.gl.context import GLContext
+
+_READ, _WRITE = GL.COPY_READ_BUFFER, GL.COPY_WRITE_BUFFER
+_MUTABLE_FLAGS = GL.MAP_READ_BIT | GL.MAP_WRITE_BIT | GL.DYNAMIC_STORAGE_BIT
+_ZEROS_BYTES = 4 << 20
+
+
+@contextmanager
+def temporary_buffer(context: "GLContext", target: int, nbytes: int, source: int | None = None) -> Iterator[int]:
+    """A buffer bound to `target`, for use inside a scope."""
+    name = generate(context.gl.glGenBuffers)
+    try:
+        context.scope.bind_buffer(target, name)
+        context.gl.glBufferData(target, nbytes, source, GL.STREAM_DRAW if source else GL.STREAM_READ)
+        context.scope.raise_errors()
+        yield name
+    finally:
+        delete(context.gl.glDeleteBuffers, name)
+
+
+def _map(context: "GLContext", target: int, offset: int, nbytes: int, flags: int) -> int:
+    address = context.gl.glMapBufferRange(target, offset, nbytes, flags)
+    if not address:
+        context.scope.raise_errors()
+        raise DriverError("GL could not map a buffer. `gfxbridge doctor` checks the driver.")
+    return int(address)
+
+
+def copy_to_host(context: "GLContext", target: int, offset: int, nbytes: int, address: int) -> None:
+    ctypes.memmove(address, _map(context, target, offset, nbytes, GL.MAP_READ_BIT), nbytes)
+    context.gl.glUnmapBuffer(target)
+
+
+class GLBuffer(Resource):
+    """The bytes of buffer `name` from `offset` on."""
+
+    is_linear = True
+
+    def __init__(self, context: "GLContext", name: int) -> None:
+        self._context = context
+        self.name = name
+        self.offset = 0
+        self._label = label = f"GL buffer {name}"
+        gl, features = context.gl, context.features
+        if not gl.glIsBuffer(name):
+            raise missing(label)
+        query = ("glGetNamedBufferParameteri64v", name) if features.direct_state_access else None
+        query = query or ("glGetBufferParameteri64v", _READ)
+        self._exists = gl.prepare("glIsBuffer", name)
+        self._state = Queries(gl, [(*query, GL.BUFFER_SIZE), (*query, GL.BUFFER_ACCESS_FLAGS)])
+        self._storage = Queries(gl, [(*query, GL.BUFFER_IMMUTABLE_STORAGE), (*query, GL.BUFFER_STORAGE_FLAGS)])
+        self._mapped_by_us = False
+        self._size = self._ask(self._state)[0]
+        if not self._size:
+            raise ResourceError(f"{label} is empty. Give it storage, with glBufferData, before sharing it.")
+        self.description = Description(label, Kind.BUFFER, self._size)
+        self.native = NativeName(name)
+        self.watched: Watched | None = None
+        self._keeper = 0
+        self.on_close: list[Callable[[], None]] = []
+        self.check()
+
+    @classmethod
+    def create(cls, context: "GLContext", nbytes: int, allocate: Callable[[int], None]) -> "GLBuffer":
+        """A buffer of zeros, whose storage `allocate` makes at the target that it is given."""
+        gl = context.gl
+        name = generate(gl.glGenBuffers)
+        try:
+            with context.scope(f"allocating a buffer of {nbytes} bytes") as scope:
+                scope.bind_buffer(_WRITE, name)
+                allocate(_WRITE)
+                scope.raise_errors()
+                buffer = cls(context, name)
+                buffer._clear()
+        except BaseException:
+            delete(gl.glDeleteBuffers, name)
+            raise
+        buffer.on_close.append(lambda: delete(gl.glDeleteBuffers, name))
+        return buffer
+
+    def _clear(self) -> None:
+        if self._context.features.buffer_clears:
+            self._context.gl.glClearBufferData(_WRITE, GL.R8UI, GL.RED_INTEGER, GL.UNSIGNED_BYTE, None)
+            return
+        zeros = ctypes.create_string_buffer(_ZEROS_BYTES)
+        for band in self.bands(_ZEROS_BYTES):
+            self.write(ctypes.addressof(zeros), band)
+
+    def _ask(self, queries: Queries) -> list[int]:
+        if self._context.features.direct_state_access:
+            return queries.ask()
+        with self._context.scope(f"inspecting {self._label}") as scope:
+            scope.bind_buffer(_READ, self.name)
+            return queries.ask()
+
+    def _storage_flags(self) -> int:
+        immutable, flags = self._ask(self._storage) if self._context.features.buffer_storage else (0, 0)
+        return flags if immutable else _MUTABLE_FLAGS
+
+    def check(self) -> None:
+        if self.watched:
+            self.watched.check()
+        if not self._exists():
+            raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
+        size, access = self._ask(self._state)
+        if size != self._size:
+            raise ResourceError(
+                f"{self._label} was resized from {self._size} to {size} bytes after it was shared. Share it again."
+            )
+        if self._mapped_by_us:
+            if not access:
+                raise ResourceError(
+                    f"{self._label} was given new storage while compute had it. "
+                    "Leave a buffer alone inside its `with` block."
+                )
+        elif access and not access & GL.MAP_PERSISTENT_BIT:
+            raise ResourceError(f"{self._label} is mapped by the program. Call glUnmapBuffer first.")
+
+    def read(self, address: int, band: Band) -> None:
+        context, start = self._context, self.offset + band.offset
+        with context.scope(f"reading {self._label}") as scope:
+            scope.bind_buffer(_READ, self.name)
+            if not context.features.es:
+                context.gl.glGetBufferSubData(_READ, start, band.nbytes, address)
+            elif self._can_map(GL.MAP_READ_BIT):
+                copy_to_host(context, _READ, start, band.nbytes, address)
+            else:
+                with temporary_buffer(context, _WRITE, band.nbytes):
+                    context.gl.glCopyBufferSubData(_READ, _WRITE, start, 0, band.nbytes)
+                    copy_to_host(context, _WRITE, 0, band.nbytes, address)
+
+    def write(self, address: int, band: Band) -> None:
+        context, start = self._context, self.offset + band.offset
+        with context.scope(f"writing {self._label}") as scope:
+            scope.bind_buffer(_WRITE, self.name)
+            if self._storage_flags() & GL.DYNAMIC_STORAGE_BIT:
+                context.gl.glBufferSubData(_WRITE, start, band.nbytes, address)
+            else:
+                with temporary_buffer(context, _READ, band.nbytes, address):
+                    context.gl.glCopyBufferSubData(_READ, _WRITE, 0, start, band.nbytes)
+
+    def copy_with(self, other: "GLBuffer", offset: int, *, outward: bool) -> None:
+        """Copy to or from `other` on the device, inside a scope."""
+        ends = [(self.name, self.offset), (other.name, offset)]
+        (source, read_at), (target, write_at) = ends if outward else ends[::-1]
+        self._context.scope.bind_buffer(_READ, source)
+        self._context.scope.bind_buffer(_WRITE, target)
+        self._context.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, self.description.nbytes)
+
+    def _can_map(self, flags: int) -> bool:
+        return self._storage_flags() & flags == flags and not self._ask(self._state)[1]
+
+    def require_mappable(self, access: Access) -> None:
+        if not self._can_map(_map_flags(access)):
+            raise RouteError("the buffer's storage flags forbid mapping it, or the program has it mapped")
+        context = self._context
+        if context.features.buffer_textures and not self._keeper:
+            # A deleted buffer lives on while a texture holds it, so a running kernel keeps its memory.
+            keeper = self._keeper = generate(context.gl.glGenTextures)
+            self.on_close.append(lambda: delete(context.gl.glDeleteTextures, keeper))
+            with context.scope(f"sharing {self._label}") as scope:
+                scope.bind_texture(GL.TEXTURE_BUFFER, keeper)
+                context.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
+
+    def map(self, access: Access) -> int:
+        with self._context.scope(f"mapping {self._label}") as scope:
+            scope.bind_buffer(_READ, self.name)
+            address = _map(self._context, _READ, self.offset, self.description.nbytes, _map_flags(access))
+        self._mapped_by_us = True
+        return address
+
+    def unmap(self) -> None:
+        self._mapped_by_us = False
+        if self._exists() and self._ask(self._state)[1]:
+            with self._context.scope(f"unmapping {self._label}") as scope:
+                scope.bind_buffer(_READ, self.name)
+                if not self._context.gl.glUnmapBuffer(_READ):
+                    scope.raise_errors()
+                    raise DriverError(f"GL lost the contents of {self._label} while it was mapped. Refill it.")
+
+    def close(self) -> None:
+        while self.on_close:
+            self._context.when_current(self.on_close.pop(0))
+
+
+def _map_flags(access: Access) -> int:
+    # Under "w", what compute leaves alone must keep its value, so the mapping has to hold it.
+    return GL.MAP_READ_BIT if access == "r" else GL.MAP_READ_BIT | GL.MAP_WRITE_BIT

@@ -1,0 +1,150 @@
+"""The host program's GL context, as the routes use it."""
+
+import ctypes
+import itertools
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+
+from gfxbridge._core.errors import ContextError
+from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
+from gfxbridge._core.records import NativeContext
+from gfxbridge._core.waiting import wait_until
+from gfxbridge._ffi import TEXT, Functions
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.bindings import CL_GL_CONTEXT, current_binding
+from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.external import Importer
+from gfxbridge._graphics.gl.features import Features, identify
+from gfxbridge._graphics.gl.functions import SIGNATURES
+from gfxbridge._graphics.gl.images import ScratchTextures
+from gfxbridge._graphics.gl.opening import open_handle
+from gfxbridge._graphics.gl.queries import Queries
+from gfxbridge._graphics.gl.scope import Scope, failure
+from gfxbridge._graphics.gl.shaders import Shaders
+
+# Waiting in slices keeps Ctrl-C working.
+_WAIT_SLICE_NS = 50_000_000
+
+# Deletions asked for on the wrong thread, by context handle. They outlive the bridges that left them.
+_postponed: dict[int, deque[tuple["GLContext", Callable[[], None]]]] = {}
+_marker_lengths = itertools.cycle(range(1009, 9973))
+
+
+class _Marker:
+    """A shader with a source of a telltale length.
+
+    A destroyed context's handle, and the names of its objects, are reused by the next one. Only the
+    contexts that share objects with the marked one can see this shader.
+    """
+
+    def __init__(self, gl: Functions) -> None:
+        self.name = gl.glCreateShader(GL.VERTEX_SHADER)
+        gl.glShaderSource(self.name, 1, (TEXT * 1)(b" " * next(_marker_lengths)), None)
+        self._exists = gl.prepare("glIsShader", self.name)
+        self._length = Queries(gl, [("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH)])
+        self._length.note()
+
+    def is_visible(self) -> bool:
+        return bool(self._exists()) and not self._length.changed()
+
+
+class GLContext(Graphics):
+    """The context that is current now. With `whole_share_group`, any that shares its objects will do too."""
+
+    def __init__(self, timeout: float, *, whole_share_group: bool = False) -> None:
+        self.binding = binding = current_binding()
+        self.handle = binding.current() or 0
+        self.timeout = timeout
+        self.gl = gl = Functions(SIGNATURES, binding.resolve)
+        self.features = Features(gl)
+        self.scope = Scope(gl, self.features)
+        self.native = NativeContext("gl", ((CL_GL_CONTEXT, self.handle), (binding.display_property, binding.display())))
+        self._current = binding.current
+        self._whole_share_group = whole_share_group
+        with self.scope("connecting"):
+            self.adapter = identify(gl, self.features, binding.pci_address())
+            self._marker = _Marker(gl)
+        self.shaders = Shaders(self)
+        self.scratch = ScratchTextures(self)
+        self._run_postponed()
+
+    def is_current(self) -> bool:
+        current = self._current()
+        eligible = current == self.handle or (self._whole_share_group and bool(current))
+        return eligible and self._marker.is_visible()
+
+    def require_current(self) -> None:
+        if not self.is_current():
+            raise ContextError(self._why_not_current())
+        if _postponed:
+            self._run_postponed()
+
+    def _why_not_current(self) -> str:
+        current = self._current()
+        if current == self.handle:
+            return "The bridge's GL context was destroyed or lost. Call connect() again in the new one."
+        found = "Another GL context is" if current else "No GL context is"
+        return (
+            f"{found} current on this thread, not the bridge's. Make the context that connect() saw "
+            "current here, or make this call on its thread."
+        )
+
+    def when_current(self, action: Callable[[], None]) -> None:
+        if self.is_current():
+            action()
+        elif self._current() != self.handle:
+            _postponed.setdefault(self.handle, deque()).append((self, action))
+
+    def _run_postponed(self) -> None:
+        for owner, action in _postponed.pop(self.handle, ()):
+            owner.when_current(action)
+
+    def open(self, handle: object, *, image: bool = False) -> Resource:
+        with self.scope("inspecting an object"):
+            return open_handle(self, handle, image)
+
+    def create_buffer(self, nbytes: int) -> Resource:
+        gl = self.gl
+        return GLBuffer.create(self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_DRAW))
+
+    @cached_property
+    def _importer(self) -> Importer:
+        return Importer(self)
+
+    def importer(self) -> GraphicsImporter:
+        return self._importer
+
+    def barrier(self) -> None:
+        """Shaders' stores reach later commands only across a barrier, which the host may have left out."""
+        if self.features.memory_barriers:
+            self.gl.glMemoryBarrier(GL.ALL_BARRIER_BITS)
+
+    def finish(self) -> None:
+        gl = self.gl
+        with self.scope("waiting for graphics work") as scope:
+            self.barrier()
+            fence = ctypes.c_void_p(gl.glFenceSync(GL.SYNC_GPU_COMMANDS_COMPLETE, 0))
+            scope.raise_errors()
+            slice_ns = min(_WAIT_SLICE_NS, int(self.timeout * 1e9))
+
+            def signalled() -> bool:
+                status = gl.glClientWaitSync(fence, GL.SYNC_FLUSH_COMMANDS_BIT, slice_ns)
+                if status == GL.WAIT_FAILED:
+                    scope.raise_errors()
+                    raise failure(GL.CONTEXT_LOST, "waiting for graphics work")
+                return bool(status != GL.TIMEOUT_EXPIRED)
+
+            try:
+                wait_until(signalled, "Graphics work", self.timeout, spin=self.timeout)
+            finally:
+                gl.glDeleteSync(fence)
+
+    def close(self) -> None:
+        self.when_current(self._delete_objects)
+
+    def _delete_objects(self) -> None:
+        # Deletions that were postponed need the marker, which goes last.
+        self._run_postponed()
+        self.shaders.delete()
+        self.gl.glDeleteShader(self._marker.name)

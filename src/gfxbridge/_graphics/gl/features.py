@@ -1,0 +1,75 @@
+"""What a GL context can do, and which device it runs on."""
+
+import ctypes
+import re
+
+from gfxbridge._core.errors import ContextError
+from gfxbridge._core.identity import Adapter
+from gfxbridge._ffi import Functions
+from gfxbridge._graphics.gl import enums as GL
+
+_SOFTWARE = re.compile("llvmpipe|softpipe|swrast|swiftshader|basic render|gdi generic", re.IGNORECASE)
+
+
+def get_integer(gl: Functions, parameter: int) -> int:
+    value = ctypes.c_int64()
+    gl.glGetInteger64v(parameter, ctypes.byref(value))
+    return value.value
+
+
+class Features:
+    def __init__(self, gl: Functions) -> None:
+        self.version_text = (gl.glGetString(GL.VERSION) or b"").decode(errors="replace")
+        self.es = self.version_text.startswith("OpenGL ES")
+        numbers = re.search(r"(\d+)\.(\d+)", self.version_text)
+        self.version = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
+        if not self._since((3, 3), (3, 0)):
+            raise ContextError(
+                f'The current context is OpenGL "{self.version_text}". Ask for OpenGL 3.3 or ES 3.0, or later.'
+            )
+        count = get_integer(gl, GL.NUM_EXTENSIONS)
+        self.extensions = frozenset(gl.glGetStringi(GL.EXTENSIONS, i).decode() for i in range(count))
+        has = self.extensions.__contains__
+
+        profile = 0 if self.es else get_integer(gl, GL.CONTEXT_PROFILE_MASK)
+        self.compatibility = bool(profile & GL.CONTEXT_COMPATIBILITY_PROFILE_BIT)
+        self.direct_state_access = self._since((4, 5)) or has("GL_ARB_direct_state_access")
+        self.sub_image_reads = self._since((4, 5)) or has("GL_ARB_get_texture_sub_image")
+        self.compute_shaders = self._since((4, 3), (3, 1)) and (self.es or has("GL_ARB_compute_shader"))
+        self.memory_barriers = self._since((4, 2), (3, 1)) or has("GL_ARB_shader_image_load_store")
+        self.image_copies = self._since((4, 3), (3, 2)) or has("GL_ARB_copy_image")
+        self.buffer_clears = self._since((4, 3))
+        self.buffer_textures = self._since((3, 1), (3, 2))
+        self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or has("GL_ARB_texture_buffer_range")
+        self.buffer_storage = self._since((4, 4)) or has("GL_ARB_buffer_storage") or has("GL_EXT_buffer_storage")
+        self.texture_storage = self._since((4, 2), (3, 0)) or has("GL_ARB_texture_storage")
+        self.level_queries = self._since((3, 3), (3, 1))
+        self.layered_attachments = self._since((3, 2), (3, 2))
+        self.viewport_arrays = self._since((4, 1))
+        self.srgb_switch = not self.es or has("GL_EXT_sRGB_write_control")
+        self.srgb_fetch_as_stored = has("GL_EXT_texture_sRGB_decode")
+
+    def _since(self, desktop: tuple[int, int], es: tuple[int, int] = (99, 0)) -> bool:
+        return self.version >= (es if self.es else desktop)
+
+
+def uuids(gl: Functions, features: Features) -> tuple[bytes, bytes] | None:
+    """The device's and the driver's UUID."""
+    if not features.extensions & {"GL_EXT_memory_object", "GL_EXT_semaphore"}:
+        return None
+    device, driver = ctypes.create_string_buffer(16), ctypes.create_string_buffer(16)
+    gl.glGetUnsignedBytei_vEXT(GL.DEVICE_UUID_EXT, 0, device)
+    gl.glGetUnsignedBytevEXT(GL.DRIVER_UUID_EXT, driver)
+    return device.raw, driver.raw
+
+
+def identify(gl: Functions, features: Features, pci: str | None) -> Adapter:
+    name = gl.glGetString(GL.RENDERER).decode(errors="replace")
+    identifiers = uuids(gl, features)
+    luid = node_mask = None
+    if features.extensions & {"GL_EXT_memory_object_win32", "GL_EXT_semaphore_win32"}:
+        value = ctypes.create_string_buffer(8)
+        gl.glGetUnsignedBytevEXT(GL.DEVICE_LUID_EXT, value)
+        luid, node_mask = value.raw, get_integer(gl, GL.DEVICE_NODE_MASK_EXT)
+    uuid = identifiers[0] if identifiers else None
+    return Adapter(name, not _SOFTWARE.search(name), uuid, pci, luid, node_mask)

@@ -1,0 +1,201 @@
+"""Textures and renderbuffers as resources: which transfer serves each, directly or by a scratch texture."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gfxbridge._core.errors import FormatError
+from gfxbridge._core.formats import Format
+from gfxbridge._core.graphics import Resource
+from gfxbridge._core.records import Band, Description, NativeName
+from gfxbridge._ffi import Call
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import pixel_formats, transfers
+from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.shaders import Pass
+from gfxbridge._graphics.gl.storage import Storage, Watched
+from gfxbridge._graphics.gl.textures import Texture, TextureStorage
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.gl.context import GLContext
+
+# A scratch texture holds this much of an image at a time, so it is no second copy of a large one.
+_SCRATCH_BYTES = 8 << 20
+
+_Transfer = Callable[[int, Band], None]
+
+
+class GLImage(Resource):
+    """Make one inside a scope."""
+
+    def __init__(self, storage: Storage, attachment: Watched | None = None) -> None:
+        self.storage = storage
+        self._context = storage.context
+        self._attachment = attachment
+        self._scratch: GLImage | None = None
+        pixels = storage.pixels
+        read_only = "multisampled" if storage.samples else "32-bit fixed-point depth" if pixels.inexact else None
+        extent = (storage.width, storage.height, storage.depth)
+        self.description = Description(
+            storage.label, storage.kind, *extent, pixels.shared, max(1, storage.samples), read_only
+        )
+        self._texture = storage if isinstance(storage, TextureStorage) and not storage.samples else None
+        if not (storage.samples or pixels.is_legacy or (self._texture and self._texture.layer is not None)):
+            self.native = NativeName(storage.name, storage.target, storage.level)
+
+        self._reads_bands = True
+        # Whether `download` and `upload` can address a pixel buffer, and not only host memory.
+        self.stays_on_device = not (self._context.features.es and pixels.shared.depth_bits)
+        try:
+            self.download: _Transfer = self._choose_download()
+        except BaseException:
+            self.close()
+            raise
+        self.upload: _Transfer = self._upload_by_scratch
+        if self._texture and not pixels.shared.stencil:
+            self.upload = partial(transfers.put_texture, self._texture)
+
+    def _choose_download(self) -> _Transfer:
+        texture, features = self._texture, self._context.features
+        if texture and not features.es and (features.sub_image_reads or texture.layer is None):
+            self._reads_bands = features.sub_image_reads
+            return partial(transfers.get_texture, texture)
+        if readback := transfers.readback_for(self.storage):
+            self.stays_on_device &= readback.wide is None
+            return partial(transfers.read_pixels, self.storage, readback)
+        if texture and self._context.shaders.can_fetch(texture):
+            self._reads_bands = self.stays_on_device = False
+            return partial(transfers.fetch_texture, texture)
+        is_own_scratch = texture and texture.layer is None
+        if not is_own_scratch and features.level_queries and transfers.is_attachable(self.storage):
+            self._reads_bands = not self.storage.samples
+            self.stays_on_device &= self.scratch.stays_on_device
+            return self._download_by_scratch
+        raise FormatError(
+            f"This GL context has no exact way to read {self.storage.label}, which is "
+            f"{self.description.pixels.name}. Use a four-channel format, or desktop OpenGL."
+        )
+
+    def check(self) -> None:
+        if self._attachment:
+            self._attachment.check()
+        self.storage.watched.check()
+
+    def bands(self, limit: int) -> list[Band]:
+        return self.description.bands(limit) if self._reads_bands else [self.description.whole]
+
+    def read(self, address: int, band: Band) -> None:
+        with self._context.scope(f"reading {self.storage.label}") as scope:
+            scope.pack_into(0)
+            self.download(address, band)
+
+    def write(self, address: int, band: Band) -> None:
+        with self._context.scope(f"writing {self.storage.label}") as scope:
+            scope.unpack_from(0)
+            self.upload(address, band)
+
+    @property
+    def scratch(self) -> "GLImage":
+        if self._scratch is None:
+            own = self.description
+            # A resolve must keep its place in the image.
+            rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // own.row_bytes)
+            self._scratch = self._context.scratch.take(own.pixels, own.width, min(rows, own.height))
+        return self._scratch
+
+    def _pieces(self, pointer: int, band: Band) -> Iterator[tuple[int, int, int, Band]]:
+        """(pointer, y, z, the scratch texture's band) for each part of `band` that fits the scratch."""
+        step, row_bytes = self.scratch.storage.height, self.description.row_bytes
+        for z, at in transfers.slices(band, pointer):
+            for row in range(0, band.height, step):
+                rows = min(step, band.height - row)
+                yield at + row * row_bytes, band.y + row, z, Band(0, rows * row_bytes, height=rows)
+
+    def _download_by_scratch(self, pointer: int, band: Band) -> None:
+        scratch = self.scratch
+        for at, y, z, part in self._pieces(pointer, band):
+            transfers.copy_rows((self.storage, y, z), (scratch.storage, 0, 0), part.height)
+            scratch.download(at, part)
+
+    def _upload_by_scratch(self, pointer: int, band: Band) -> None:
+        scratch = self.scratch.storage
+        assert isinstance(scratch, TextureStorage)
+        for at, y, z, part in self._pieces(pointer, band):
+            transfers.put_texture(scratch, at, part)
+            transfers.copy_rows((scratch, 0, 0), (self.storage, y, z), part.height)
+
+    def shader_passes(self, offset: int, *, outward: bool) -> list[Pass] | None:
+        """Dispatches that move the whole image to or from the buffer at `offset`, if that is exact."""
+        context = self._context
+        if self._texture:
+            direct = context.shaders.plan(self._texture, self.storage.height, offset, outward=outward)
+            return [direct] if direct else None
+        if not context.features.compute_shaders:
+            return None
+        scratch, passes = self.scratch.storage, []
+        assert isinstance(scratch, TextureStorage)
+        for at, y, z, part in self._pieces(offset, self.description.whole):
+            step = context.shaders.plan(scratch, part.height, at, outward=outward)
+            if step is None:
+                return None
+            ends = ((self.storage, y, z), (scratch, 0, 0))
+            calls: list[Call]
+            if outward:
+                calls = [partial(transfers.copy_rows, *ends, part.height), *step.calls]
+            else:
+                calls = [*step.calls, context.barrier, partial(transfers.copy_rows, *ends[::-1], part.height)]
+            passes.append(step._replace(calls=calls, relies_on=None))
+        return passes
+
+    def close(self) -> None:
+        if self._scratch is not None:
+            self._context.when_current(partial(self._context.scratch.give_back, self._scratch))
+            self._scratch = None
+
+
+class ScratchTextures:
+    """2D textures of our own. Images of one width and format share one, since they take turns."""
+
+    def __init__(self, context: "GLContext") -> None:
+        self._context = context
+        self._images: dict[tuple[Format, int, int], GLImage] = {}
+        self._users: Counter[GLImage] = Counter()
+
+    def take(self, pixels: Format, width: int, height: int) -> GLImage:
+        key = (pixels, width, height)
+        if key not in self._images:
+            self._images[key] = self._create(*key)
+        self._users[self._images[key]] += 1
+        return self._images[key]
+
+    def _create(self, pixels: Format, width: int, height: int) -> GLImage:
+        if pixels.gl is None:
+            raise FormatError(f"GL cannot copy a {pixels.name} renderbuffer. Use GL_RGBA8.")
+        context = self._context
+        gl, scope = context.gl, context.scope
+        name, pixel_buffer = generate(gl.glGenTextures), scope.pixel_buffer
+        try:
+            data = (pixel_formats.layout_of(pixels, pixels.order), pixel_formats.TYPES[pixels.dtype])
+            data = pixel_formats.native_depth(pixels) if pixels.depth_bits else data
+            scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, 0)
+            scope.bind_texture(GL.TEXTURE_2D, name)
+            gl.glTexImage2D(GL.TEXTURE_2D, 0, pixels.gl, width, height, 0, *data, None)
+            gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
+            gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
+            scope.raise_errors()
+            keeps_integers = bool(pixels.depth_bits) and pixels.dtype.kind == "u"
+            return GLImage(TextureStorage(Texture(context, name, GL.TEXTURE_2D, 0), keeps_integers))
+        except BaseException:
+            delete(gl.glDeleteTextures, name)
+            raise
+        finally:
+            # An upload may be under way.
+            scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, pixel_buffer)
+
+    def give_back(self, image: GLImage) -> None:
+        self._users[image] -= 1
+        if not self._users[image]:
+            own = image.description
+            del self._users[image], self._images[own.pixels, own.width, own.height]
+            delete(self._context.gl.glDeleteTextures, image.storage.name)

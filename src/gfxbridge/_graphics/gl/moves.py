@@ -1,0 +1,93 @@
+"""The prepared GL calls that copy a batch of resources to or from their buffers, on the device."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gfxbridge._core.graphics import Resource
+from gfxbridge._core.stack import Stack
+from gfxbridge._ffi import Call
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.images import GLImage
+from gfxbridge._graphics.gl.storage import Watched
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.gl.context import GLContext
+
+# Some drivers count a pixel transfer's bytes in 32 bits.
+_BAND_BYTES = 256 << 20
+
+
+def _places(pairs: Sequence[tuple[Resource, GLBuffer]]) -> Iterator[tuple[Resource, GLBuffer, int]]:
+    for resource, buffer in pairs:
+        if resource is not buffer:
+            for index, member in enumerate(resource.members if isinstance(resource, Stack) else [resource]):
+                yield member, buffer, index * member.description.nbytes
+
+
+class Moves:
+    """Make and run these inside a scope. `outward` is from the resources to the buffers."""
+
+    def __init__(self, context: "GLContext", pairs: Sequence[tuple[Resource, GLBuffer]], *, outward: bool):
+        self._context = context
+        self._outward = outward
+        self._places = list(_places(pairs))
+        self._plan()
+
+    def _plan(self) -> None:
+        gl = self._context.gl
+        self._dispatches: list[Call] = []
+        self._transfers: list[Call] = []
+        self._relies_on: list[Watched] = []
+        self._fetched: set[int] = set()
+        program = bound = 0
+        for member, buffer, offset in self._places:
+            # A shader writes whole words, which would spill into the next image of a stack.
+            spills = member.description.nbytes % 4 and buffer.description.nbytes > member.description.nbytes + 3
+            passes = None
+            if isinstance(member, GLImage) and not spills:
+                passes = member.shader_passes(offset, outward=self._outward)
+            if passes is None:
+                self._transfers.append(partial(self._transfer, member, buffer, offset))
+                continue
+            if bound != buffer.name:
+                bound = buffer.name
+                self._dispatches.append(gl.prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, bound))
+            for step in passes:
+                if program != step.program:
+                    program = step.program
+                    self._dispatches.append(gl.prepare("glUseProgram", program))
+                self._dispatches += step.calls
+                self._relies_on += [step.relies_on] if step.relies_on else []
+                self._fetched |= {step.fetches_from} if step.fetches_from else set()
+
+    def run(self) -> None:
+        context = self._context
+        for watched in self._relies_on:
+            if watched.changed():
+                self._plan()
+                break
+        if self._dispatches:
+            if not context.scope.borrow_program():
+                for place in self._places:
+                    self._transfer(*place)
+                return
+            for target in self._fetched:
+                context.scope.borrow_texture_binding(target)
+                context.scope.bind_sampler(context.shaders.sampler)
+            for call in self._dispatches:
+                call()
+            context.barrier()
+        for call in self._transfers:
+            call()
+
+    def _transfer(self, member: Resource, buffer: GLBuffer, offset: int) -> None:
+        if isinstance(member, GLBuffer):
+            member.copy_with(buffer, offset, outward=self._outward)
+            return
+        assert isinstance(member, GLImage)
+        scope = self._context.scope
+        (scope.pack_into if self._outward else scope.unpack_from)(buffer.name)
+        for band in member.bands(_BAND_BYTES):
+            (member.download if self._outward else member.upload)(offset + band.offset, band)

@@ -1,0 +1,293 @@
+"""Borrowing the host program's GL state, and giving it back as it was, pending errors included."""
+
+import ctypes
+import logging
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+
+from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
+from gfxbridge._ffi import U32, Call, Functions
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.queries import Queries, Query
+
+_log = logging.getLogger("gfxbridge")
+
+_BUFFER_BINDINGS = {
+    GL.COPY_READ_BUFFER: GL.COPY_READ_BUFFER,
+    GL.COPY_WRITE_BUFFER: GL.COPY_WRITE_BUFFER,
+    GL.PIXEL_PACK_BUFFER: GL.PIXEL_PACK_BUFFER_BINDING,
+    GL.PIXEL_UNPACK_BUFFER: GL.PIXEL_UNPACK_BUFFER_BINDING,
+}
+_TEXTURE_BINDINGS = {
+    GL.TEXTURE_1D: GL.TEXTURE_BINDING_1D,
+    GL.TEXTURE_1D_ARRAY: GL.TEXTURE_BINDING_1D_ARRAY,
+    GL.TEXTURE_2D: GL.TEXTURE_BINDING_2D,
+    GL.TEXTURE_2D_ARRAY: GL.TEXTURE_BINDING_2D_ARRAY,
+    GL.TEXTURE_2D_MULTISAMPLE: GL.TEXTURE_BINDING_2D_MULTISAMPLE,
+    GL.TEXTURE_2D_MULTISAMPLE_ARRAY: GL.TEXTURE_BINDING_2D_MULTISAMPLE_ARRAY,
+    GL.TEXTURE_3D: GL.TEXTURE_BINDING_3D,
+    GL.TEXTURE_BUFFER: GL.TEXTURE_BINDING_BUFFER,
+    GL.TEXTURE_CUBE_MAP: GL.TEXTURE_BINDING_CUBE_MAP,
+    GL.TEXTURE_RECTANGLE: GL.TEXTURE_BINDING_RECTANGLE,
+}
+_FRAMEBUFFER_BINDINGS = {
+    GL.READ_FRAMEBUFFER: GL.READ_FRAMEBUFFER_BINDING,
+    GL.DRAW_FRAMEBUFFER: GL.DRAW_FRAMEBUFFER_BINDING,
+}
+_IMAGE_UNIT = (
+    GL.IMAGE_BINDING_NAME,
+    GL.IMAGE_BINDING_LEVEL,
+    GL.IMAGE_BINDING_LAYERED,
+    GL.IMAGE_BINDING_LAYER,
+    GL.IMAGE_BINDING_ACCESS,
+    GL.IMAGE_BINDING_FORMAT,
+)
+_PACK = (GL.PACK_ROW_LENGTH, GL.PACK_SKIP_ROWS, GL.PACK_SKIP_PIXELS)
+_DESKTOP_PACK = (GL.PACK_IMAGE_HEIGHT, GL.PACK_SKIP_IMAGES, GL.PACK_SWAP_BYTES)
+_UNPACK = (
+    GL.UNPACK_ROW_LENGTH,
+    GL.UNPACK_SKIP_ROWS,
+    GL.UNPACK_SKIP_PIXELS,
+    GL.UNPACK_IMAGE_HEIGHT,
+    GL.UNPACK_SKIP_IMAGES,
+)
+_NEUTRAL_TRANSFER = {
+    **dict.fromkeys((GL.RED_SCALE, GL.GREEN_SCALE, GL.BLUE_SCALE, GL.ALPHA_SCALE, GL.DEPTH_SCALE), 1.0),
+    **dict.fromkeys((GL.RED_BIAS, GL.GREEN_BIAS, GL.BLUE_BIAS, GL.ALPHA_BIAS, GL.DEPTH_BIAS), 0.0),
+    GL.MAP_COLOR: 0.0,
+}
+
+# GL has a handful of error flags. A lost context may report one for ever.
+_MOST_ERRORS = 8
+
+
+def generate(function: Callable[..., None]) -> int:
+    """One name from a glGen… or glCreate… function."""
+    name = U32()
+    function(1, ctypes.byref(name))
+    return name.value
+
+
+def delete(function: Callable[..., None], name: int) -> None:
+    function(1, ctypes.byref(U32(name)))
+
+
+def failure(code: int, doing: str) -> DriverError:
+    if code == GL.OUT_OF_MEMORY:
+        return OutOfMemoryError(f"GL ran out of memory while {doing}. Close other resources, or use smaller ones.")
+    if code == GL.CONTEXT_LOST:
+        return DeviceLostError(f"The GL context was lost while {doing}. Make a new one, and connect again.")
+    return DriverError(f"GL reported error {code:#06x} while {doing}. `gfxbridge doctor` checks the driver.")
+
+
+class Scope:
+    """`with scope("doing what"):` undoes each change made through it, and raises for GL errors inside it."""
+
+    def __init__(self, gl: Functions, features: Features) -> None:
+        self._gl = gl
+        self._features = features
+        self._get_error = gl.prepare("glGetError")
+        self._queries: dict[Hashable, Queries] = {}
+        self._undo: dict[Hashable, Call] = {}
+        self._host_errors: list[int] = []
+        self._framebuffers: dict[int, int] = {}
+        self._depth = 0
+        self._doing = ""
+        # The buffer that pixel transfers address, or 0 for host memory.
+        self.pixel_buffer = 0
+
+    def __call__(self, doing: str) -> "Scope":
+        if not self._depth:
+            self._doing = doing
+        return self
+
+    def __enter__(self) -> "Scope":
+        if not self._depth:
+            self._host_errors = self.take_errors()
+        self._depth += 1
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._depth -= 1
+        if self._depth:
+            return
+        self.pixel_buffer = 0
+        while self._undo:
+            self._undo.popitem()[1]()
+        errors = self.take_errors()
+        for code in self._host_errors:
+            self._raise_flag(code)
+        if errors and kind is None:
+            raise failure(errors[0], self._doing)
+
+    def take_errors(self) -> list[int]:
+        errors: list[int] = []
+        while (code := self._get_error()) and len(errors) < _MOST_ERRORS:
+            errors.append(code)
+        return errors
+
+    def raise_errors(self) -> None:
+        """Raise now, before a result is relied on."""
+        if errors := self.take_errors():
+            raise failure(errors[0], self._doing)
+
+    def _raise_flag(self, code: int) -> None:
+        """Reading an error flag clears it, so cause the same error again with a call that does nothing else."""
+        if code == GL.INVALID_ENUM:
+            self._gl.glEnable(0)
+        elif code == GL.INVALID_VALUE:
+            self._gl.glLineWidth(-1)
+        elif code == GL.INVALID_OPERATION:
+            self._gl.glBindSampler(0, 0x7FFFFFFF)
+        else:
+            _log.warning("GL error %#06x was pending before gfxbridge was called, and is now cleared.", code)
+
+    def _ask(self, key: Hashable, queries: Callable[[], Sequence[Query]]) -> list[int]:
+        if key not in self._queries:
+            self._queries[key] = Queries(self._gl, queries())
+        return self._queries[key].ask()
+
+    def _keep(self, parameter: int, restore: Callable[..., None], *leading: int) -> None:
+        if parameter not in self._undo:
+            (value,) = self._ask(parameter, lambda: [("glGetIntegerv", parameter)])
+            self._undo[parameter] = partial(restore, *leading, value)
+
+    def bind_buffer(self, target: int, name: int) -> None:
+        self._keep(_BUFFER_BINDINGS[target], self._gl.glBindBuffer, target)
+        self._gl.glBindBuffer(target, name)
+
+    def bind_renderbuffer(self, name: int) -> None:
+        self._keep(GL.RENDERBUFFER_BINDING, self._gl.glBindRenderbuffer, GL.RENDERBUFFER)
+        self._gl.glBindRenderbuffer(GL.RENDERBUFFER, name)
+
+    def bind_framebuffer(self, target: int, name: int) -> None:
+        self._keep(_FRAMEBUFFER_BINDINGS[target], self._gl.glBindFramebuffer, target)
+        self._gl.glBindFramebuffer(target, name)
+
+    def bind_own_framebuffer(self, target: int) -> None:
+        """Bind one that lives for this scope only: contexts that share objects do not share framebuffers."""
+        if ("framebuffer", target) not in self._undo:
+            name = self._framebuffers[target] = generate(self._gl.glGenFramebuffers)
+            self._undo["framebuffer", target] = partial(delete, self._gl.glDeleteFramebuffers, name)
+        self.bind_framebuffer(target, self._framebuffers[target])
+
+    def borrow_texture_binding(self, target: int) -> None:
+        """Make unit 0 active and free to use."""
+        if GL.ACTIVE_TEXTURE not in self._undo:
+            self._keep(GL.ACTIVE_TEXTURE, self._gl.glActiveTexture)
+            self._gl.glActiveTexture(GL.TEXTURE0)
+        self._keep(_TEXTURE_BINDINGS[target], self._gl.glBindTexture, target)
+
+    def bind_texture(self, target: int, name: int) -> None:
+        self.borrow_texture_binding(target)
+        self._gl.glBindTexture(target, name)
+
+    def bind_sampler(self, name: int) -> None:
+        """Call after `borrow_texture_binding`."""
+        self._keep(GL.SAMPLER_BINDING, self._gl.glBindSampler, 0)
+        self._gl.glBindSampler(0, name)
+
+    def borrow_program(self) -> bool:
+        """Free the program, image unit 0 and storage buffer 0 for use; False if that cannot be undone."""
+        if GL.CURRENT_PROGRAM in self._undo:
+            return True
+        gl = self._gl
+        program, capturing, generic, buffer, start, size, *image = self._ask("program", self._program_queries)
+        doomed = ctypes.c_int32()
+        if program:
+            gl.glGetProgramiv(program, GL.DELETE_STATUS, ctypes.byref(doomed))
+        # Leaving a deleted program destroys it, and no program may change during transform feedback.
+        if doomed.value or capturing:
+            return False
+
+        def restore() -> None:
+            gl.glUseProgram(program)
+            if image:
+                gl.glBindImageTexture(0, *image)
+            if size:
+                gl.glBindBufferRange(GL.SHADER_STORAGE_BUFFER, 0, buffer, start, size)
+            else:
+                gl.glBindBufferBase(GL.SHADER_STORAGE_BUFFER, 0, buffer)
+            if generic != buffer:
+                gl.glBindBuffer(GL.SHADER_STORAGE_BUFFER, generic)
+
+        self._undo[GL.CURRENT_PROGRAM] = restore
+        return True
+
+    def _program_queries(self) -> list[Query]:
+        return [
+            ("glGetIntegerv", GL.CURRENT_PROGRAM),
+            ("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE),
+            ("glGetIntegerv", GL.SHADER_STORAGE_BUFFER_BINDING),
+            ("glGetIntegeri_v", GL.SHADER_STORAGE_BUFFER_BINDING, 0),
+            ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_START, 0),
+            ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_SIZE, 0),
+            *(("glGetIntegeri_v", parameter, 0) for parameter in _IMAGE_UNIT if not self._features.es),
+        ]
+
+    def _set(self, key: str, wanted: dict[int, int], setter: Callable[[int, int], None]) -> None:
+        if key not in self._undo:
+            actual = self._ask(key, lambda: [("glGetIntegerv", parameter) for parameter in wanted])
+            self._override(key, wanted, actual, setter)
+
+    def _override(
+        self,
+        key: str,
+        wanted: dict[int, int] | dict[int, float],
+        actual: Sequence[float],
+        setter: Callable[..., None],
+    ) -> None:
+        changed = [(name, old) for name, old in zip(wanted, actual, strict=True) if old != wanted[name]]
+
+        def restore() -> None:
+            for setting in changed:
+                setter(*setting)
+
+        self._undo[key] = restore
+        for name, _ in changed:
+            setter(name, wanted[name])
+
+    def _disable(self, capability: int) -> None:
+        if capability not in self._undo and self._gl.glIsEnabled(capability):
+            # The plain calls would switch the scissor test of every viewport.
+            indexed = capability == GL.SCISSOR_TEST and self._features.viewport_arrays
+            gl, index = self._gl, [0] * indexed
+            self._undo[capability] = partial(gl.glEnablei if indexed else gl.glEnable, capability, *index)
+            (gl.glDisablei if indexed else gl.glDisable)(capability, *index)
+
+    def pack_into(self, buffer: int) -> None:
+        """Make pixel reads tight and exact, into `buffer` or, if it is 0, host memory."""
+        features = self._features
+        zeroed = [*_PACK, *(() if features.es else _DESKTOP_PACK)]
+        if "GL_MESA_pack_invert" in features.extensions:
+            zeroed.append(GL.PACK_INVERT_MESA)
+        if "GL_ANGLE_pack_reverse_row_order" in features.extensions:
+            zeroed.append(GL.PACK_REVERSE_ROW_ORDER_ANGLE)
+        self._set("pack", {GL.PACK_ALIGNMENT: 1} | dict.fromkeys(zeroed, 0), self._gl.glPixelStorei)
+        if not features.es:
+            self._set("clamp", {GL.CLAMP_READ_COLOR: 0}, self._gl.glClampColor)
+        self._transfer_unchanged(GL.PIXEL_PACK_BUFFER, buffer)
+
+    def unpack_from(self, buffer: int) -> None:
+        """Make pixel uploads tight and exact, from `buffer` or, if it is 0, host memory."""
+        zeroed = [*_UNPACK, *(() if self._features.es else (GL.UNPACK_SWAP_BYTES,))]
+        self._set("unpack", {GL.UNPACK_ALIGNMENT: 1} | dict.fromkeys(zeroed, 0), self._gl.glPixelStorei)
+        self._transfer_unchanged(GL.PIXEL_UNPACK_BUFFER, buffer)
+
+    def _transfer_unchanged(self, target: int, buffer: int) -> None:
+        self.bind_buffer(target, buffer)
+        self.pixel_buffer = buffer
+        if self._features.srgb_switch:
+            self._disable(GL.FRAMEBUFFER_SRGB)
+        if self._features.compatibility and "transfer" not in self._undo:
+            bits = self._ask("transfer", lambda: [("glGetFloatv", name) for name in _NEUTRAL_TRANSFER])
+            actual = struct.unpack(f"{len(bits)}f", struct.pack(f"{len(bits)}I", *bits))
+            self._override("transfer", _NEUTRAL_TRANSFER, actual, self._gl.glPixelTransferf)
+
+    def blit_unchanged(self) -> None:
+        self._disable(GL.SCISSOR_TEST)
+        self._disable(GL.RASTERIZER_DISCARD)
+        if self._features.srgb_switch:
+            self._disable(GL.FRAMEBUFFER_SRGB)

@@ -1,0 +1,254 @@
+"""Compute shaders that move texels to and from a buffer. On GPUs they far outrun pixel transfers."""
+
+import ctypes
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from gfxbridge._core.errors import DriverError
+from gfxbridge._core.formats import Encoding, Format
+from gfxbridge._ffi import TEXT, Call
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.features import get_integer
+from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.textures import CUBE_FACES, Sampling, TextureStorage
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.gl.context import GLContext
+    from gfxbridge._graphics.gl.storage import Watched
+
+# Each target's GLSL suffix, and its coordinate from the ivec3 `p`.
+_TARGETS = {
+    GL.TEXTURE_1D: ("1D", "p.x"),
+    GL.TEXTURE_1D_ARRAY: ("1DArray", "p.xy"),
+    GL.TEXTURE_2D: ("2D", "p.xy"),
+    GL.TEXTURE_RECTANGLE: ("2DRect", "p.xy"),
+    GL.TEXTURE_2D_ARRAY: ("2DArray", "p"),
+    GL.TEXTURE_3D: ("3D", "p"),
+}
+# By texel size: the unsigned format that sees the bits unchanged, and the buffer's element.
+_RAW = {
+    1: (GL.R8UI, "r8ui", "uint"),
+    2: (GL.R16UI, "r16ui", "uint"),
+    4: (GL.R32UI, "r32ui", "uint"),
+    8: (GL.RG32UI, "rg32ui", "uvec2"),
+    16: (GL.RGBA32UI, "rgba32ui", "uvec4"),
+}
+# The direction of each face's texel at (s, t) in -1…1.
+_FACE_DIRECTIONS = ("1, -t, -s", "-1, -t, s", "s, 1, t", "s, -1, -t", "s, -t, 1", "-s, -t, -1")
+
+_TILE, _LINE, _MOST_GROUPS = (32, 8), 256, 65535
+
+_COMMON = """
+layout(local_size_x = {across}, local_size_y = {down}) in;
+layout(std430, binding = 0) buffer Words {{ {word} words[]; }};
+layout(location = 0) uniform uvec4 size;  // width, height, depth, first word
+ivec3 position(uint texel) {{
+    return ivec3(texel % size.x, texel / size.x % size.y, texel / (size.x * size.y));
+}}
+"""
+
+_BY_TEXEL = """
+void main() {{
+    uvec3 id = gl_GlobalInvocationID;
+    if (id.x >= size.x || id.y >= size.y) return;
+    ivec3 p = ivec3(id);
+    uint at = size.w + (id.z * size.y + id.y) * size.x + id.x;
+    {move}
+}}
+"""
+
+# For parts narrower than the buffer's 32-bit words: small texels, or a fetched texel's channels.
+_BY_WORD = """
+void main() {{
+    uint at = gl_GlobalInvocationID.y * gl_NumWorkGroups.x * gl_WorkGroupSize.x + gl_GlobalInvocationID.x;
+    uint parts = size.x * size.y * size.z * {per_texel}u;
+    if (at * {per_word}u >= parts) return;
+    uint word = {first};
+    for (uint k = 0u; k < {per_word}u && at * {per_word}u + k < parts; k++) {{
+        uint part = at * {per_word}u + k, shift = k * {bits}u;
+        ivec3 p = position(part / {per_texel}u);
+        {move}
+    }}
+    {last}
+}}
+"""
+
+# packHalf2x16 may flush the smallest numbers to zero.
+_HALF_BITS = """
+uint half_bits(float v) {
+    if (!(abs(v) < 0.00006103515625)) return packHalf2x16(vec2(v, 0.0));
+    return floatBitsToUint(v) >> 16 & 0x8000u | uint(abs(v) * 16777216.0);
+}
+"""
+
+
+class Pass(NamedTuple):
+    """One prepared dispatch. The caller binds the program, and the buffer at storage binding 0."""
+
+    program: int
+    calls: list[Call]
+    fetches_from: int | None = None  # a texture target whose binding the calls change
+    relies_on: "Watched | None" = None
+
+
+class Shaders:
+    def __init__(self, context: "GLContext") -> None:
+        self._context = context
+        self._programs: dict[str, int] = {}
+
+    @cached_property
+    def largest_buffer(self) -> int:
+        return min(get_integer(self._context.gl, GL.MAX_SHADER_STORAGE_BLOCK_SIZE), (1 << 32) - (1 << 26))
+
+    @cached_property
+    def sampler(self) -> int:
+        gl = self._context.gl
+        name = generate(gl.glGenSamplers)
+        gl.glSamplerParameteri(name, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
+        gl.glSamplerParameteri(name, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
+        if self._context.features.srgb_fetch_as_stored:
+            gl.glSamplerParameteri(name, GL.TEXTURE_SRGB_DECODE_EXT, GL.SKIP_DECODE_EXT)
+        return name
+
+    def plan(self, storage: TextureStorage, rows: int, offset: int, *, outward: bool) -> Pass | None:
+        """A dispatch between the first `rows` rows and the buffer at `offset`, if one would be exact."""
+        pixels = storage.pixels.shared
+        nbytes = storage.width * rows * storage.depth * pixels.texel_bytes
+        if not self._context.features.compute_shaders or storage.samples or offset + nbytes > self.largest_buffer:
+            return None
+        if self._has_image_format(storage) and offset % max(4, pixels.texel_bytes) == 0:
+            sampling = Sampling(storage)
+            if sampling.suits_image_units:
+                return self._image_pass(storage, rows, offset, outward)._replace(
+                    relies_on=storage.texture.watch(sampling.parameters)
+                )
+        if outward and offset % 4 == 0 and self.can_fetch(storage):
+            return self._fetch_pass(storage, rows, offset)
+        return None
+
+    def _has_image_format(self, storage: TextureStorage) -> bool:
+        pixels = storage.pixels.shared
+        plain = not (pixels.srgb or pixels.depth_bits) and pixels.texel_bytes in _RAW
+        return plain and storage.pixels.sized and not self._context.features.es
+
+    def can_fetch(self, storage: TextureStorage) -> bool:
+        features, pixels = self._context.features, storage.pixels.shared
+        return (
+            features.compute_shaders
+            and storage.layer is None
+            and not (storage.samples or storage.pixels.is_legacy or pixels.order == "BGRA")
+            # Signed normalised values have two spellings of -1, and a fetch gives only one.
+            and not (pixels.encoding == Encoding.NORMALISED and pixels.dtype.kind == "i")
+            and (not pixels.srgb or features.srgb_fetch_as_stored)
+            # Desktop GL has exact transfers for these. A fetch may change a NaN's bits.
+            and (features.es or not (storage.target in CUBE_FACES or pixels.dtype == "f2"))
+        )
+
+    def _image_pass(self, storage: TextureStorage, rows: int, offset: int, outward: bool) -> Pass:
+        gl, texel = self._context.gl, storage.pixels.shared.texel_bytes
+        raw, qualifier, word = _RAW[texel]
+        whole = (storage.is_layered and storage.layer is None) or storage.target == GL.TEXTURE_1D_ARRAY
+        one_slice = storage.target in CUBE_FACES or storage.layer is not None
+        suffix, at = _TARGETS[GL.TEXTURE_2D if one_slice else storage.target]
+        access = "readonly" if outward else "writeonly"
+        head = f"layout(binding = 0, {qualifier}) uniform {access} uimage{suffix} image;"
+        load = f"imageLoad(image, {at})"
+        if texel >= 4:
+            value = "words[at].xyxy" if word == "uvec2" else "uvec4(words[at])"
+            move = f"words[at] = {word}({load});" if outward else f"imageStore(image, {at}, {value});"
+            program = self._program(head + _BY_TEXEL.format(move=move), word, _TILE)
+            groups = (-(-storage.width // _TILE[0]), -(-rows // _TILE[1]), storage.depth)
+        else:
+            part = f"uvec4(word >> shift & {(1 << 8 * texel) - 1}u)"
+            move = f"word |= {load}.x << shift;" if outward else f"imageStore(image, {at}, {part});"
+            program = self._program(head + _by_word(move, 1, texel, outward), word, (_LINE, 1))
+            groups = _line_groups(storage.width * rows * storage.depth * texel)
+        unit = (storage.name, storage.level, whole, storage.slice(0), GL.READ_WRITE, raw)
+        calls = [
+            gl.prepare("glBindImageTexture", 0, *unit),
+            gl.prepare("glUniform4ui", 0, storage.width, rows, storage.depth, offset // max(4, texel)),
+            gl.prepare("glDispatchCompute", *groups),
+        ]
+        return Pass(program, calls)
+
+    def _fetch_pass(self, storage: TextureStorage, rows: int, offset: int) -> Pass:
+        gl, pixels, target = self._context.gl, storage.pixels.shared, storage.texture.bind_target
+        prefix = pixels.dtype.kind if pixels.encoding == Encoding.INTEGER else ""
+        if storage.target in CUBE_FACES:
+            suffix = "Cube"
+            setup = "float s = float(2 * p.x + 1) / float(size.x) - 1.0, t = float(2 * p.y + 1) / float(size.y) - 1.0;"
+            fetch = f"textureLod(source, vec3({_FACE_DIRECTIONS[storage.slice(0)]}), 0.0)"
+        else:
+            (suffix, at), setup = _TARGETS[target], ""
+            fetch = f"texelFetch(source, {at}{'' if target == GL.TEXTURE_RECTANGLE else ', 0'})"
+        move = f"{setup} word |= {_bits_of(f'{fetch}[part % {pixels.channels}u]', pixels)} << shift;"
+        head = f"layout(binding = 0) uniform highp {prefix}sampler{suffix} source;{_HALF_BITS}"
+        body = _by_word(move, pixels.channels, pixels.dtype.itemsize, outward=True)
+
+        sampling = Sampling(storage)
+        overrides = sampling.fetch_overrides().items()
+        calls = [
+            gl.prepare("glBindTexture", target, storage.name),
+            *(gl.prepare("glTexParameteri", target, name, wanted) for name, (wanted, _) in overrides),
+            gl.prepare("glUniform4ui", 0, storage.width, rows, storage.depth, offset // 4),
+            gl.prepare("glDispatchCompute", *_line_groups(storage.width * rows * storage.depth * pixels.texel_bytes)),
+            *(gl.prepare("glTexParameteri", target, name, actual) for name, (_, actual) in overrides),
+        ]
+        program = self._program(head + body, "uint", (_LINE, 1))
+        return Pass(program, calls, target, storage.texture.watch(sampling.parameters))
+
+    def _program(self, body: str, word: str, group: tuple[int, int]) -> int:
+        version = "310 es\nprecision highp float;\nprecision highp int;" if self._context.features.es else "430"
+        source = f"#version {version}{_COMMON.format(across=group[0], down=group[1], word=word)}{body}"
+        if source not in self._programs:
+            self._programs[source] = self._link(source)
+        return self._programs[source]
+
+    def _link(self, source: str) -> int:
+        gl = self._context.gl
+        shader, program = gl.glCreateShader(GL.COMPUTE_SHADER), gl.glCreateProgram()
+        gl.glShaderSource(shader, 1, (TEXT * 1)(source.encode()), None)
+        gl.glCompileShader(shader)
+        gl.glAttachShader(program, shader)
+        gl.glLinkProgram(program)
+        linked, log = ctypes.c_int32(), ctypes.create_string_buffer(2048)
+        gl.glGetProgramiv(program, GL.LINK_STATUS, ctypes.byref(linked))
+        gl.glGetShaderInfoLog(shader, len(log), None, log)
+        gl.glDeleteShader(shader)
+        if not linked.value:
+            gl.glDeleteProgram(program)
+            raise DriverError(f"The GL driver refused a compute shader: {log.value.decode(errors='replace')}")
+        return int(program)
+
+    def delete(self) -> None:
+        gl = self._context.gl
+        while self._programs:
+            gl.glDeleteProgram(self._programs.popitem()[1])
+        if "sampler" in vars(self):
+            delete(gl.glDeleteSamplers, vars(self).pop("sampler"))
+
+
+def _by_word(move: str, per_texel: int, part_bytes: int, outward: bool) -> str:
+    return _BY_WORD.format(
+        move=move,
+        per_texel=per_texel,
+        per_word=4 // part_bytes,
+        bits=8 * part_bytes,
+        first="0u" if outward else "words[size.w + at]",
+        last="words[size.w + at] = word;" if outward else "",
+    )
+
+
+def _line_groups(nbytes: int) -> tuple[int, int, int]:
+    groups = -(-nbytes // (4 * _LINE))
+    rows = -(-groups // _MOST_GROUPS)
+    return -(-groups // rows), rows, 1
+
+
+def _bits_of(value: str, pixels: Format) -> str:
+    mask = (1 << 8 * pixels.dtype.itemsize) - 1
+    if pixels.encoding == Encoding.INTEGER:
+        return f"(uint({value}) & {mask}u)"
+    if pixels.encoding == Encoding.NORMALISED:
+        return f"uint({value} * {mask}.0 + 0.5)"
+    return f"half_bits({value})" if pixels.dtype == "f2" else f"floatBitsToUint({value})"

@@ -1,0 +1,116 @@
+"""What GL has stored behind a texture level or a renderbuffer, and noticing when that changes."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from gfxbridge._core.errors import ResourceError
+from gfxbridge._core.records import Kind
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import pixel_formats
+from gfxbridge._graphics.gl.pixel_formats import PixelFormat
+from gfxbridge._graphics.gl.queries import Queries, Query
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.gl.context import GLContext
+
+
+def missing(label: str) -> ResourceError:
+    return ResourceError(
+        f"There is no {label} in the current context. Check the name and the kind of object, "
+        "and that it has been bound or given storage."
+    )
+
+
+class Watched:
+    """Queries about one object whose answers must stay as they were.
+
+    `bind` is for contexts that can ask only about bound objects.
+    """
+
+    def __init__(
+        self,
+        context: "GLContext",
+        label: str,
+        exists: Query,
+        queries: Sequence[Query],
+        bind: Callable[[], None] | None,
+        change: str = "resized or given another format",
+    ) -> None:
+        self._scope = context.scope
+        self._label, self._bind, self._change = label, bind, change
+        self._exists = context.gl.prepare(*exists)
+        self._queries = Queries(context.gl, queries)
+        with self._scope(f"inspecting {label}"):
+            if bind:
+                bind()
+            self.answers = self._queries.note()
+
+    def changed(self) -> bool:
+        if self._bind is None:
+            return self._queries.changed()
+        with self._scope(f"inspecting {self._label}"):
+            self._bind()
+            return self._queries.changed()
+
+    def check(self) -> None:
+        if not self._exists():
+            raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
+        if self.changed():
+            raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
+
+
+class Storage:
+    """An image's storage. `target` is as framebuffers name it: a cube map's is one face."""
+
+    label: str
+    name: int
+    target: int
+    level = 0
+    kind = Kind.IMAGE_2D
+    width: int
+    height: int
+    depth = 1
+    samples = 0
+    pixels: PixelFormat
+    watched: Watched
+
+    def __init__(self, context: "GLContext") -> None:
+        self.context = context
+
+    def attach(self, framebuffer: int, point: int, z: int) -> None:
+        raise NotImplementedError
+
+    def copy_location(self, y: int, z: int) -> tuple[int, ...]:
+        """One side of glCopyImageSubData."""
+        return self.name, self.target, self.level, 0, y, z
+
+
+class RenderbufferStorage(Storage):
+    target = GL.RENDERBUFFER
+
+    def __init__(self, context: "GLContext", name: int, image: bool) -> None:
+        super().__init__(context)
+        self.name, self.label = name, f"GL renderbuffer {name}"
+        if not context.gl.glIsRenderbuffer(name):
+            raise missing(self.label)
+        extent = (GL.RENDERBUFFER_WIDTH, GL.RENDERBUFFER_HEIGHT, GL.RENDERBUFFER_SAMPLES)
+        self.watched = self._watch(*extent, GL.RENDERBUFFER_INTERNAL_FORMAT)
+        self.width, self.height, self.samples, internal = self.watched.answers
+        if not self.width or not self.height:
+            raise ResourceError(f"{self.label} is empty. Give it storage, with glRenderbufferStorage, first.")
+        self.pixels = pixel_formats.resolve(self.label, internal, self._component, image)
+
+    def _watch(self, *parameters: int) -> Watched:
+        context, name = self.context, self.name
+        direct = context.features.direct_state_access
+        query = ("glGetNamedRenderbufferParameteriv", name) if direct else None
+        queries = [(*(query or ("glGetRenderbufferParameteriv", GL.RENDERBUFFER)), p) for p in parameters]
+        bind = None if direct else lambda: context.scope.bind_renderbuffer(name)
+        return Watched(context, self.label, ("glIsRenderbuffer", name), queries, bind)
+
+    def _component(self, name: str) -> tuple[int, bool]:
+        sizes = {"DEPTH": GL.RENDERBUFFER_DEPTH_SIZE, "ALPHA": GL.RENDERBUFFER_ALPHA_SIZE}
+        return self._watch(sizes.get(name, GL.RENDERBUFFER_RED_SIZE)).answers[0], False
+
+    def attach(self, framebuffer: int, point: int, z: int) -> None:
+        self.context.gl.glFramebufferRenderbuffer(framebuffer, point, GL.RENDERBUFFER, self.name)

@@ -1,0 +1,255 @@
+"""Inspecting a texture: its target, one level's storage, and whether GL counts it as complete."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gfxbridge._core.errors import ArgumentError, FormatError, ResourceError
+from gfxbridge._core.formats import Encoding
+from gfxbridge._core.records import Kind
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import pixel_formats
+from gfxbridge._graphics.gl.features import get_integer
+from gfxbridge._graphics.gl.queries import Query
+from gfxbridge._graphics.gl.storage import Storage, Watched, missing
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.gl.context import GLContext
+
+CUBE_FACES = range(GL.TEXTURE_CUBE_MAP_POSITIVE_X, GL.TEXTURE_CUBE_MAP_POSITIVE_X + 6)
+KINDS = {
+    GL.TEXTURE_2D: Kind.IMAGE_2D,
+    GL.TEXTURE_2D_MULTISAMPLE: Kind.IMAGE_2D,
+    GL.TEXTURE_RECTANGLE: Kind.IMAGE_2D,
+    GL.TEXTURE_2D_ARRAY: Kind.IMAGE_2D_ARRAY,
+    GL.TEXTURE_2D_MULTISAMPLE_ARRAY: Kind.IMAGE_2D_ARRAY,
+    GL.TEXTURE_3D: Kind.IMAGE_3D,
+    GL.TEXTURE_1D: Kind.IMAGE_1D,
+    GL.TEXTURE_1D_ARRAY: Kind.IMAGE_1D_ARRAY,
+    GL.TEXTURE_BUFFER: Kind.IMAGE_1D_BUFFER,
+    **dict.fromkeys(CUBE_FACES, Kind.IMAGE_2D),
+}
+_MULTISAMPLED = (GL.TEXTURE_2D_MULTISAMPLE, GL.TEXTURE_2D_MULTISAMPLE_ARRAY)
+_ONE_LEVEL = (*_MULTISAMPLED, GL.TEXTURE_RECTANGLE, GL.TEXTURE_BUFFER)
+_EXTENT = (GL.TEXTURE_WIDTH, GL.TEXTURE_HEIGHT, GL.TEXTURE_DEPTH)
+_COMPONENTS = {
+    "RED": (GL.TEXTURE_RED_SIZE, GL.TEXTURE_RED_TYPE),
+    "ALPHA": (GL.TEXTURE_ALPHA_SIZE, GL.TEXTURE_ALPHA_TYPE),
+    "LUMINANCE": (GL.TEXTURE_LUMINANCE_SIZE, GL.TEXTURE_LUMINANCE_TYPE),
+    "DEPTH": (GL.TEXTURE_DEPTH_SIZE, GL.TEXTURE_DEPTH_TYPE),
+}
+_INVALID_MIP_LEVEL, _INVALID_OPERATION = -62, -59
+
+# A texture parameter, or a level parameter as (face, level, parameter).
+Parameter = int | tuple[int, int, int]
+
+
+def has_target(context: "GLContext", name: int, target: int) -> bool:
+    """Call inside a scope, for a name that is a texture."""
+    target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
+    if context.features.direct_state_access:
+        query = ("glGetTextureParameteriv", name, GL.TEXTURE_TARGET)
+        return Watched(context, "a texture", ("glIsTexture", name), [query], None).answers == [target]
+    if context.features.es and target in (GL.TEXTURE_1D, GL.TEXTURE_1D_ARRAY, GL.TEXTURE_RECTANGLE):
+        return False
+    context.scope.bind_texture(target, name)
+    return not context.scope.take_errors()
+
+
+class Texture:
+    """A texture object, known to exist with `target`."""
+
+    def __init__(self, context: "GLContext", name: int, target: int, level: int) -> None:
+        self.context, self.name, self.target, self.level = context, name, target, level
+        self.label = f"GL texture {name}" + (f" level {level}" if level else "")
+        self.bind_target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
+        if target not in KINDS:
+            hint = "Name one face" if target == GL.TEXTURE_CUBE_MAP else "Pass the target that it was made with"
+            raise ArgumentError(f"{self.label} cannot be shared with the target {target:#06x}. {hint}.")
+        if not context.gl.glIsTexture(name):
+            raise missing(f"GL texture {name}")
+        if not has_target(context, name, target):
+            raise ResourceError(f"{self.label} was not made with the target {target:#06x}. Pass its own as target=.")
+        if not context.features.level_queries:
+            raise ResourceError(
+                f"OpenGL ES 3.0 cannot tell the size of {self.label}. Ask for ES 3.1, or share a renderbuffer."
+            )
+        limits = {GL.TEXTURE_3D: GL.MAX_3D_TEXTURE_SIZE, GL.TEXTURE_CUBE_MAP: GL.MAX_CUBE_MAP_TEXTURE_SIZE}
+        largest = get_integer(context.gl, limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
+        self.most_levels = 1 if target in _ONE_LEVEL else largest.bit_length()
+        if not 0 <= level < self.most_levels:
+            raise self.no_such_level()
+
+    def no_such_level(self) -> ResourceError:
+        return ResourceError(
+            f"GL texture {self.name} has no mip level {self.level}. Build its mipmaps, or share level 0.",
+            _INVALID_MIP_LEVEL,
+        )
+
+    def bind(self) -> None:
+        self.context.scope.bind_texture(self.bind_target, self.name)
+
+    def watch(self, parameters: Sequence[Parameter]) -> Watched:
+        # The direct queries see only a cube map's first face.
+        direct = self.context.features.direct_state_access and self.target not in CUBE_FACES
+        queries: list[Query] = []
+        for parameter in parameters:
+            if isinstance(parameter, int):
+                whole = ("glGetTextureParameteriv", self.name)
+                queries.append((*(whole if direct else ("glGetTexParameteriv", self.bind_target)), parameter))
+            else:
+                face, *rest = parameter
+                one = ("glGetTextureLevelParameteriv", self.name)
+                queries.append((*(one if direct else ("glGetTexLevelParameteriv", face)), *rest))
+        return Watched(self.context, self.label, ("glIsTexture", self.name), queries, None if direct else self.bind)
+
+    def watch_level(self, *parameters: int) -> Watched:
+        return self.watch([(self.target, self.level, parameter) for parameter in parameters])
+
+    def component(self, name: str) -> tuple[int, bool]:
+        if name == "LUMINANCE" and self.context.features.es:
+            return 0, False
+        bits, kind = self.watch_level(*_COMPONENTS[name]).answers
+        return bits, kind == GL.FLOAT
+
+
+class TextureStorage(Storage):
+    """One level of a texture or, with `layer`, one slice of it."""
+
+    def __init__(self, texture: Texture, image: bool, layer: int | None = None) -> None:
+        super().__init__(texture.context)
+        self.texture, self.layer = texture, layer
+        self.label, self.name, self.target, self.level = (
+            texture.label,
+            texture.name,
+            texture.target,
+            texture.level,
+        )
+        self.kind = KINDS[self.target]
+        extent = _EXTENT[: 3 if self.kind in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY) else 2]
+        multisampled = self.target in _MULTISAMPLED
+        self.watched = texture.watch_level(GL.TEXTURE_INTERNAL_FORMAT, *extent, *[GL.TEXTURE_SAMPLES] * multisampled)
+        internal, *sizes = self.watched.answers
+        self.samples = max(1, sizes.pop()) if multisampled else 0
+        self.width, self.height, self.depth = (*sizes, 1)[:3]
+        if not all(sizes):
+            if self.level and self.level not in Sampling(self).levels:
+                raise texture.no_such_level()
+            raise ResourceError(f"{self.label} is empty. Give it storage, with glTexImage or glTexStorage, first.")
+        if texture.watch_level(GL.TEXTURE_COMPRESSED).answers[0]:
+            raise FormatError(f"{self.label} is compressed, so it has no texels. Use a format such as GL_RGBA8.")
+        if self.context.features.compatibility and texture.watch_level(GL.TEXTURE_BORDER).answers[0]:
+            raise ResourceError(f"{self.label} has a border. Make it with border 0.", _INVALID_OPERATION)
+        self.pixels = pixel_formats.resolve(self.label, internal, texture.component, image)
+        self.is_layered = self.kind in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY)
+        if layer is not None:
+            self.kind, self.depth = Kind.IMAGE_2D, 1
+
+    def slice(self, z: int) -> int:
+        """Where slice `z` is, for calls that count a cube map's faces as slices."""
+        return self.target - CUBE_FACES.start if self.target in CUBE_FACES else z + (self.layer or 0)
+
+    def attach(self, framebuffer: int, point: int, z: int) -> None:
+        gl = self.context.gl
+        if self.is_layered or self.kind == Kind.IMAGE_1D_ARRAY:
+            gl.glFramebufferTextureLayer(framebuffer, point, self.name, self.level, self.slice(z))
+        elif self.kind == Kind.IMAGE_1D:
+            gl.glFramebufferTexture1D(framebuffer, point, self.target, self.name, self.level)
+        else:
+            gl.glFramebufferTexture2D(framebuffer, point, self.target, self.name, self.level)
+
+    def copy_location(self, y: int, z: int) -> tuple[int, ...]:
+        return self.name, self.texture.bind_target, self.level, 0, y, self.slice(z)
+
+
+_SWIZZLE = {
+    GL.TEXTURE_SWIZZLE_R: GL.RED,
+    GL.TEXTURE_SWIZZLE_G: GL.GREEN,
+    GL.TEXTURE_SWIZZLE_B: GL.BLUE,
+    GL.TEXTURE_SWIZZLE_A: GL.ALPHA,
+}
+
+
+class Sampling:
+    """The texture state that decides what shaders see. The host may change it at any time."""
+
+    def __init__(self, storage: TextureStorage) -> None:
+        self._storage = storage
+        self._texture = texture = storage.texture
+        self.parameters: list[Parameter] = []
+        self.levels = range(1)
+        self.is_complete = self._has_mipmaps = True
+        self._filters: list[int] = []
+        if storage.samples:
+            return
+        base, top, *self._filters = self._ask(
+            GL.TEXTURE_BASE_LEVEL, GL.TEXTURE_MAX_LEVEL, GL.TEXTURE_MIN_FILTER, GL.TEXTURE_MAG_FILTER
+        )
+        if base >= texture.most_levels:
+            self.levels, self.is_complete, self._has_mipmaps = range(0), False, False
+            return
+        if texture.context.features.texture_storage and texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0]:
+            defined = sum(self._level(texture.target, n)[0] > 0 for n in range(texture.most_levels))
+            base = min(base, defined - 1)
+            self.levels = range(base, min(max(base, top), defined - 1) + 1)
+            del self.parameters[4:]
+            return
+        self._inspect_chain(base, top)
+
+    def _ask(self, *parameters: Parameter) -> list[int]:
+        self.parameters += parameters
+        return self._texture.watch(parameters).answers
+
+    def _level(self, face: int, level: int) -> list[int]:
+        return self._ask(*((face, level, parameter) for parameter in (*_EXTENT, GL.TEXTURE_INTERNAL_FORMAT)))
+
+    def _inspect_chain(self, base: int, top: int) -> None:
+        texture, kind = self._texture, KINDS[self._texture.target]
+        faces = CUBE_FACES if texture.target in CUBE_FACES else [texture.target]
+        *extent, internal = first = self._level(texture.target, base)
+        if base == texture.level:
+            del self.parameters[4:]  # The storage's own check covers these.
+        shrinking = {Kind.IMAGE_1D: 1, Kind.IMAGE_1D_ARRAY: 1, Kind.IMAGE_3D: 3}.get(kind, 2)
+        last = min(top, base + max(1, *extent[:shrinking]).bit_length() - 1, texture.most_levels - 1)
+        self.levels = range(base, max(base, last) + 1)
+        has_base = all(extent) and all(self._level(f, base) == first for f in faces if f != texture.target)
+
+        def fits(face: int, level: int) -> bool:
+            sizes = [max(1, size >> level - base) for size in extent[:shrinking]] + extent[shrinking:]
+            return self._level(face, level) == [*sizes, internal]
+
+        uses_mipmaps = self._filters[0] not in (GL.NEAREST, GL.LINEAR)
+        if uses_mipmaps or texture.level != base:
+            chain = (fits(face, level) for level in self.levels[1:] for face in faces)
+            self._has_mipmaps = has_base and base <= top and all(chain)
+        self.is_complete = has_base and (self._has_mipmaps or not uses_mipmaps)
+
+    @property
+    def suits_image_units(self) -> bool:
+        """Otherwise loads give zeros and stores are dropped, with no error."""
+        storage = self._storage
+        unfiltered = all(mode in (GL.NEAREST, GL.NEAREST_MIPMAP_NEAREST) for mode in self._filters)
+        return (
+            self.is_complete
+            and self._has_mipmaps
+            and storage.level in self.levels
+            and (unfiltered or storage.pixels.shared.encoding != Encoding.INTEGER)
+        )
+
+    def fetch_overrides(self) -> dict[int, tuple[int, int]]:
+        """The parameters to set, and to set back, for a fetch to see the level as it is stored."""
+        storage = self._storage
+        pixels = storage.pixels.shared
+        wanted = dict(list(_SWIZZLE.items())[: pixels.channels])
+        if storage.target != GL.TEXTURE_RECTANGLE:
+            wanted |= {GL.TEXTURE_BASE_LEVEL: storage.level, GL.TEXTURE_MAX_LEVEL: storage.level}
+        if pixels.stencil:
+            wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = GL.DEPTH_COMPONENT
+        if pixels.depth_bits and storage.context.features.compatibility:
+            wanted[GL.DEPTH_TEXTURE_MODE] = GL.RED
+        self.parameters = []  # Our own sampler makes the filters and the other levels irrelevant.
+        actual = dict(zip(wanted, self._ask(*wanted), strict=True))
+        if actual.get(GL.TEXTURE_MAX_LEVEL, -1) >= storage.level:
+            del wanted[GL.TEXTURE_MAX_LEVEL]
+        if actual.get(GL.DEPTH_TEXTURE_MODE, GL.ALPHA) != GL.ALPHA:
+            del wanted[GL.DEPTH_TEXTURE_MODE]
+        return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}

@@ -1,0 +1,155 @@
+"""GL's pixel transfers, one band at a time. All run inside a scope that has set the pixel buffer."""
+
+import ctypes
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxbridge._core.errors import DriverError, FormatError
+from gfxbridge._core.formats import Encoding
+from gfxbridge._core.records import Band, Kind
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import pixel_formats
+from gfxbridge._graphics.gl.buffers import copy_to_host, temporary_buffer
+from gfxbridge._graphics.gl.features import get_integer
+from gfxbridge._graphics.gl.storage import Storage
+from gfxbridge._graphics.gl.textures import TextureStorage
+
+
+def _host_array(address: int, nbytes: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), dtype)
+
+
+def slices(band: Band, pointer: int) -> Iterator[tuple[int, int]]:
+    """Each slice of a band, with where its bytes are."""
+    return ((band.z + index, pointer + index * (band.nbytes // band.depth)) for index in range(band.depth))
+
+
+def get_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
+    gl, pixels = storage.context.gl, storage.pixels
+    if storage.context.features.sub_image_reads:
+        region = (0, band.y, storage.slice(band.z), storage.width, band.height, band.depth)
+        gl.glGetTextureSubImage(storage.name, storage.level, *region, pixels.layout, pixels.type, band.nbytes, pointer)
+    else:
+        storage.texture.bind()
+        gl.glGetTexImage(storage.target, storage.level, pixels.layout, pixels.type, pointer)
+
+
+def put_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
+    gl, pixels = storage.context.gl, storage.pixels
+    data: tuple[int, int, int] = (pixels.layout, pixels.type, pointer)
+    if pixels.shared.depth_bits and pixels.type == GL.FLOAT and not storage.context.scope.pixel_buffer:
+        encoded = pixel_formats.encode_depth(pixels.shared, _host_array(pointer, band.nbytes, np.dtype("f4")))
+        data = (*pixel_formats.native_depth(pixels.shared), encoded.ctypes.data)
+    storage.texture.bind()
+    level = (storage.target, storage.level)
+    if storage.is_layered:
+        gl.glTexSubImage3D(*level, 0, band.y, storage.slice(band.z), storage.width, band.height, band.depth, *data)
+    elif storage.kind == Kind.IMAGE_1D:
+        gl.glTexSubImage1D(*level, 0, storage.width, *data)
+    else:
+        gl.glTexSubImage2D(*level, 0, band.y, storage.width, band.height, *data)
+
+
+def attach(storage: Storage, framebuffer: int, z: int) -> None:
+    """Make slice `z` the only attachment of our own read or draw framebuffer."""
+    gl, point = storage.context.gl, storage.pixels.attachment
+    storage.context.scope.bind_own_framebuffer(framebuffer)
+    for other in (GL.COLOR_ATTACHMENT0, GL.DEPTH_STENCIL_ATTACHMENT):
+        if other != point:
+            gl.glFramebufferRenderbuffer(framebuffer, other, GL.RENDERBUFFER, 0)
+    storage.attach(framebuffer, point, z)
+    colour = GL.COLOR_ATTACHMENT0 if point == GL.COLOR_ATTACHMENT0 else GL.NONE
+    if framebuffer == GL.READ_FRAMEBUFFER:
+        gl.glReadBuffer(colour)
+    else:
+        gl.glDrawBuffers(1, ctypes.byref(ctypes.c_uint32(colour)))
+
+
+def is_attachable(storage: Storage) -> bool:
+    attach(storage, GL.READ_FRAMEBUFFER, 0)
+    return bool(storage.context.gl.glCheckFramebufferStatus(GL.READ_FRAMEBUFFER) == GL.FRAMEBUFFER_COMPLETE)
+
+
+class Readback(NamedTuple):
+    """How glReadPixels can deliver an image. With `wide`, as four channels of that type, to be narrowed."""
+
+    layout: int
+    type: int
+    wide: np.dtype[Any] | None = None
+
+
+def readback_for(storage: Storage) -> Readback | None:
+    pixels, shared, context = storage.pixels, storage.pixels.shared, storage.context
+    if storage.samples or not is_attachable(storage):
+        return None
+    own = Readback(pixels.layout, pixels.type)
+    if not context.features.es:
+        return own
+    if shared.depth_bits:
+        return None
+    preferred = (GL.IMPLEMENTATION_COLOR_READ_FORMAT, GL.IMPLEMENTATION_COLOR_READ_TYPE)
+    if own[:2] == tuple(get_integer(context.gl, parameter) for parameter in preferred):
+        return own
+    # ES promises one other way for each encoding.
+    wide = shared.dtype if shared.encoding == Encoding.NORMALISED else np.dtype(f"{shared.dtype.kind}4")
+    promised = Readback(pixel_formats.layout_of(shared, "RGBA"), pixel_formats.TYPES[wide])
+    return own if promised == own else promised._replace(wide=wide)
+
+
+def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) -> None:
+    gl, shared = storage.context.gl, storage.pixels.shared
+    region = (0, band.y, storage.width, band.height, readback.layout, readback.type)
+    for z, at in slices(band, pointer):
+        attach(storage, GL.READ_FRAMEBUFFER, z)
+        if readback.wide is None:
+            gl.glReadPixels(*region, at)
+            continue
+        wide = np.zeros((band.height * storage.width, 4), readback.wide)
+        gl.glReadPixels(*region, wide.ctypes.data)
+        narrow = _host_array(at, band.nbytes // band.depth, shared.dtype).reshape(-1, shared.channels)
+        narrow[...] = wide[:, ["RGBA".index(name) for name in shared.order]]
+
+
+def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
+    """Read to host memory with a shader, for what ES cannot read otherwise. The band starts at row 0."""
+    context = storage.context
+    gl, scope = context.gl, context.scope
+    fetch = context.shaders.plan(storage, band.height, 0, outward=True)
+    if fetch is None:
+        raise FormatError(f"{storage.label} is too large for OpenGL ES to read in its format. Use a smaller one.")
+    if not scope.borrow_program():
+        raise DriverError(f"{storage.label} cannot be read during transform feedback. End that first.")
+    scope.borrow_texture_binding(storage.texture.bind_target)
+    scope.bind_sampler(context.shaders.sampler)
+    with temporary_buffer(context, GL.COPY_READ_BUFFER, band.nbytes + 3) as buffer:
+        gl.glBindBufferBase(GL.SHADER_STORAGE_BUFFER, 0, buffer)
+        gl.glUseProgram(fetch.program)
+        for call in fetch.calls:
+            call()
+        context.barrier()
+        copy_to_host(context, GL.COPY_READ_BUFFER, 0, band.nbytes, address)
+
+
+def copy_rows(source: tuple[Storage, int, int], target: tuple[Storage, int, int], rows: int) -> None:
+    """Copy on the device between (storage, y, z) places, resolving samples and leaving stencil alone."""
+    (read, read_y, read_z), (draw, draw_y, draw_z) = source, target
+    context, shared, width = read.context, read.pixels.shared, read.width
+    plain = not (read.samples or shared.stencil) and read.pixels.sized and draw.pixels.sized
+    if plain and context.features.image_copies:
+        context.gl.glCopyImageSubData(
+            *read.copy_location(read_y, read_z), *draw.copy_location(draw_y, draw_z), width, rows, 1
+        )
+        return
+    context.scope.blit_unchanged()
+    mask = GL.DEPTH_BUFFER_BIT if shared.depth_bits else GL.COLOR_BUFFER_BIT
+    # A 1D array's rows are layers, which a framebuffer holds one at a time.
+    one_by_one = draw.kind == Kind.IMAGE_1D_ARRAY
+    for row, count in [(row, 1) for row in range(rows)] if one_by_one else [(0, rows)]:
+        attach(read, GL.READ_FRAMEBUFFER, read_z)
+        attach(draw, GL.DRAW_FRAMEBUFFER, draw_y + row if one_by_one else draw_z)
+        y = 0 if one_by_one else draw_y
+        edges = (0, read_y + row, width, read_y + row + count, 0, y, width, y + count)
+        context.gl.glBlitFramebuffer(*edges, mask, GL.NEAREST)
