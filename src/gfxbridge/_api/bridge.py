@@ -1,0 +1,166 @@
+"""A graphics side joined to a compute device."""
+
+import weakref
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.typing import DTypeLike
+
+from gfxbridge._api import interpretation
+from gfxbridge._api.holding import Hold, Session
+from gfxbridge._api.member import Member
+from gfxbridge._api.shared import Shared
+from gfxbridge._api.transfer import Transfers
+from gfxbridge._compute.arrays import Arrays
+from gfxbridge._core.conversion import Options
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.records import Access
+from gfxbridge._core.stack import Stack
+from gfxbridge._integrations.objects import adopt
+from gfxbridge._routes.base import Copies, Request
+from gfxbridge._routes.engine import Engine
+
+if TYPE_CHECKING:
+    import pyopencl
+
+
+class Bridge:
+    """Shares one graphics context's resources with one compute device. `connect()` makes it."""
+
+    def __init__(self, engine: Engine, arrays: Arrays[Any]) -> None:
+        self._session = Session(engine, arrays)
+        self._transfers = Transfers(self._session)
+        engine.on_close += [self._transfers.close, arrays.close]
+        weakref.finalize(self, engine.close, wait=False).atexit = False
+
+    @property
+    def compute(self) -> str:
+        """The compute API: "opencl", "cuda" or "cpu"."""
+        return self._session.engine.compute.api_name
+
+    @property
+    def context(self) -> "pyopencl.Context":
+        """The OpenCL context in which to build kernels."""
+        context: pyopencl.Context = self._own("context", "opencl")
+        return context
+
+    @property
+    def queue(self) -> "pyopencl.CommandQueue":
+        """The OpenCL queue whose work is ordered against graphics."""
+        queue: pyopencl.CommandQueue = self._own("queue", "opencl")
+        return queue
+
+    @property
+    def stream(self) -> int:
+        """A CUDA stream whose work is ordered against graphics: its handle, with `__cuda_stream__`."""
+        stream: int = self._own("stream", "cuda")
+        return stream
+
+    def _own(self, name: str, api: str) -> Any:
+        if self.compute != api:
+            raise ArgumentError(f'A bridge to "{self.compute}" has no {name}. Connect with compute="{api}".')
+        return getattr(self._session.arrays, name)
+
+    def share(
+        self,
+        resource: object,
+        *,
+        access: Access = "rw",
+        dtype: DTypeLike | None = None,
+        shape: int | Sequence[int] | None = None,
+        image: bool = False,
+        route: str | None = None,
+        require: Copies | None = None,
+    ) -> Shared:
+        """Share a buffer, texture, renderbuffer or framebuffer attachment, by the fastest route.
+
+        `resource` is a moderngl, pyglet or vispy object, or a handle such as `gb.gl.Texture(name)`. A
+        list of 2D images of one size and format is shared as one array of shape (N, H, W, C).
+
+        `access` is what compute does. `dtype` and `shape` reinterpret a buffer. `image=True` yields a
+        `pyopencl.Image`. `route` forces a route, and `require` is the most copying allowed.
+        """
+        stacked = isinstance(resource, list | tuple)
+        objects = list(resource) if isinstance(resource, list | tuple) else [resource]
+        adopted = [adopt(each) for each in objects]
+
+        def open_resource(graphics: Graphics) -> Resource:
+            with ExitStack() as undo:
+                members = []
+                for each in adopted:
+                    members.append(graphics.open(each.handle, image=image))
+                    undo.callback(members[-1].close)
+                opened = Stack(members) if stacked else members[0]
+                interpretation.of_resource(opened.description, dtype, shape)
+                undo.pop_all()
+            return opened
+
+        link = self._session.engine.share(open_resource, Request(access, image, route, require))
+        member = Member(link, self._session.arrays, *interpretation.of_resource(link.description, dtype, shape))
+        member.guard(objects, [each.is_alive for each in adopted if each.is_alive])
+        return Shared(self, member)
+
+    def buffer(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike,
+        *,
+        route: str | None = None,
+        require: Copies | None = None,
+    ) -> Shared:
+        """Allocate a GL buffer of zeros that both sides alias wherever the machine allows.
+
+        Its GL name is the result's `name`. Closing the result deletes it.
+        """
+        extents, element, nbytes = interpretation.of_new_buffer(dtype, shape)
+        link = self._session.engine.new_buffer(nbytes, Request(route=route, require=require))
+        return Shared(self, Member(link, self._session.arrays, extents, element))
+
+    def acquire(
+        self, *resources: Shared, discard: bool = False, stream: object = None
+    ) -> AbstractContextManager[tuple[Any, ...]]:
+        """Give several resources to compute in one hand-off, for a `with` block that yields their views."""
+        return Hold(self._session, self._members(resources), resources, discard, stream, alone=False)
+
+    def read(
+        self,
+        *resources: Shared,
+        out: Sequence[Any] | None = None,
+        layout: str = "HWC",
+        flip: bool = False,
+        dtype: DTypeLike | None = None,
+        stream: object = None,
+    ) -> tuple[Any, ...]:
+        """`Shared.read` for several resources in one hand-off. `out` has an array or None for each."""
+        targets = [None] * len(resources) if out is None else list(out)
+        if len(targets) != len(resources):
+            raise ArgumentError(f"out= has {len(targets)} arrays for {len(resources)} resources. Pass one each.")
+        members = self._members(resources)
+        return tuple(self._transfers.read(members, targets, Options(layout, bool(flip)), dtype, stream))
+
+    def _members(self, resources: Sequence[Shared]) -> list[Member]:
+        for resource in resources:
+            if not isinstance(resource, Shared):
+                raise ArgumentError(f"A {type(resource).__name__} is not shared. Pass what share() returned.")
+            if resource._bridge is not self:
+                raise ArgumentError(f"{resource._member.label} belongs to another bridge. Use that bridge.")
+        return [resource._member for resource in resources]
+
+    def close(self) -> None:
+        """Wait for compute work, then free everything shared through this bridge. Repeatable, on any thread."""
+        self._session.close(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        engine = self._session.engine
+        return f"<Bridge from {engine.graphics.adapter.name} to {self.compute} on {engine.compute.adapter.name}>"

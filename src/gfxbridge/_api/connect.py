@@ -1,0 +1,120 @@
+"""Pairing the graphics side with a compute device."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from gfxbridge._api.bridge import Bridge
+from gfxbridge._compute.arrays import Arrays
+from gfxbridge._compute.cpu import NumPyArrays
+from gfxbridge._compute.cuda import devices as cuda_devices
+from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._compute.opencl.api import loader
+from gfxbridge._compute.opencl.context import Context
+from gfxbridge._compute.opencl.devices import Device, list_devices
+from gfxbridge._compute.opencl.native import EXTENSIONS
+from gfxbridge._core.errors import ArgumentError, InteropError, UnavailableError
+from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.identity import same_device
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
+from gfxbridge._graphics.gl.context import GLContext
+from gfxbridge._routes.engine import Engine
+
+
+def connect(graphics: object = None, compute: object = None, *, timeout: float = DEFAULT_TIMEOUT) -> Bridge:
+    """Join a graphics context to a compute device.
+
+    `graphics` is None for the GL context current on this thread, or a Direct3D `Device`.
+
+    `compute` is "opencl", "cuda", "cuda:1", "cpu", a PyOpenCL device, context or queue, or a
+    `torch.device`. A bare API name takes that API's device on the graphics GPU, else its best one.
+    None takes CUDA on the graphics GPU, else OpenCL, else "cpu".
+
+    `timeout` is the longest, in seconds, that any one wait for graphics or compute work may take.
+    """
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise ArgumentError(f"timeout is {timeout!r}. Pass a positive number of seconds.")
+    side = _graphics_side(graphics, timeout)
+    try:
+        arrays = _compute_side(compute, side, timeout)
+    except BaseException:
+        side.close()
+        raise
+    return Bridge(Engine(side, arrays.compute), arrays)
+
+
+def _graphics_side(graphics: object, timeout: float) -> Graphics:
+    if graphics is None:
+        return GLContext(timeout)
+    raise ArgumentError(
+        f"graphics is a {type(graphics).__name__}. Pass None for the current GL context, or a Direct3D "
+        'device such as gb.d3d11.Device(ptr). To name the compute side, write compute="…".'
+    )
+
+
+def _compute_side(compute: Any, graphics: Graphics, timeout: float) -> Arrays[Any]:
+    if is_instance(compute, "torch", "device"):
+        compute = str(compute)
+    if compute is None:
+        with suppress(InteropError):
+            return _on_cuda(graphics, timeout, None, same_gpu_only=True)
+        return _on_opencl(graphics, timeout) if list_devices(loader()) else NumPyArrays()
+    if isinstance(compute, str):
+        if compute == "cpu":
+            return NumPyArrays()
+        if compute == "opencl":
+            return _on_opencl(graphics, timeout)
+        if cuda := re.fullmatch(r"cuda(?::(\d{1,4}))?", compute):
+            return _on_cuda(graphics, timeout, int(cuda[1]) if cuda[1] else None)
+    elif any(is_instance(compute, "pyopencl", name) for name in ("Device", "Context", "CommandQueue")):
+        return _on_opencl(graphics, timeout, compute)
+    raise ArgumentError(
+        f'compute is {compute!r}. Pass "opencl", "cuda", "cuda:1", "cpu", a torch.device, '
+        "or a PyOpenCL device, context or queue."
+    )
+
+
+def _on_cuda(graphics: Graphics, timeout: float, ordinal: int | None, *, same_gpu_only: bool = False) -> Arrays[Any]:
+    devices = cuda_devices.list_devices()
+    paired = [device for device in devices if same_device(graphics.adapter, device.adapter)]
+    if same_gpu_only and not paired:
+        raise UnavailableError("No CUDA device is the graphics GPU.")
+    device = (paired or devices)[0] if ordinal is None else cuda_devices.by_ordinal(devices, ordinal)
+
+    from gfxbridge._compute.cuda.arrays import CUDAArrays
+
+    return CUDAArrays(device, timeout)
+
+
+def best_opencl_device(devices: list[Device], graphics: Graphics) -> Device:
+    """The device on the graphics GPU, else one whose driver can share with it, else the strongest."""
+    if not devices:
+        raise UnavailableError(
+            "No OpenCL device was found. Install your GPU's OpenCL driver, or a CPU one with "
+            "`pip install 'pyopencl[pocl]'`, or connect with compute=\"cpu\"."
+        )
+
+    def can_share(device: Device) -> bool:
+        try:
+            EXTENSIONS[graphics.native.api].require_device(device, graphics.native)
+        except InteropError:
+            return False
+        return device.adapter.is_gpu
+
+    return max(devices, key=lambda d: (same_device(graphics.adapter, d.adapter), can_share(d), d.strength))
+
+
+def _on_opencl(graphics: Graphics, timeout: float, given: Any = None) -> Arrays[Any]:
+    import pyopencl as cl
+
+    from gfxbridge._compute.opencl.arrays import PyOpenCLArrays
+
+    api = loader()
+    if isinstance(given, cl.CommandQueue):
+        device = Device(api, given.device.int_ptr)
+        return PyOpenCLArrays(Context(device, given.context.int_ptr, timeout, given.int_ptr), given)
+    if isinstance(given, cl.Context):
+        device = best_opencl_device([Device(api, each.int_ptr) for each in given.devices], graphics)
+        return PyOpenCLArrays(Context(device, given.int_ptr, timeout))
+    device = best_opencl_device(list_devices(api), graphics) if given is None else Device(api, given.int_ptr)
+    return PyOpenCLArrays(Context.create(device, graphics.native, timeout))

@@ -1,0 +1,67 @@
+"""The shape and dtype in which compute sees a resource."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gfxbridge._core.errors import ArgumentError, OutOfMemoryError
+from gfxbridge._core.records import Description
+
+Shape = tuple[int, ...]
+
+# GL's sizes are signed, and no machine has the memory for more.
+_MOST_BYTES = 1 << 48
+
+
+def to_dtype(given: DTypeLike) -> np.dtype[Any]:
+    try:
+        dtype = np.dtype(given)
+    except (TypeError, ValueError) as cause:
+        raise ArgumentError(f'dtype is {given!r}. Pass a NumPy dtype, such as "f4".') from cause
+    if dtype.hasobject or not dtype.itemsize or not dtype.isnative:
+        raise ArgumentError(f"dtype {dtype} is not plain data in the machine's byte order. Pass one that is.")
+    return dtype
+
+
+def _to_shape(given: Any) -> Shape:
+    try:
+        return tuple(map(operator.index, given)) if isinstance(given, Sequence) else (operator.index(given),)
+    except TypeError as cause:
+        raise ArgumentError(f"shape is {given!r}. Pass a tuple of integers.") from cause
+
+
+def of_new_buffer(dtype: DTypeLike, shape: int | Sequence[int]) -> tuple[Shape, np.dtype[Any], int]:
+    element, extents = to_dtype(dtype), _to_shape(shape)
+    if min(extents, default=1) < 1:
+        raise ArgumentError(f"shape is {extents}, but a buffer cannot be empty. Make every extent at least 1.")
+    nbytes = math.prod(extents) * element.itemsize
+    if nbytes > _MOST_BYTES:
+        raise OutOfMemoryError(f"{nbytes} bytes is past the limit of {_MOST_BYTES} for a buffer. Split it.")
+    return extents + element.shape, element.base, nbytes
+
+
+def of_resource(
+    description: Description, dtype: DTypeLike | None, shape: int | Sequence[int] | None
+) -> tuple[Shape, np.dtype[Any]]:
+    element = description.dtype if dtype is None else to_dtype(dtype)
+    if description.format is not None:
+        if element != description.dtype or (shape is not None and _to_shape(shape) != description.shape):
+            raise ArgumentError(
+                f"{description.label} is {description.dtype} with shape {description.shape}; only buffers "
+                "can be reinterpreted. Drop dtype= and shape=; read() and write() convert."
+            )
+        return description.shape, element
+
+    nbytes, asked = description.nbytes, (-1,) if shape is None else _to_shape(shape)
+    known = math.prod(extent for extent in asked if extent != -1) * element.itemsize
+    extents = tuple(nbytes // known if extent == -1 and known else extent for extent in asked)
+    if asked.count(-1) > 1 or min(extents, default=1) < 1 or math.prod(extents) * element.itemsize != nbytes:
+        raise ArgumentError(
+            f"{description.label} has {nbytes} bytes, which shape {asked} of {element} does not fill exactly. "
+            "Change shape= or dtype=."
+        )
+    return extents + element.shape, element.base

@@ -1,0 +1,199 @@
+"""`read` and `write`: a hand-off around one conversion."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gfxbridge._api.holding import Session, not_writable
+from gfxbridge._api.interpretation import to_dtype
+from gfxbridge._api.member import Member
+from gfxbridge._compute import host_arrays
+from gfxbridge._compute.arrays import Converter, Operand
+from gfxbridge._core import conversion
+from gfxbridge._core.compute import Memory, Queue
+from gfxbridge._core.conversion import Geometry, Options, Plan
+from gfxbridge._core.elements import ELEMENTS, Element, element_of
+from gfxbridge._core.errors import ArgumentError, OwnershipError
+from gfxbridge._core.records import Band
+from gfxbridge._routes.batch import unavailable
+
+_MOST_CONVERSIONS = 64
+
+
+class _Prepared(NamedTuple):
+    plan: Plan
+    image: bool  # the form of the resource's memory that `convert` takes
+    convert: Converter
+
+
+class _Job(NamedTuple):
+    """One resource and one array. A host array has no operand until it has room on the device."""
+
+    member: Member
+    prepared: _Prepared
+    result: Any
+    operand: Operand | None
+    host: NDArray[Any] | None = None
+    geometry: Geometry | None = None
+
+
+class Transfers:
+    def __init__(self, session: Session) -> None:
+        self._engine = session.engine
+        self._arrays = session.arrays
+        self._scratch: tuple[Memory[Any], int] | None = None
+
+    def write(self, member: Member, array: Any, options: Options, stream: object) -> None:
+        self._admit(member)
+        if not member.link.writable:
+            raise not_writable(member)
+        queue = self._arrays.begin(stream)
+        try:
+            if operand := self._arrays.adopt(array, queue, writable=False):
+                job = _Job(member, self._prepare(member, operand.geometry, options, True), None, operand)
+            else:
+                host, element = host_arrays.readable(array)
+                if not self._arrays.supports(element.name) and element != member.stored.element:
+                    host, element = host.astype(np.float32), ELEMENTS["float32"]
+                job = self._host_job(member, _dense(host), element, options, None)
+            self._run([job], queue, writes=True)
+        finally:
+            self._arrays.end(queue)
+
+    def read(
+        self, members: Sequence[Member], outs: Sequence[Any], options: Options, dtype: Any, stream: object
+    ) -> list[Any]:
+        for member in members:
+            self._admit(member)
+            if "r" not in member.link.request.access:
+                raise OwnershipError(f'{member.label} is shared with access="w". Use "r" or "rw" to read it.')
+        if not members:
+            return []
+        wanted = None if dtype is None else _result_type(dtype)
+        queue = self._arrays.begin(stream)
+        try:
+            jobs = [self._read_job(m, out, options, wanted, queue) for m, out in zip(members, outs, strict=True)]
+            self._run(jobs, queue, writes=False)
+        finally:
+            self._arrays.end(queue)
+        return [job.result for job in jobs]
+
+    def _admit(self, member: Member) -> None:
+        self._engine.require_usable()
+        if member.link.closing:
+            raise unavailable(member.link)
+        member.check_alive()
+
+    def _read_job(self, member: Member, out: Any, options: Options, wanted: Element | None, queue: Queue) -> _Job:
+        if out is None:
+            geometry = conversion.result_geometry(member.stored, wanted, options)
+            prepared = self._prepare(member, geometry, options, False)
+            same = geometry.element == member.stored.element
+            result, fresh = self._arrays.empty(geometry, member.dtype if same else None, queue)
+            return _Job(member, prepared, result, fresh)
+        operand = self._arrays.adopt(out, queue, writable=True)
+        if operand:
+            geometry = operand.geometry
+        else:
+            host, element = host_arrays.writable(out)
+            geometry = host_arrays.geometry_of(host, element)
+        if wanted and wanted != geometry.element:
+            raise ArgumentError(f"out= is {geometry.element.name}, but dtype= is {wanted.name}. Drop one of them.")
+        if any(stride == 0 and extent > 1 for extent, stride in zip(*geometry[1:], strict=True)):
+            raise ArgumentError("out= is broadcast, so its elements overlap. Pass an array with its own memory.")
+        if operand:
+            return _Job(member, self._prepare(member, geometry, options, False), out, operand)
+        staging = host if _is_dense(host) else np.empty(host.shape, host.dtype)
+        return self._host_job(member, staging, element, options, out)
+
+    def _host_job(self, member: Member, host: NDArray[Any], element: Element, options: Options, out: Any) -> _Job:
+        geometry = host_arrays.geometry_of(host, element)
+        return _Job(member, self._prepare(member, geometry, options, out is None), out, None, host, geometry)
+
+    def _prepare(self, member: Member, geometry: Geometry, options: Options, writes: bool) -> _Prepared:
+        key = (geometry, options, writes)
+        try:
+            prepared: _Prepared | None = member.conversions.get(key)
+        except TypeError:
+            prepared = None  # An option that cannot be hashed is refused just below.
+        if prepared is None:
+            plan = conversion.plan(member.stored, geometry, options, writes=writes)
+            if not (plan.is_copy or self._arrays.supports(geometry.element.name)):
+                raise ArgumentError(f"The compute device has no {geometry.element.name}. Use float32.")
+            image = member.link.passage.memory.is_image and self._arrays.converts_images
+            prepared = _Prepared(plan, image, self._arrays.converter(plan, member.link.form(image)))
+            if len(member.conversions) >= _MOST_CONVERSIONS:
+                member.conversions.clear()
+            member.conversions[key] = prepared
+        return prepared
+
+    def _run(self, jobs: Sequence[_Job], queue: Queue, *, writes: bool) -> None:
+        links, images = [job.member.link for job in jobs], [job.prepared.image for job in jobs]
+        self._engine.acquire(links, queue, load=not writes, images=images)
+        done = False
+        try:
+            for job in jobs:
+                memory = job.member.link.form(job.prepared.image)
+                if job.operand is None:
+                    self._convert_host(job, memory, queue, writes)
+                else:
+                    job.prepared.convert(job.operand, memory, queue)
+                    self._arrays.used(job.operand, queue)
+            done = True
+        finally:
+            self._engine.release(links, queue, store=writes and done, images=images)
+
+    def _convert_host(self, job: _Job, memory: Memory[Any], queue: Queue, writes: bool) -> None:
+        """Move the array's bytes as they are, and convert them on the device."""
+        assert job.host is not None and job.geometry is not None
+        low, high = np.lib.array_utils.byte_bounds(job.host)
+        whole = Band(0, high - low)
+        direct = job.prepared.plan.is_copy and not memory.is_image
+        device = memory if direct else self._room(whole.nbytes)
+        operand = self._arrays.operand_in(device, job.geometry, job.host.ctypes.data - low)
+        try:
+            if writes:
+                device.upload(queue, low, whole)
+            if not direct:
+                job.prepared.convert(operand, memory, queue)
+            if not writes:
+                device.download(queue, low, whole)
+            queue.finish()
+        except BaseException:
+            # The copy may still be under way.
+            self._engine.on_close.append(job.host.view)
+            raise
+        if not writes and not _is_dense(target := host_arrays.writable(job.result)[0]):
+            target[...] = job.host
+
+    def _room(self, nbytes: int) -> Memory[Any]:
+        if self._scratch is None or self._scratch[1] < nbytes:
+            self.close()
+            self._scratch = self._engine.compute.allocate(nbytes), nbytes
+        return self._scratch[0]
+
+    def close(self) -> None:
+        if self._scratch is not None:
+            self._scratch[0].close()
+            self._scratch = None
+
+
+def _is_dense(array: NDArray[Any]) -> bool:
+    """Whether the elements fill one block with no gaps, in any order of axes and directions."""
+    expected = array.itemsize
+    for stride, extent in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if stride != expected:
+            return False
+        expected *= extent
+    return True
+
+
+def _dense(array: NDArray[Any]) -> NDArray[Any]:
+    return array if _is_dense(array) else np.ascontiguousarray(array)
+
+
+def _result_type(dtype: DTypeLike) -> Element:
+    # torch's dtypes print as "torch.float32".
+    return ELEMENTS.get(str(dtype).removeprefix("torch.")) or element_of(to_dtype(dtype))

@@ -1,0 +1,1 @@
+"""Other libraries' objects, recognised without importing those libraries."""
