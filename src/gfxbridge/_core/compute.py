@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
-from gfxbridge._core.errors import ArgumentError, RouteError
+from gfxbridge._core.errors import RouteError
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Access, Band, Description, Exported, NativeContext, NativeName
 
@@ -138,6 +138,7 @@ class Compute(ABC, Generic[Q]):
     adapter: Adapter
     queue: Q  # for work that no caller's queue is at hand for
     works_in_host_memory = False
+    has_images = False  # that kernels of the caller's can take
 
     def require_room(self, description: Description) -> None:
         """Raise `OutOfMemoryError`, naming the limit, if the device can never hold the resource."""
@@ -153,7 +154,8 @@ class Compute(ABC, Generic[Q]):
         raise NotImplementedError
 
     def mirror(self, original: Memory[Q], description: Description, access: Access) -> Mirror[Q]:
-        raise ArgumentError('image=True gives an OpenCL image. Connect with compute="opencl", or drop it.')
+        """Needed by APIs with images, their own or a driver's."""
+        raise NotImplementedError
 
     def native_sharing(self, graphics: NativeContext) -> NativeSharing[Q]:
         """Raise `RouteError` where the driver cannot share by itself."""

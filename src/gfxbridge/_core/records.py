@@ -1,5 +1,8 @@
 """The frozen records that graphics and compute exchange."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
@@ -117,8 +120,17 @@ class NativeName:
 
 @dataclass(frozen=True)
 class Exported:
-    """A descriptor for memory or a semaphore. Importing consumes it, whether or not that succeeds."""
+    """A descriptor for memory or a semaphore. Import it once, inside `importing`."""
 
     fd: int
     size: int = 0  # of the whole allocation
     dedicated: bool = False
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        """Drivers take a descriptor over only when the import succeeds."""
+        try:
+            yield
+        except BaseException:
+            os.close(self.fd)
+            raise

@@ -38,6 +38,8 @@ class Router:
 
     def link(self, resource: Resource, request: Request) -> Link:
         description = resource.description
+        if request.image and not self._compute.has_images:
+            raise ArgumentError('image=True gives an OpenCL image. Connect with compute="opencl", or drop it.')
         if request.image and description.format is None:
             raise ArgumentError(f"{description.label} is a buffer, not an image. Drop image=True.")
         if request.access == "w" and description.read_only:

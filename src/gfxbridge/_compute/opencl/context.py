@@ -20,6 +20,7 @@ class Context(Compute[Queue]):
     """Holds its own reference to the context `handle`, and to `queue`, which it makes if given none."""
 
     api_name = "opencl"
+    has_images = True
 
     def __init__(self, device: Device, handle: int, timeout: float, queue: int | None = None) -> None:
         self.device = device

@@ -1,8 +1,6 @@
 """Importing memory and semaphores into OpenCL."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device
@@ -14,16 +12,6 @@ from gfxbridge._core.records import Exported
 
 _MEMORY_FD, _MEMORY_DEVICES = 0x2060, 0x2051
 _SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, _SEMAPHORE_DEVICES = 0x203D, 1, 0x2055, 0x2053
-
-
-@contextmanager
-def _consuming(exported: Exported) -> Iterator[None]:
-    """The driver takes a descriptor over only when the import succeeds."""
-    try:
-        yield
-    except BaseException:
-        os.close(exported.fd)
-        raise
 
 
 class _Semaphore(Semaphore[Queue]):
@@ -57,7 +45,7 @@ class Importer(ComputeImporter[Queue]):
     def import_memory(self, memory: Exported, nbytes: int) -> MemoryObject:
         api = self._device.api
         properties = words(_MEMORY_FD, memory.fd, *self._naming_device(_MEMORY_DEVICES), 0)
-        with _consuming(memory):
+        with memory.importing():
             handle = api.create(
                 "clCreateBufferWithProperties", self._context, properties, MEM_FLAGS["rw"], nbytes, None
             )
@@ -67,7 +55,7 @@ class Importer(ComputeImporter[Queue]):
         api = self._device.extension_api
         devices = self._naming_device(_SEMAPHORE_DEVICES)
         properties = words(_SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, semaphore.fd, *devices, 0)
-        with _consuming(semaphore):
+        with semaphore.importing():
             return _Semaphore(api, api.create("clCreateSemaphoreWithPropertiesKHR", self._context, properties))
 
     def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:

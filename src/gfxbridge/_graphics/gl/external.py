@@ -1,7 +1,6 @@
 """GL's half of the external route: importing memory and semaphores, and moving resources in and out."""
 
 import ctypes
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -79,16 +78,14 @@ class Importer(GraphicsImporter):
                 raise RouteError(f"OpenGL ES cannot move {member.description.pixels.name} on the device")
 
     def _import(
-        self, create: Callable[..., None], destroy: Callable[..., None], fd: int, load: Callable[[int], None]
+        self, create: Callable[..., None], destroy: Callable[..., None], source: Exported, load: Callable[[int], None]
     ) -> int:
         name = 0
         try:
-            with self._context.scope("importing from Vulkan"):
+            with source.importing(), self._context.scope("importing from Vulkan"):
                 name = generate(create)
                 load(name)
         except BaseException:
-            # GL takes a descriptor over only when the import succeeds.
-            os.close(fd)
             delete(destroy, name)
             raise
         return name
@@ -101,7 +98,7 @@ class Importer(GraphicsImporter):
                 gl.glMemoryObjectParameterivEXT(name, GL.DEDICATED_MEMORY_OBJECT_EXT, ctypes.byref(U32(1)))
             gl.glImportMemoryFdEXT(name, memory.size, GL.HANDLE_TYPE_OPAQUE_FD_EXT, memory.fd)
 
-        name = self._import(gl.glCreateMemoryObjectsEXT, gl.glDeleteMemoryObjectsEXT, memory.fd, load)
+        name = self._import(gl.glCreateMemoryObjectsEXT, gl.glDeleteMemoryObjectsEXT, memory, load)
         forget = partial(delete, gl.glDeleteMemoryObjectsEXT, name)
         try:
             buffer = GLBuffer.create(self._context, nbytes, lambda at: gl.glBufferStorageMemEXT(at, nbytes, name, 0))
@@ -117,7 +114,7 @@ class Importer(GraphicsImporter):
         def load(name: int) -> None:
             gl.glImportSemaphoreFdEXT(name, GL.HANDLE_TYPE_OPAQUE_FD_EXT, semaphore.fd)
 
-        return self._import(gl.glGenSemaphoresEXT, gl.glDeleteSemaphoresEXT, semaphore.fd, load)
+        return self._import(gl.glGenSemaphoresEXT, gl.glDeleteSemaphoresEXT, semaphore, load)
 
     def delete_semaphore(self, semaphore: int) -> None:
         self._context.when_current(partial(delete, self._context.gl.glDeleteSemaphoresEXT, semaphore))

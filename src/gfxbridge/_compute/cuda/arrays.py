@@ -1,0 +1,196 @@
+"""The edge where CUDA memory meets torch, CuPy, JAX and anything else that speaks their protocols."""
+
+from collections import deque
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, View
+from gfxbridge._compute.cuda import dlpack, kernels, streams
+from gfxbridge._compute.cuda.context import Context
+from gfxbridge._compute.cuda.device_array import Borrowed, Owned
+from gfxbridge._compute.cuda.devices import Device
+from gfxbridge._compute.cuda.driver import cu
+from gfxbridge._compute.cuda.memory import Lease, Linear
+from gfxbridge._compute.cuda.pool import Pool, pool_of
+from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, StreamHandle
+from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._core.compute import Memory
+from gfxbridge._core.conversion import Geometry, Plan, packed
+from gfxbridge._core.elements import ELEMENTS, Element, element_of
+from gfxbridge._core.errors import ArgumentError
+
+
+class _Source(NamedTuple):
+    """Where an adopted array came from."""
+
+    holder: object
+    # The stream in whose order its framework will reuse the memory, where we can know it.
+    stream: int | None
+
+
+class _View(View):
+    def __init__(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self._label = label
+        self._form = (shape, dtype, element_of(dtype))
+        self._array: Borrowed | None = None
+
+    def open(self, memory: Memory[Any], queue: Any) -> Borrowed:
+        assert isinstance(memory, Linear)
+        self._array = array = Borrowed(memory, *self._form, queue)
+        array.expired_label = None
+        return array
+
+    def revoke(self) -> None:
+        if self._array is not None:
+            self._array.expire(self._label)
+            self._array = None
+
+
+@cache
+def _torch_element(dtype: Any) -> Element:
+    name = str(dtype).removeprefix("torch.")
+    return ELEMENTS.get(name) or Element(name, "V", dtype.itemsize)
+
+
+class CUDAArrays(Arrays[Stream]):
+    compute: Context
+    converts_images = True
+
+    def __init__(self, device: Device, timeout: float) -> None:
+        self.compute = Context(device, timeout)
+        self._device = self.compute.device
+        self._ordinal = device.ordinal
+        self._own_streams: list[int] = []
+        self._in_use: deque[tuple[Event, object]] = deque()
+
+    @cached_property
+    def stream(self) -> StreamHandle:
+        handle = StreamHandle(int(self._device.call(cu.cuStreamCreate, 0)))
+        # A framework may still wrap the stream after close(), so it lives as long as its handle.
+        handle.lease = Lease(self._device.free, cu.cuStreamDestroy, int(handle))
+        self._own_streams.append(int(handle))
+        return handle
+
+    @cached_property
+    def _pool(self) -> Pool:
+        pool = pool_of(self._device)
+        pool.users.add(self)
+        return pool
+
+    def begin(self, stream: object) -> Stream:
+        callers = streams.current_streams(self._ordinal) if stream is None else [streams.handle_of(stream)]
+        # A side stream is a choice that the caller made; the legacy stream is only a default.
+        queue = Stream(self._device, max(callers, default=LEGACY), self.compute.timeout)
+        queue.others.update(callers, self._own_streams)
+        queue.others.discard(queue.handle)
+        self.compute.continue_on(queue)
+        return queue
+
+    def opened(self, queue: Stream) -> None:
+        for other in queue.others:
+            queue.lead(other)
+
+    def closing(self, queue: Stream) -> None:
+        for other in queue.others:
+            queue.follow(other)
+
+    def end(self, queue: Stream) -> None:
+        self.compute.pause_on(queue)
+
+    def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
+        return _View(label, shape, dtype)
+
+    def adopt(self, array: Any, queue: Stream, *, writable: bool) -> Operand | None:
+        if is_instance(array, "torch", "Tensor"):
+            operand = self._from_torch(array, writable)
+        elif is_instance(array, "cupy", "ndarray"):
+            operand = self._from_cupy(array)
+        else:
+            operand = self._from_protocols(array, queue, writable)
+        if operand is not None:
+            if operand.owner.stream is not None:
+                queue.follow(operand.owner.stream)
+            for own in self._own_streams:
+                queue.follow(own)
+        return operand
+
+    def _from_torch(self, tensor: Any, writable: bool) -> Operand | None:
+        if not tensor.is_cuda or tensor.get_device() != self._ordinal:
+            return None
+        if tensor.is_sparse or tensor.is_neg():
+            if writable:
+                raise ArgumentError("out= is a sparse or lazily negated tensor. Pass a plain one.")
+            tensor = tensor.to_dense().resolve_neg()
+        element = _torch_element(tensor.dtype)
+        strides = tuple([step * element.size for step in tensor.stride()])
+        source = _Source(tensor, streams.torch_stream(self._ordinal))
+        return Operand(Geometry(element, tuple(tensor.shape), strides), tensor.data_ptr(), source)
+
+    def _from_cupy(self, array: Any) -> Operand | None:
+        if array.device.id != self._ordinal:
+            return None
+        source = _Source(array, streams.cupy_stream(self._ordinal))
+        return Operand(Geometry(element_of(array.dtype), array.shape, array.strides), array.data.ptr, source)
+
+    def _from_protocols(self, array: Any, queue: Stream, writable: bool) -> Operand | None:
+        if writable and is_instance(array, "jax", "Array"):
+            raise ArgumentError("out= is a JAX array, which may never change. Use jax.dlpack.from_dlpack(read()).")
+        if hasattr(array, "__dlpack_device__") and not getattr(getattr(array, "dtype", None), "names", None):
+            kind, ordinal = array.__dlpack_device__()
+            if kind not in (dlpack.CUDA, dlpack.CUDA_MANAGED) or ordinal != self._ordinal:
+                return None
+            capsule = array.__dlpack__(stream=queue.handle)
+            return Operand(*dlpack.describe(capsule), _Source(capsule, None))
+        interface = getattr(array, "__cuda_array_interface__", None)
+        if interface is None:
+            return None
+        address, read_only = interface["data"]
+        attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        if address and self._device.call(cu.cuPointerGetAttribute, attribute, address) != self._ordinal:
+            return None
+        if interface.get("mask") is not None or (writable and read_only):
+            raise ArgumentError(f"This {type(array).__name__} is masked or read-only. Pass a plain array.")
+        dtype = np.dtype(interface["descr"] if interface["typestr"][1] == "V" else interface["typestr"])
+        geometry = packed(element_of(dtype), tuple(interface["shape"]))
+        if interface.get("strides") is not None:
+            geometry = geometry._replace(strides=tuple(interface["strides"]))
+        if interface.get("stream") is not None:
+            queue.follow(interface["stream"])
+        return Operand(geometry, address, _Source(array, None))
+
+    def used(self, operand: Operand, queue: Stream) -> None:
+        source = operand.owner
+        if isinstance(source, Owned):
+            source.written()
+            return
+        for own in self._own_streams:
+            queue.lead(own)
+        if source.stream is not None:
+            queue.lead(source.stream)
+            return
+        # Nothing tells this array's library that we are still using it, so it must not be dropped yet.
+        while self._in_use and self._in_use[0][0].is_done():
+            self._in_use.popleft()
+        self._in_use.append((queue.mark(), source.holder))
+
+    def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Stream) -> tuple[Any, Operand]:
+        element, shape, strides = geometry
+        memory = Linear(*self._pool.allocate(shape[0] * strides[0] if shape else element.size, queue.handle))
+        array = Owned(memory, shape, element.storage if dtype is None else dtype, element, queue)
+        return array, Operand(geometry, memory.address, array)
+
+    def operand_in(self, memory: Memory[Stream], geometry: Geometry, offset: int) -> Operand:
+        assert isinstance(memory, Linear)
+        return Operand(geometry, memory.address + offset)
+
+    def converter(self, plan: Plan, memory: Memory[Stream]) -> Converter:
+        launch = kernels.launcher(self._device, plan, memory)
+        return lambda operand, memory, queue: launch(queue, operand.location, memory)
+
+    def close(self) -> None:
+        self._in_use.clear()
+        if "_pool" in vars(self):
+            self._pool.users.discard(self)
+            self._pool.empty()

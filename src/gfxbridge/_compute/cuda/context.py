@@ -1,0 +1,89 @@
+"""One CUDA device, as the routes use it."""
+
+from gfxbridge._compute.cuda import kernels
+from gfxbridge._compute.cuda.devices import Device
+from gfxbridge._compute.cuda.driver import Primary, primary
+from gfxbridge._compute.cuda.external import Importer
+from gfxbridge._compute.cuda.memory import Linear, PinnedBlock
+from gfxbridge._compute.cuda.native import GraphicsSharing
+from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream
+from gfxbridge._core.compute import Compute, Memory, Mirror
+from gfxbridge._core.conversion import channel_plan
+from gfxbridge._core.errors import OutOfMemoryError
+from gfxbridge._core.records import Access, Description, NativeContext
+
+
+class _LinearMirror(Mirror[Stream]):
+    """Packed bytes of a surface."""
+
+    memory: Linear
+
+    def __init__(self, device: Primary, surface: Memory[Stream], description: Description) -> None:
+        pixels, extents = description.pixels, (description.depth, description.height, description.width)
+        self._surface = surface
+        self._read, self._write = (
+            kernels.launcher(device, channel_plan(pixels, pixels.order, extents, widen=reads), surface)
+            for reads in (True, False)
+        )
+        self.memory = Linear.allocate(device, description.nbytes)
+
+    def fill(self, queue: Stream) -> None:
+        self._read(queue, self.memory.address, self._surface)
+
+    def drain(self, queue: Stream) -> None:
+        self._write(queue, self.memory.address, self._surface)
+
+
+class Context(Compute[Stream]):
+    api_name = "cuda"
+
+    def __init__(self, device: Device, timeout: float) -> None:
+        self.adapter = device.adapter
+        self.device = primary(device.ordinal)
+        self.timeout = timeout
+        self.queue = Stream(self.device, LEGACY, timeout)
+        self._last_stream = LEGACY
+        self._last_work = Event(self.device, timeout)
+
+    def continue_on(self, stream: Stream) -> None:
+        """Put `stream` after the last hand-off, whose memory it is about to reuse."""
+        if stream.handle != self._last_stream:
+            if self._last_stream == LEGACY:
+                self._last_work.record(LEGACY)
+            self._last_work.precede(stream.handle)
+
+    def pause_on(self, stream: Stream) -> None:
+        self.continue_on(stream)
+        self._last_stream = stream.handle
+        if stream.handle != LEGACY:
+            # The caller may destroy this stream before the next hand-off.
+            self._last_work.record(stream.handle)
+
+    def finish(self) -> None:
+        self._last_work.wait()
+        self.queue.finish()
+
+    def require_room(self, description: Description) -> None:
+        if description.nbytes > self.device.total_bytes:
+            raise OutOfMemoryError(
+                f"{description.label} is {description.nbytes} bytes, past the limit of "
+                f"{self.device.total_bytes} that {self.adapter.name} has. Use a smaller one."
+            )
+
+    def allocate(self, nbytes: int, *, host_visible: bool = False) -> Linear:
+        return Linear.allocate(self.device, nbytes)
+
+    def host_block(self, nbytes: int) -> PinnedBlock:
+        return PinnedBlock(self.device, nbytes)
+
+    def mirror(self, original: Memory[Stream], description: Description, access: Access) -> Mirror[Stream]:
+        return _LinearMirror(self.device, original, description)
+
+    def native_sharing(self, graphics: NativeContext) -> GraphicsSharing:
+        return GraphicsSharing(self.device, graphics.api)
+
+    def importer(self) -> Importer:
+        return Importer(self.device)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,139 @@
+"""The arrays that a CUDA bridge gives out."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxbridge._compute.arrays import expired
+from gfxbridge._compute.cuda import dlpack
+from gfxbridge._compute.cuda.memory import Linear
+from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, current_streams
+from gfxbridge._core.elements import BFLOAT16, Element
+from gfxbridge._core.records import Band
+
+_NO_ORDERING = -1
+
+
+class DeviceArray(ABC):
+    """A packed array in CUDA memory. Hand it to `torch.from_dlpack`, `cupy.from_dlpack` or `jax.dlpack.from_dlpack`."""
+
+    __slots__ = ("_address", "_element", "_lease", "_stream", "dtype", "shape")
+
+    def __init__(
+        self, memory: Linear, shape: tuple[int, ...], dtype: np.dtype[Any], element: Element, stream: Stream
+    ) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self._element = element
+        self._address = memory.address
+        self._lease = memory.lease
+        self._stream = stream
+
+    @abstractmethod
+    def _lend_to(self, stream: int | None) -> None:
+        """Order `stream` after the work that made the contents, or raise if they are gone."""
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self._stream.device.ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is not None and dl_device[0] == dlpack.CPU and copy is not False:
+            return self.get().__dlpack__(max_version=max_version)
+        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+            raise BufferError("This array is exported only where it lies. Import it, then copy or move it.")
+        if self._element.kind == "V":
+            raise BufferError(f"DLPack has no type {self.dtype}. Use cupy.asarray, or share with a plain dtype.")
+        self._lend_to(None if stream == _NO_ORDERING else stream or LEGACY)
+        ordinal = self._stream.device.ordinal
+        return dlpack.export(self._address, self.shape, self._element, ordinal, self._lease, max_version)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._element == BFLOAT16:
+            raise AttributeError("__cuda_array_interface__ has no bfloat16. Use DLPack.")
+        # torch ignores the "stream" entry, so the frameworks' current streams are ordered here.
+        streams = current_streams(self._stream.device.ordinal) or [LEGACY]
+        for stream in streams:
+            self._lend_to(stream)
+        return {
+            "version": 3,
+            "data": (self._address, False),
+            "shape": self.shape,
+            "strides": None,
+            "typestr": self.dtype.str,
+            "descr": self.dtype.descr,
+            "stream": self._interface_stream(),
+        }
+
+    @abstractmethod
+    def _interface_stream(self) -> int: ...
+
+    def get(self) -> NDArray[Any]:
+        """A copy in host memory. bfloat16 comes as float32."""
+        self._lend_to(LEGACY)
+        stream = Stream(self._stream.device, LEGACY, self._stream.timeout)
+        host = np.empty(self.shape, self.dtype)
+        # A copy to pageable memory waits with no deadline.
+        stream.finish()
+        Linear(self._address, None).download(stream, host.ctypes.data, Band(0, host.nbytes))
+        stream.finish()
+        return (host.astype(np.uint32) << 16).view(np.float32) if self._element == BFLOAT16 else host
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("A CUDA array reaches NumPy only by a copy.")
+        return np.asarray(self.get(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<gfxbridge CUDA array: {self._element.name} {self.shape}>"
+
+
+class Borrowed(DeviceArray):
+    """A view of a shared resource. The release waits for every stream that it was lent to."""
+
+    __slots__ = ("expired_label",)
+    expired_label: str | None
+
+    def _lend_to(self, stream: int | None) -> None:
+        if self.expired_label is not None:
+            raise expired(self.expired_label)
+        if stream is not None:
+            self._stream.admit(stream)
+
+    def _interface_stream(self) -> int:
+        return self._stream.handle
+
+    def expire(self, label: str) -> None:
+        self.expired_label, self._lease = label, None
+
+
+class Owned(DeviceArray):
+    """A result, which lives as long as it or any tensor made from it."""
+
+    __slots__ = ("_ready",)
+    _ready: Event | None
+
+    def written(self) -> None:
+        # The caller may destroy any other stream before the array is used.
+        self._ready = None if self._stream.handle == LEGACY else self._stream.mark()
+
+    def _lend_to(self, stream: int | None) -> None:
+        if stream is None:
+            return
+        if self._ready is None:
+            self._stream.lead(stream)
+        else:
+            self._ready.precede(stream)
+
+    def _interface_stream(self) -> int:
+        self._lend_to(LEGACY)
+        return LEGACY

@@ -1,0 +1,89 @@
+"""The CUDA driver API, and the one place where its error codes become exceptions."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
+from gfxbridge._core.identity import Adapter, pci_address
+
+__all__ = ["NOT_READY", "Primary", "checked", "cu", "failure", "primary", "start"]
+
+NOT_READY = 600
+_OUT_OF_MEMORY = 2
+# After one of these, every call in the process fails.
+_FATAL = frozenset({46, 214, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719})
+
+
+def failure(call: str, code: int) -> DriverError:
+    what = f"{call} failed with {cu.CUresult(code).name}"
+    if code == _OUT_OF_MEMORY:
+        return OutOfMemoryError(f"{what}. Close other resources, or use smaller ones.")
+    if code in _FATAL:
+        return DeviceLostError(f"{what}: a kernel crashed, or the device is gone. Restart the program.")
+    return DriverError(f"{what}. `gfxbridge doctor` checks the driver.")
+
+
+def checked(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The bindings return a status and then each result."""
+    result = function(*arguments)
+    if result[0]:
+        raise failure(function.__name__, result[0])
+    return result[1] if len(result) == 2 else result[1:]
+
+
+def start() -> list[Adapter]:
+    """Each device, in CUDA's order. No context is made."""
+    checked(cu.cuInit, 0)
+    return [_identify(checked(cu.cuDeviceGet, ordinal)) for ordinal in range(checked(cu.cuDeviceGetCount))]
+
+
+def _attribute(device: Any, name: str) -> int:
+    return int(checked(cu.cuDeviceGetAttribute, cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device))
+
+
+def _identify(device: Any) -> Adapter:
+    return Adapter(
+        name=checked(cu.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(errors="replace"),
+        uuid=bytes(checked(cu.cuDeviceGetUuid, device).bytes),
+        pci=pci_address(*(_attribute(device, f"PCI_{part}_ID") for part in ("DOMAIN", "BUS", "DEVICE"))),
+    )
+
+
+class Primary:
+    """A device's primary context. Calls run in it, and leave the thread's current context as it was."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        device = checked(cu.cuDeviceGet, ordinal)
+        self.total_bytes = int(checked(cu.cuDeviceTotalMem, device))
+        self.architecture = 10 * _attribute(device, "COMPUTE_CAPABILITY_MAJOR")
+        self.architecture += _attribute(device, "COMPUTE_CAPABILITY_MINOR")
+        # Never released: arrays that we gave out may outlive every bridge.
+        self.context = checked(cu.cuDevicePrimaryCtxRetain, device)
+        self._handle = int(self.context)
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `function` in this context, and return what it returns."""
+        current = cu.cuCtxGetCurrent()[1]
+        if current is not None and int(current) == self._handle:
+            return function(*arguments)
+        checked(cu.cuCtxPushCurrent, self.context)
+        try:
+            return function(*arguments)
+        finally:
+            cu.cuCtxPopCurrent()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.run(checked, function, *arguments)
+
+    def free(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """A clean-up, which never raises."""
+        with suppress(DriverError):
+            self.call(function, *arguments)
+
+
+primary = cache(Primary)

@@ -1,0 +1,144 @@
+"""Compiling conversion kernels with NVRTC, and launching them."""
+
+import ctypes
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from gfxbridge._compute import kernel_source
+from gfxbridge._compute.cuda.devices import INSTALL_HINT
+from gfxbridge._compute.cuda.driver import Primary, cu
+from gfxbridge._compute.cuda.memory import Linear, Surface
+from gfxbridge._compute.cuda.streams import Stream
+from gfxbridge._compute.kernel_source import Variant
+from gfxbridge._core.compute import Memory
+from gfxbridge._core.conversion import Plan
+from gfxbridge._core.errors import DriverError, UnavailableError
+
+_MOST_BLOCKS = 65535
+
+_PREAMBLE = """
+#define KERNEL extern "C" __global__
+#define GLOBAL
+#define INLINE __device__ inline
+#define ALIGNED(n) __align__(n)
+#define AXIS_0(of) of.x
+#define AXIS_1(of) of.y
+#define AXIS_2(of) of.z
+#define FOR(name, axis, extent) \\
+    for (i64 name = (i64)AXIS_##axis(blockIdx) * AXIS_##axis(blockDim) + AXIS_##axis(threadIdx); \\
+         name < extent; name += (i64)AXIS_##axis(gridDim) * AXIS_##axis(blockDim))
+#define from_bits __uint_as_float
+#define to_bits __float_as_uint
+typedef long long i64;
+typedef unsigned long long u64;
+INLINE float from_half(unsigned short h) { float v; asm("cvt.f32.f16 %0, %1;" : "=f"(v) : "h"(h)); return v; }
+INLINE unsigned short to_half(float v) { unsigned short h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(v)); return h; }
+INLINE unsigned short to_half(double v) { unsigned short h; asm("cvt.rn.f16.f64 %0,%1;" : "=h"(h) : "d"(v)); return h; }
+"""
+
+_SURFACE_ACCESS = """
+#define STORED cudaSurfaceObject_t stored
+union Bits {{ Stored texel; {raw} raw; }};
+INLINE Stored load(STORED, int x, int y, int z) {{
+    Bits bits;
+    bits.raw = surf{dimensions}Dread<{raw}>(stored, {place});
+    return bits.texel;
+}}
+INLINE void store(STORED, int x, int y, int z, Stored texel) {{
+    Bits bits;
+    bits.texel = texel;
+    surf{dimensions}Dwrite(bits.raw, stored, {place});
+}}
+#define LOAD(x, y, z) load(stored, x, y, z)
+#define STORE(x, y, z, texel) store(stored, x, y, z, texel)
+"""
+_RAW_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "uint2", 16: "uint4"}
+
+# Takes the stream, the address of the array's first element, and the resource's memory.
+Launcher = Callable[[Stream, int, Any], None]
+
+
+def source(variant: Variant, surface_dimensions: int = 0) -> str:
+    if not surface_dimensions:
+        return kernel_source.source(variant, _PREAMBLE)
+    recipe = variant.recipe
+    element, channels = (recipe.target, len(recipe.picks)) if recipe.writes else (recipe.source, recipe.source_channels)
+    raw = _RAW_TYPES[element.size * (channels + variant.padding)]
+    place = ", ".join(["x * (int)sizeof(Stored)", "y", "z"][:surface_dimensions])
+    access = _SURFACE_ACCESS.format(raw=raw, dimensions=surface_dimensions, place=place)
+    return kernel_source.source(variant, _PREAMBLE, access)
+
+
+def compile_for(architecture: int, text: str) -> bytes:
+    """Machine code where NVRTC knows the GPU, else PTX for the driver to finish."""
+    try:
+        known = _checked(nvrtc.nvrtcGetSupportedArchs())
+    except (RuntimeError, OSError) as cause:
+        raise UnavailableError(f"CUDA conversions need NVIDIA's NVRTC library. {INSTALL_HINT}") from cause
+    exact = architecture in known
+    older = max((number for number in known if number <= architecture), default=architecture)
+    target = f"--gpu-architecture={'sm' if exact else 'compute'}_{older}".encode()
+    program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"convert.cu", 0, [], []))
+
+    def output(kind: str) -> bytes:
+        data = bytes(_checked(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)))
+        _checked(getattr(nvrtc, f"nvrtcGet{kind}")(program, data))
+        return data
+
+    try:
+        if nvrtc.nvrtcCompileProgram(program, 1, [target])[0]:
+            raise DriverError(f"NVRTC refused a conversion kernel: {output('ProgramLog').decode(errors='replace')}")
+        return output("CUBIN" if exact else "PTX")
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0]:
+        raise DriverError(f"NVRTC failed with {result[0].name}. Reinstall it. {INSTALL_HINT}")
+    return result[-1]
+
+
+@cache
+def _kernel(device: Primary, variant: Variant, surface_dimensions: int) -> Any:
+    image = compile_for(device.architecture, source(variant, surface_dimensions))
+    module = device.call(cu.cuModuleLoadData, image)
+    return device.call(cu.cuModuleGetFunction, module, kernel_source.KERNEL_NAME.encode())
+
+
+def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
+    recipe = plan.recipe
+    dimensions = padding = 0
+    if isinstance(memory, Surface):
+        dimensions = memory.dimensions
+        padding = memory.channels - (len(recipe.picks) if recipe.writes else recipe.source_channels)
+    elif plan.is_copy:
+        nbytes = plan.stored_bytes
+
+        def copy(stream: Stream, array: int, stored: Linear) -> None:
+            ends = (stored.address, array) if recipe.writes else (array, stored.address)
+            device.call(cu.cuMemcpyDtoDAsync, *ends, nbytes, stream.handle)
+
+        return copy
+
+    usual = Variant(recipe, len(plan.extents), kernel_source.has_whole_texels(plan), padding)
+    usual_kernel, texel_bytes = _kernel(device, usual, dimensions), kernel_source.array_texel_bytes(recipe)
+    *outer, height, width = plan.extents
+    across, down = kernel_source.block_shape(width, 256)
+    grid = (-(-width // across), min(-(-height // down), _MOST_BLOCKS), min(math.prod(outer), _MOST_BLOCKS))
+    scalars = kernel_source.scalar_arguments(plan)
+    values = (ctypes.c_int64 * (3 + len(scalars)))(0, 0, plan.offset, *scalars)
+    pointers = (ctypes.c_void_p * len(values))(*(ctypes.addressof(values) + 8 * i for i in range(len(values))))
+
+    def launch(stream: Stream, array: int, stored: Any) -> None:
+        kernel = usual_kernel
+        if array % texel_bytes:
+            kernel = _kernel(device, usual._replace(whole_texels=False), dimensions)
+        values[0], values[1] = array, stored.handle if dimensions else stored.address
+        device.call(cu.cuLaunchKernel, kernel, *grid, across, down, 1, 0, stream.handle, ctypes.addressof(pointers), 0)
+
+    return launch

@@ -1,0 +1,56 @@
+"""CUDA memory."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from gfxbridge._compute.cuda.driver import Primary, cu
+from gfxbridge._compute.cuda.streams import Stream
+from gfxbridge._core.compute import Memory
+from gfxbridge._core.records import Band
+
+
+class Lease:
+    """Runs `free` when the last holder lets go. A tensor made from a view holds one, so it never dangles."""
+
+    def __init__(self, free: Callable[..., None], *arguments: Any) -> None:
+        weakref.finalize(self, free, *arguments).atexit = False
+
+
+class Linear(Memory[Stream]):
+    def __init__(self, address: int, lease: Lease | None) -> None:
+        self.address = address
+        self.lease = lease
+
+    @classmethod
+    def allocate(cls, device: Primary, nbytes: int) -> "Linear":
+        address = int(device.call(cu.cuMemAlloc, nbytes))
+        return cls(address, Lease(device.free, cu.cuMemFree, address))
+
+    def upload(self, queue: Stream, address: int, band: Band) -> None:
+        queue.device.call(cu.cuMemcpyHtoDAsync, self.address + band.offset, address, band.nbytes, queue.handle)
+
+    def download(self, queue: Stream, address: int, band: Band) -> None:
+        queue.device.call(cu.cuMemcpyDtoHAsync, address, self.address + band.offset, band.nbytes, queue.handle)
+
+    def close(self) -> None:
+        self.lease = None
+
+
+class Surface(Memory[Stream]):
+    """A CUDA array, which kernels reach through a surface object."""
+
+    is_image = True
+    handle: int  # valid between acquire and release
+    dimensions: int
+    channels: int  # as stored: four for an RGB texture
+
+
+class PinnedBlock:
+    def __init__(self, device: Primary, nbytes: int) -> None:
+        self._device = device
+        self.nbytes = nbytes
+        self.address = int(device.call(cu.cuMemHostAlloc, nbytes, 0))
+
+    def close(self) -> None:
+        self._device.free(cu.cuMemFreeHost, self.address)

@@ -1,0 +1,125 @@
+"""CUDA's own graphics interoperability."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+
+from gfxbridge._compute.cuda.driver import Primary, checked, cu
+from gfxbridge._compute.cuda.memory import Linear, Surface
+from gfxbridge._compute.cuda.streams import Stream
+from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
+from gfxbridge._core.errors import RouteError
+from gfxbridge._core.records import Access, Description, Kind, NativeName
+
+_READ_ONLY, _SURFACE_LOAD_STORE = 1, 4
+_GL_CUBE_MAP, _GL_CUBE_FACES = 0x8513, range(0x8515, 0x851B)
+_CHANNEL_BYTES = {0x01: 1, 0x02: 2, 0x03: 4, 0x08: 1, 0x09: 2, 0x0A: 4, 0x10: 2, 0x20: 4}
+
+
+def _register_gl(name: NativeName, description: Description, access: Access) -> int:
+    if description.kind == Kind.BUFFER:
+        return int(checked(cu.cuGraphicsGLRegisterBuffer, name.handle, _READ_ONLY if access == "r" else 0))
+    target = _GL_CUBE_MAP if name.target in _GL_CUBE_FACES else name.target
+    return int(checked(cu.cuGraphicsGLRegisterImage, name.handle, target, _SURFACE_LOAD_STORE))
+
+
+# Each runs with the context current, and returns a CUgraphicsResource.
+REGISTRARS: dict[str, Callable[[NativeName, Description, Access], int]] = {"gl": _register_gl}
+
+
+class _Buffer(Linear):
+    def __init__(self, device: Primary, resource: int) -> None:
+        super().__init__(0, None)
+        self._device = device
+        self.resource = cu.CUgraphicsResource(resource)
+
+    def locate(self) -> None:
+        self.address = int(checked(cu.cuGraphicsResourceGetMappedPointer, self.resource)[0])
+
+    def close(self) -> None:
+        self._device.free(cu.cuGraphicsUnregisterResource, self.resource)
+
+
+class _Image(Surface):
+    def __init__(self, device: Primary, resource: int, description: Description, layer: int, level: int) -> None:
+        self._device = device
+        self._description = description
+        self.resource = cu.CUgraphicsResource(resource)
+        self._part = (layer, level)
+        self._array = self.handle = 0
+        self.dimensions = 3 if description.kind == Kind.IMAGE_3D else 2
+        # Kernels in flight may use an earlier one.
+        self._surfaces: list[int] = []
+
+    def locate(self) -> None:
+        array = checked(cu.cuGraphicsSubResourceGetMappedArray, self.resource, *self._part)
+        if int(array) == self._array:
+            return
+        own, actual = self._description, checked(cu.cuArray3DGetDescriptor, array)
+        self.channels = actual.NumChannels
+        if (
+            (actual.Width, actual.Height or 1, actual.Depth or 1) != (own.width, own.height, own.depth)
+            or _CHANNEL_BYTES.get(int(actual.Format)) != own.dtype.itemsize
+            or self.channels != (4 if own.pixels.channels == 3 else own.pixels.channels)
+        ):
+            raise RouteError(f"CUDA shows {own.label} with another size or format than its own")
+        self.dimensions = 3 if actual.Depth else 2 if actual.Height else 1
+        wrapper = cu.CUDA_RESOURCE_DESC()
+        wrapper.resType = cu.CUresourcetype.CU_RESOURCE_TYPE_ARRAY
+        wrapper.res.array.hArray = array
+        self.handle = int(checked(cu.cuSurfObjectCreate, wrapper))
+        self._surfaces.append(self.handle)
+        self._array = int(array)
+
+    def close(self) -> None:
+        while self._surfaces:
+            self._device.free(cu.cuSurfObjectDestroy, self._surfaces.pop())
+        self._device.free(cu.cuGraphicsUnregisterResource, self.resource)
+
+
+class _Turnstile(Turnstile[Stream]):
+    def __init__(self, device: Primary, memories: Sequence[_Buffer | _Image]) -> None:
+        self._device = device
+        self._memories = memories
+        self._handles = (ctypes.c_void_p * len(memories))(*(int(memory.resource) for memory in memories))
+        self._list = (len(memories), ctypes.addressof(self._handles))
+
+    def acquire(self, queue: Stream) -> None:
+        self._device.run(self._map, queue.handle)
+
+    def _map(self, stream: int) -> None:
+        checked(cu.cuGraphicsMapResources, *self._list, stream)
+        try:
+            for memory in self._memories:
+                memory.locate()
+        except BaseException:
+            cu.cuGraphicsUnmapResources(*self._list, stream)
+            raise
+
+    def release(self, queue: Stream) -> None:
+        self._device.call(cu.cuGraphicsUnmapResources, *self._list, queue.handle)
+
+
+class GraphicsSharing(NativeSharing[Stream]):
+    orders_itself = True
+
+    def __init__(self, device: Primary, api: str) -> None:
+        if api not in REGISTRARS:
+            raise RouteError(f"CUDA sharing is not offered for {api}")
+        self._device = device
+        self._registrar = REGISTRARS[api]
+
+    def register(self, name: NativeName, description: Description, access: Access) -> Memory[Stream]:
+        if description.kind not in (Kind.BUFFER, Kind.IMAGE_2D, Kind.IMAGE_3D):
+            raise RouteError("CUDA shares no 1D or buffer textures, and an array only layer by layer")
+        if description.format and description.format.depth_bits:
+            raise RouteError("CUDA shares no depth images")
+        resource = self._device.run(self._registrar, name, description, access)
+        if description.kind == Kind.BUFFER:
+            return _Buffer(self._device, resource)
+        layer = name.target - _GL_CUBE_FACES.start if name.target in _GL_CUBE_FACES else 0
+        return _Image(self._device, resource, description, layer, name.level)
+
+    def turnstile(self, memories: Sequence[Memory[Stream]]) -> Turnstile[Stream]:
+        registered = [memory for memory in memories if isinstance(memory, _Buffer | _Image)]
+        assert len(registered) == len(memories)
+        return _Turnstile(self._device, registered)

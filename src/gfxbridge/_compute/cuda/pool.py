@@ -1,0 +1,67 @@
+"""Memory for the arrays that `read` gives away."""
+
+from collections import deque
+from functools import cache
+
+from gfxbridge._compute.cuda.driver import Primary, checked, cu
+from gfxbridge._compute.cuda.memory import Lease
+from gfxbridge._compute.cuda.streams import Event
+from gfxbridge._core.errors import DriverError
+
+_KEPT_BYTES = 1 << 30
+_NON_BLOCKING = 1
+_CONTEXT_EVENTS_SINCE = 12050
+
+
+class Pool:
+    """A stream-ordered pool, so that a result per frame costs no allocation and no wait."""
+
+    def __init__(self, device: Primary) -> None:
+        self._device = device
+        properties = cu.CUmemPoolProps()
+        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = device.ordinal
+        self._pool = device.call(cu.cuMemPoolCreate, properties)
+        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        device.call(cu.cuMemPoolSetAttribute, self._pool, threshold, cu.cuuint64_t(_KEPT_BYTES))
+        self._stream = int(device.call(cu.cuStreamCreate, _NON_BLOCKING))
+        self._everything = Event(device, timeout=0)
+        self._has_context_events = checked(cu.cuDriverGetVersion) >= _CONTEXT_EVENTS_SINCE
+        self._returned: deque[int] = deque()
+        self.users: set[object] = set()
+
+    def allocate(self, nbytes: int, stream: int) -> tuple[int, Lease]:
+        self._reclaim()
+        address = int(self._device.call(cu.cuMemAllocFromPoolAsync, nbytes, self._pool, stream))
+        return address, Lease(self._give_back, address)
+
+    def _give_back(self, address: int) -> None:
+        # A finalizer can run anywhere, such as in a graph capture, which a CUDA call would spoil.
+        self._returned.append(address)
+        if not self.users:
+            self.empty()
+
+    def _reclaim(self) -> None:
+        device, addresses = self._device, [self._returned.popleft() for _ in range(len(self._returned))]
+        if not addresses:
+            return
+        # Frameworks do not track foreign memory, so any of their streams may still be reading it.
+        if self._has_context_events:
+            device.call(cu.cuCtxRecordEvent, device.context, self._everything.handle)
+            self._everything.precede(self._stream)
+        else:
+            device.call(cu.cuCtxSynchronize)
+        for address in addresses:
+            device.call(cu.cuMemFreeAsync, address, self._stream)
+
+    def empty(self) -> None:
+        """Return to the driver what is no longer in use."""
+        try:
+            self._reclaim()
+        except DriverError:
+            return
+        self._device.free(cu.cuMemPoolTrimTo, self._pool, 0)
+
+
+pool_of = cache(Pool)

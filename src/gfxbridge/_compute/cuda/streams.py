@@ -1,0 +1,114 @@
+"""CUDA streams: finding the caller's, and ordering one after another."""
+
+import sys
+import weakref
+from typing import Any
+
+from gfxbridge._compute.cuda.driver import NOT_READY, Primary, cu, failure
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.waiting import wait_until
+
+# The default stream of torch and CuPy. Unlike other handles, it can never have been destroyed.
+LEGACY = 1
+
+_NO_TIMING = 2
+
+
+class StreamHandle(int):
+    """A stream as every library takes it: an integer that also speaks the `__cuda_stream__` protocol."""
+
+    lease: object
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, int(self)
+
+
+def handle_of(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    else:
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, cu.CUstream):
+        handle = int(handle)
+    # Real handles are pointers, so a small number is a mistake that would crash the driver.
+    if not isinstance(handle, int) or not (0 <= handle <= 2 or 4096 <= handle < 1 << 64):
+        raise ArgumentError(f"stream is {stream!r}. Pass a torch, CuPy or cuda.core stream, or a CUstream's address.")
+    return handle or LEGACY
+
+
+def torch_stream(ordinal: int) -> int:
+    # The public call builds a Python object, which costs more than a whole map.
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal) or LEGACY
+
+
+def cupy_stream(ordinal: int) -> int:
+    return sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr or LEGACY
+
+
+def current_streams(ordinal: int) -> list[int]:
+    """The current stream of each framework that the program has started."""
+    found = []
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        found.append(torch_stream(ordinal))
+    if "cupy" in sys.modules:
+        found.append(cupy_stream(ordinal))
+    return found
+
+
+class Event:
+    def __init__(self, device: Primary, timeout: float) -> None:
+        self._device = device
+        self._timeout = timeout
+        self.handle = device.call(cu.cuEventCreate, _NO_TIMING)
+        weakref.finalize(self, device.free, cu.cuEventDestroy, self.handle).atexit = False
+
+    def record(self, stream: int) -> "Event":
+        self._device.call(cu.cuEventRecord, self.handle, stream)
+        return self
+
+    def precede(self, stream: int) -> None:
+        """Make later work in `stream` wait, on the device, for the last record."""
+        self._device.call(cu.cuStreamWaitEvent, stream, self.handle, 0)
+
+    def is_done(self) -> bool:
+        (code,) = self._device.run(cu.cuEventQuery, self.handle)
+        if code and code != NOT_READY:
+            raise failure("CUDA work", code)
+        return not code
+
+    def wait(self) -> None:
+        wait_until(self.is_done, "CUDA work", self._timeout)
+
+
+class Stream:
+    """The stream of one hand-off, and the caller's other streams that take part in it."""
+
+    __slots__ = ("device", "handle", "others", "timeout")
+
+    def __init__(self, device: Primary, handle: int, timeout: float) -> None:
+        self.device = device
+        self.handle = handle
+        self.timeout = timeout
+        self.others: set[int] = set()
+
+    def mark(self) -> Event:
+        return Event(self.device, self.timeout).record(self.handle)
+
+    def finish(self) -> None:
+        self.mark().wait()
+
+    def follow(self, other: int) -> None:
+        """Make later work here wait for what `other` holds now."""
+        if other != self.handle:
+            Event(self.device, self.timeout).record(other).precede(self.handle)
+
+    def lead(self, other: int) -> None:
+        """Make later work in `other` wait for what is here now."""
+        if other != self.handle:
+            self.mark().precede(other)
+
+    def admit(self, other: int) -> None:
+        """Let `other` use what this hand-off acquired."""
+        if other != self.handle and other not in self.others:
+            self.lead(other)
+            self.others.add(other)
