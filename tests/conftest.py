@@ -1,0 +1,58 @@
+"""Options that choose the driver, and the fixtures that every suite may use."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.contexts import BINDINGS, PROFILES  # noqa: E402
+from support.objects import Objects  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--binding", choices=BINDINGS, help="how GL contexts are made (default: egl)")
+    parser.addoption("--profile", choices=PROFILES, default="core", help="the kind of GL context")
+    parser.addoption("--gpu", action="store_true", help="run on an NVIDIA GPU, with the tests marked gpu")
+    parser.addoption("--sides", help="the contract suite's compute sides, as in opencl-mapped,cpu-staged")
+    parser.addoption("--exhaustive", action="store_true", help="try every format on every target, not a sample")
+
+
+def pytest_configure(config):
+    os.environ.update(PROFILES[config.option.profile])
+    config.option.binding = config.option.binding or ("nvidia" if config.option.gpu else "egl")
+
+
+def pytest_ignore_collect(collection_path):
+    return (collection_path == Path(__file__).with_name("windows") and os.name != "nt") or None
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.gpu:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.fixture(scope="session")
+def lasting_context(pytestconfig):
+    return BINDINGS[pytestconfig.option.binding](pytestconfig.option.profile)
+
+
+@pytest.fixture
+def context(lasting_context):
+    """The session's GL context, current for one test, which may leave no GL error behind."""
+    lasting_context.make_current()
+    yield lasting_context
+    lasting_context.make_current()
+    error = lasting_context.gl.unchecked.GetError()
+    lasting_context.release()
+    assert not error
+
+
+@pytest.fixture
+def objects(context):
+    made = Objects(context)
+    yield made
+    context.make_current()
+    made.close()
