@@ -42,7 +42,7 @@ def start() -> list[Adapter]:
 
 
 def _attribute(device: Any, name: str) -> int:
-    return int(checked(cu.cuDeviceGetAttribute, cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device))
+    return int(checked(cu.cuDeviceGetAttribute, getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device))
 
 
 def _identify(device: Any) -> Adapter:

@@ -1,0 +1,43 @@
+"""Timing several contenders in one run."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+Frame = Callable[[], object]
+
+_ROUNDS = 5
+# Short enough that no driver's queue fills and blocks the caller.
+_BURST = 16
+
+
+def medians(contenders: Mapping[str, Frame], seconds: float) -> dict[str, float]:
+    """Each frame's median time in µs. Contenders take turns, so that drift hits all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(_ROUNDS):
+        for name, frame in contenders.items():
+            frame()
+            deadline = time.perf_counter() + seconds / _ROUNDS
+            while True:
+                start = time.perf_counter()
+                frame()
+                end = time.perf_counter()
+                samples[name].append(end - start)
+                if end > deadline:
+                    break
+    return {name: statistics.median(times) * 1e6 for name, times in samples.items()}
+
+
+def pipelined(frame: Frame, finish: Frame, seconds: float) -> tuple[float, float]:
+    """For bursts of frames with no wait between them: µs a frame on the calling thread, and in all."""
+    calling: list[float] = []
+    total: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(total) < 3 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(_BURST):
+            frame()
+        calling.append(time.perf_counter() - start)
+        finish()
+        total.append(time.perf_counter() - start)
+    return statistics.median(calling) * 1e6 / _BURST, statistics.median(total) * 1e6 / _BURST
