@@ -1,8 +1,9 @@
 """Share OpenGL and Direct3D resources with OpenCL, CUDA and NumPy, on any driver."""
 
-from gfxbridge import gl
+from gfxbridge import d3d9, d3d10, d3d11, gl
 from gfxbridge._api.bridge import Bridge
 from gfxbridge._api.connect import connect
+from gfxbridge._api.egl_devices import egl_device_index
 from gfxbridge._api.shared import Shared
 from gfxbridge._core.errors import (
     ArgumentError,
@@ -19,6 +20,7 @@ from gfxbridge._core.errors import (
     UnavailableError,
 )
 from gfxbridge._routes.base import Route
+from gfxbridge._viewer.viewer import Viewer
 
 __all__ = [
     "ArgumentError",
@@ -36,6 +38,11 @@ __all__ = [
     "RouteError",
     "Shared",
     "UnavailableError",
+    "Viewer",
     "connect",
+    "d3d9",
+    "d3d10",
+    "d3d11",
+    "egl_device_index",
     "gl",
 ]

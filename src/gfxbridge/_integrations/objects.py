@@ -1,41 +1,19 @@
 """From a graphics library's object to a handle."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from gfxbridge._core.errors import ArgumentError, ResourceError
-from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl import handles
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._integrations import moderngl_objects, pyglet_objects, vispy_objects
+from gfxbridge._integrations.adopted import Adopted
 
-
-class Adopted(NamedTuple):
-    handle: object
-    # GL reuses names, so only the library knows whether this one is still the same object.
-    is_alive: Callable[[], bool] | None = None
-
-
-def _from_moderngl(resource: Any, classes: set[str]) -> Adopted | None:
-    def is_alive() -> bool:
-        return type(resource.mglo).__name__ != "InvalidObject"
-
-    if "TextureCube" in classes:
-        raise ArgumentError(
-            "A cube map is shared one face at a time. "
-            "Pass gb.gl.Texture(cube.glo, GL_TEXTURE_CUBE_MAP_POSITIVE_X + face)."
-        )
-    plain = GL.TEXTURE_2D_MULTISAMPLE if getattr(resource, "samples", 0) else GL.TEXTURE_2D
-    makers: dict[str, Callable[[int], object]] = {
-        "Buffer": handles.Buffer,
-        "Renderbuffer": handles.Renderbuffer,
-        "Framebuffer": handles.Framebuffer,
-        "Texture": lambda name: handles.Texture(name, plain),
-        "TextureArray": lambda name: handles.Texture(name, GL.TEXTURE_2D_ARRAY),
-        "Texture3D": lambda name: handles.Texture(name, GL.TEXTURE_3D),
-    }
-    return next((Adopted(makers[name](resource.glo), is_alive) for name in classes & set(makers)), None)
-
-
-_LIBRARIES: dict[str, Callable[[Any, set[str]], Adopted | None]] = {"moderngl": _from_moderngl}
+_LIBRARIES: dict[str, Callable[[Any, set[str]], Adopted | None]] = {
+    "moderngl": moderngl_objects.adopt,
+    "pyglet": pyglet_objects.adopt,
+    "vispy": vispy_objects.adopt,
+}
+_WRAP = "gb.gl.Texture(name), gb.gl.Buffer(name), gb.gl.Renderbuffer(name) or gb.gl.Framebuffer(name)"
+_ARRAY_PROTOCOLS = ("__array_interface__", "__array__", "__dlpack__", "__cuda_array_interface__")
 
 
 def adopt(resource: object) -> Adopted:
@@ -43,15 +21,28 @@ def adopt(resource: object) -> Adopted:
     classes: dict[str, set[str]] = {}
     for base in type(resource).__mro__:
         classes.setdefault(base.__module__.partition(".")[0], set()).add(base.__name__)
-    if "gfxbridge" in classes:
+    if "gfxbridge" in classes and not _is_array(resource, classes):
         return Adopted(resource)
     for library in classes.keys() & _LIBRARIES.keys():
         if adopted := _LIBRARIES[library](resource, classes[library]):
-            if adopted.is_alive and not adopted.is_alive():
-                raise ResourceError(f"This {library} object was already deleted. Share a live one.")
             return adopted
     kind = f"{type(resource).__module__}.{type(resource).__name__}".removeprefix("builtins.")
-    raise ArgumentError(
-        f"Cannot share an object of type {kind}. Pass a buffer or texture of {', '.join(_LIBRARIES)}, "
-        "or wrap a GL name, as in gb.gl.Texture(name) or gb.gl.Buffer(name)."
-    )
+    raise ArgumentError(f"Cannot share an object of type {kind}. {_cure(resource, classes)}")
+
+
+def _is_array(resource: object, classes: dict[str, set[str]]) -> bool:
+    in_opencl = "Array" in classes.get("pyopencl", ())
+    return in_opencl or any(hasattr(type(resource), protocol) for protocol in _ARRAY_PROTOCOLS)
+
+
+def _cure(resource: object, classes: dict[str, set[str]]) -> str:
+    if classes.keys() & {"wgpu", "pygfx"}:
+        return (
+            "wgpu gives no access to the native memory behind its objects. "
+            "Copy through NumPy with its queue's read_texture and write_texture, or render with OpenGL."
+        )
+    if isinstance(resource, int) or "integer" in classes.get("numpy", ()) or "_ctypes" in classes:
+        return f"A number does not say what kind of object it names. Wrap it: {_WRAP}, or gb.d3d11.Texture2D(ptr)."
+    if _is_array(resource, classes):
+        return "An array is the compute side's. Share the texture or buffer, then call write(array) on the result."
+    return f"Pass a buffer or texture of {', '.join(_LIBRARIES)}, or wrap a GL name: {_WRAP}."

@@ -48,7 +48,7 @@ in vec2 place;
 out vec4 colour;
 void main() { colour = texture(painting, vec2(place.x, 1.0 - place.y)); }
 """
-_PIXELS_PER_RADIUS, _RADII = 160, (2, 8)
+_PIXELS_PER_RADIUS, _RADII = 160, (2, 6)
 
 
 class Painting:

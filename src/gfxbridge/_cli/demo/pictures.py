@@ -2,33 +2,81 @@
 
 import io
 import os
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from gfxbridge._core.errors import ArgumentError
+
+_FORMATS_WITH_ALPHA = ("AVIF", "GIF", "JPEG2000", "PNG", "QOI", "TGA", "TIFF", "WEBP")
+_JPEG = {"quality": 92, "subsampling": 0, "optimize": True}
 
 
 class Picture(NamedTuple):
     pixels: NDArray[np.uint8]
+    profile: bytes | None = None  # the ICC profile that says what the RGB values mean
 
 
 def load(path: Path) -> Picture:
     try:
-        with Image.open(path) as stored:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
             image = ImageOps.exif_transpose(stored)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as cause:
-        raise ArgumentError(f"Cannot read {path}: {cause}.") from cause
-    return Picture(np.asarray(image.convert("RGBA")))
+            profile = image.info.get("icc_profile") if image.mode in ("P", "RGB", "RGBA") else None
+            return Picture(np.asarray(_eight_bits(image).convert("RGBA")), profile)
+    except UnidentifiedImageError as cause:
+        raise ArgumentError(f"Cannot read {path}: it is not a picture. Pass a PNG, JPEG or the like.") from cause
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as cause:
+        raise ArgumentError(f"Cannot read {path}: {_reason(cause)}.") from cause
+
+
+def _reason(cause: Exception) -> str:
+    return str(getattr(cause, "strerror", None) or cause).rstrip(".")
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow clips deep grey pictures at 255 instead of scaling them."""
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return image
+    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0)
+    white = max(1 if image.mode == "F" else 65535, values.max())
+    grey = np.rint(values.clip(0) / white * 255)
+    alpha = np.where(values == image.info.get("transparency"), 0, 255)
+    return Image.fromarray(np.dstack([grey, alpha]).astype(np.uint8))
 
 
 def check_destination(path: Path) -> None:
-    if not os.access(path.parent, os.W_OK):
-        raise ArgumentError(f"Cannot write {path}.")
+    """Refuse now what `save` would refuse only after the work is done."""
+    if os.path.isdir(path):
+        raise ArgumentError(f"Cannot write {path}: it is a folder. Name a file.")
+    if not os.path.isdir(path.parent):
+        raise ArgumentError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
+        raise ArgumentError(f"Cannot write {path}: permission denied.")
+    _encode(Picture(np.zeros((1, 1, 4), np.uint8)), path)
 
 
-def save(pixels: NDArray[np.uint8], path: Path) -> None:
-    Image.fromarray(pixels).convert("RGB").save(path)
+def save(picture: Picture, path: Path) -> None:
+    # Encoding comes first, so that a failure there leaves an existing file as it was.
+    encoded = _encode(picture, path)
+    try:
+        path.write_bytes(encoded)
+    except OSError as cause:
+        raise ArgumentError(f"Cannot write {path}: {_reason(cause)}.") from cause
+
+
+def _encode(picture: Picture, path: Path) -> bytes:
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if kind not in Image.SAVE:
+        raise ArgumentError(f"Cannot write {path}: its ending names no picture format. Use .png or .jpg.")
+    image, encoded = Image.fromarray(picture.pixels), io.BytesIO()
+    if kind not in _FORMATS_WITH_ALPHA or picture.pixels[..., 3].min() == 255:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    try:
+        image.save(encoded, kind, icc_profile=picture.profile, **(_JPEG if kind == "JPEG" else {}))
+    except (OSError, ValueError, RuntimeError) as cause:
+        raise ArgumentError(f"Cannot write {path} as {kind}: {_reason(cause)}. Use .png.") from cause
+    return encoded.getvalue()

@@ -1,34 +1,74 @@
 """Playing a scene: in a window, or into a file."""
 
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gfxbridge._api.connect import connect
 from gfxbridge._cli.demo import pictures
 from gfxbridge._cli.demo.painting import Painting
 from gfxbridge._cli.demo.particles import Particles
+from gfxbridge._cli.demo.pictures import Picture
 from gfxbridge._cli.headless import headless_context
+from gfxbridge._core.errors import UnavailableError
 from gfxbridge._integrations.moderngl_context import attach_moderngl
+from gfxbridge._viewer.window import Window, fit
 
 
 def run(image: Path | None, out: Path | None) -> None:
+    if out:
+        pictures.check_destination(out)
     picture = pictures.load(image) if image else None
-    out = out or Path("out.png")
-    pictures.check_destination(out)
-    with headless_context(), connect(compute="opencl") as bridge:
+    if out is None:
+        try:
+            window = Window("gfxbridge demo", vsync=True)
+        except UnavailableError:
+            out = Path(f"gfxbridge-{image.stem if image else 'particles'}.png")
+            print(f"No window can be opened, so the result goes to {out}.")
+            pictures.check_destination(out)
+        else:
+            return _play(picture, window)
+    _record(picture, out)
+
+
+@contextmanager
+def _scene(picture: Picture | None) -> Iterator[tuple[Any, Painting | Particles]]:
+    with connect(compute="opencl") as bridge:
         gl = attach_moderngl()
         scene = Painting(gl, bridge, picture.pixels) if picture else Particles(gl, bridge)
-        print(f"{bridge}\nRoute: {scene.route}", flush=True)
-        pixels = _render(gl, scene)
-    pictures.save(pixels, out)
-    print(f"Saved {out} ({scene.size[0]}x{scene.size[1]})")
+        print(f"{repr(bridge).strip('<>')}\nRoute: {scene.route}", flush=True)
+        scene.settle()
+        yield gl, scene
 
 
-def _render(gl: Any, scene: Painting | Particles) -> NDArray[np.uint8]:
-    target = gl.simple_framebuffer(scene.size)
-    scene.settle()
-    scene.draw(target)
-    return np.frombuffer(target.read(components=4), np.uint8).reshape(*scene.size[::-1], 4)[::-1]
+def _record(picture: Picture | None, out: Path) -> None:
+    with headless_context(), _scene(picture) as (gl, scene):
+        width, height = scene.size
+        target = gl.simple_framebuffer(scene.size)
+        scene.draw(target)
+        pixels = np.frombuffer(target.read(components=4), np.uint8).reshape(height, width, 4)[::-1]
+    pictures.save(Picture(pixels, picture.profile if picture else None), out)
+    print(f"Saved {out} ({width}x{height})")
+
+
+def _play(picture: Picture | None, window: Window) -> None:
+    with closing(window), window.current(), _scene(picture) as (gl, scene):
+        print("Press Escape to quit.", flush=True)
+        window.reveal(window.size_for(scene.size))
+        if picture:
+            gl.enable(gl.BLEND)
+        previous = time.perf_counter()
+        while window.handle_events():
+            elapsed, previous = time.perf_counter() - previous, time.perf_counter()
+            scene.advance(elapsed)
+            # moderngl's scissor box would otherwise stay at the window's first size.
+            gl.screen.viewport = gl.screen.scissor = (0, 0, *window.pixels)
+            gl.screen.clear()
+            gl.screen.viewport = fit(scene.size, window.pixels)
+            scene.draw(gl.screen)
+            window.swap()
+            window.count_frame(scene.route.name)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gfxbridge._cli.dxgi import Row
 from gfxbridge._core.identity import Adapter
 
 
@@ -47,6 +48,7 @@ class Report:
     platform: str
     graphics: list[Device] = field(default_factory=list)
     compute: list[Device] = field(default_factory=list)
+    dxgi: list[Row] = field(default_factory=list)  # Windows only
     unavailable: dict[str, str] = field(default_factory=dict)  # what did not start, and why
     pairs: list[Pair] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)

@@ -9,6 +9,7 @@ from gfxbridge._api.connect import best_opencl_device, connect
 from gfxbridge._cli import headless
 from gfxbridge._cli.doctor.report import Device, Pair, Report, Trip
 from gfxbridge._cli.doctor.round_trips import round_trips
+from gfxbridge._cli.dxgi import adapter_rows
 from gfxbridge._compute.cuda import devices as cuda_devices
 from gfxbridge._compute.opencl import devices as opencl_devices
 from gfxbridge._compute.opencl.api import loader
@@ -37,6 +38,10 @@ def examine() -> Report:
     report = Report(_version(), platform.python_version(), platform.platform())
     compute = list(_compute_devices(report))
     report.compute = [Device.of(each.api, each.id, each.adapter) for each in compute]
+    try:
+        report.dxgi = adapter_rows({each.id: each.adapter for each in compute})
+    except InteropError as failure:
+        report.unavailable["DXGI"] = str(failure)
     for name, context in headless.candidates():
         try:
             with context:

@@ -5,12 +5,15 @@ import textwrap
 from collections.abc import Iterator
 
 from gfxbridge._cli.doctor.report import Device, Pair, Report
+from gfxbridge._cli.dxgi import Row
 
 
 def render(report: Report) -> str:
     lines = [f"gfxbridge {report.version}, Python {report.python}, {report.platform}"]
     for title, devices in (("Graphics", report.graphics), ("Compute", report.compute)):
         lines += ["", title, *([_device(device) for device in devices] or ["  none"])]
+    if report.dxgi:
+        lines += ["", "DXGI adapters", *map(_adapter, report.dxgi)]
     if report.unavailable:
         lines += ["", "Unavailable", *(_wrap(f"{what}: {why}") for what, why in report.unavailable.items())]
     for pair in report.pairs:
@@ -36,6 +39,11 @@ def _device(device: Device) -> str:
         device.uuid and f"UUID {device.uuid}",
     )
     return f"  {device.id:<16} {'GPU' if device.gpu else 'CPU'}  {', '.join(filter(None, facts))}"
+
+
+def _adapter(row: Row) -> str:
+    partners = ", ".join(row["compute"]) or "no compute device"
+    return f"  {row['index']:<16} {'GPU' if row['gpu'] else 'CPU'}  {row['name']}, LUID {row['luid']}, with {partners}"
 
 
 def _pair(pair: Pair) -> Iterator[str]:

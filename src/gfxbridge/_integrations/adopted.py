@@ -1,0 +1,34 @@
+"""What an integration makes of a library's object."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gfxbridge._core.crop import Crop, Rectangle
+from gfxbridge._core.errors import ArgumentError, ResourceError
+from gfxbridge._core.graphics import Graphics, Resource
+
+
+class Adopted(NamedTuple):
+    handle: object
+    # Runs before every hand-off. GL reuses names, so only the library knows whether this is still the
+    # same object. A library that defers its uploads also issues them here.
+    is_alive: Callable[[], bool] | None = None
+    area: Rectangle | None = None  # None for the whole object
+
+    def open(self, graphics: Graphics, *, image: bool) -> Resource:
+        whole = graphics.open(self.handle, image=image)
+        try:
+            return Crop(whole, self.area) if self.area else whole
+        except BaseException:
+            whole.close()
+            raise
+
+
+def already_deleted(library: str) -> ResourceError:
+    return ResourceError(f"This {library} object was already deleted. Share a live one.")
+
+
+def whole_cube_map(name: object) -> ArgumentError:
+    return ArgumentError(
+        f"A cube map is shared one face at a time. Pass gb.gl.Texture({name}, GL_TEXTURE_CUBE_MAP_POSITIVE_X + face)."
+    )

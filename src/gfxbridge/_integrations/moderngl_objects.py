@@ -1,0 +1,30 @@
+"""moderngl's buffers, textures, renderbuffers and framebuffers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import handles
+from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube_map
+
+
+def adopt(resource: Any, classes: set[str]) -> Adopted | None:
+    def is_alive() -> bool:
+        return type(resource.mglo).__name__ != "InvalidObject"
+
+    if "TextureCube" in classes:
+        raise whole_cube_map("cube.glo")
+    plain = GL.TEXTURE_2D_MULTISAMPLE if getattr(resource, "samples", 0) else GL.TEXTURE_2D
+    makers: dict[str, Callable[[int], object]] = {
+        "Buffer": handles.Buffer,
+        "Renderbuffer": handles.Renderbuffer,
+        "Framebuffer": handles.Framebuffer,
+        "Texture": lambda name: handles.Texture(name, plain),
+        "TextureArray": lambda name: handles.Texture(name, GL.TEXTURE_2D_ARRAY),
+        "Texture3D": lambda name: handles.Texture(name, GL.TEXTURE_3D),
+    }
+    for kind in classes & makers.keys():
+        if not is_alive():
+            raise already_deleted("moderngl")
+        return Adopted(makers[kind](resource.glo), is_alive)
+    return None

@@ -1,0 +1,137 @@
+"""A glfw window that is a good guest: its context is current only when asked for."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from gfxbridge._core.errors import ContextError, UnavailableError
+from gfxbridge._graphics.gl.current import GL_VERSIONS, context_set_aside
+
+Size = tuple[int, int]
+
+_TITLE_SECONDS = 0.5
+_SMALLEST_SIDE, _SCREEN_SHARE = 320, 0.85
+
+
+def _import_glfw() -> Any:
+    try:
+        import glfw
+    except ImportError as cause:
+        raise UnavailableError(
+            "A window needs the glfw package. In a clone of gfxbridge, run: pip install '.[viewer]' "
+            "(the gfxbridge[viewer] extra)."
+        ) from cause
+    return glfw
+
+
+def fit(picture: Size, frame: Size) -> tuple[int, int, int, int]:
+    """The largest centred viewport in `frame` with the picture's aspect."""
+    scale = min(frame[0] / picture[0], frame[1] / picture[1])
+    width, height = (max(1, round(side * scale)) for side in picture)
+    return (frame[0] - width) // 2, (frame[1] - height) // 2, width, height
+
+
+class Window:
+    """Hidden until `reveal`."""
+
+    def __init__(self, title: str, *, vsync: bool) -> None:
+        self._glfw = glfw = _import_glfw()
+        self._title = title
+        self._thread = threading.get_ident()
+        self._frames, self._counted_since = 0, time.perf_counter()
+        self._details: tuple[str, ...] = ()
+        reporting, glfw.ERROR_REPORTING = glfw.ERROR_REPORTING, "raise"
+        try:
+            with context_set_aside():
+                self._handle = self._create()
+        except glfw.GLFWError as cause:
+            raise UnavailableError(
+                f"No window can be opened: {cause}. Run on a display with OpenGL 3.3, or under xvfb-run."
+            ) from cause
+        finally:
+            glfw.ERROR_REPORTING = reporting
+        glfw.set_input_mode(self._handle, glfw.STICKY_KEYS, True)
+        with self.current():
+            glfw.swap_interval(int(vsync))
+
+    def _create(self) -> Any:
+        glfw = self._glfw
+
+        def attempt(major: int, minor: int) -> Any:
+            glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, major)
+            glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, minor)
+            return glfw.create_window(_SMALLEST_SIDE, _SMALLEST_SIDE, self._title, None, None)
+
+        # glfw is never terminated: the host program may be using it too.
+        glfw.init()
+        glfw.default_window_hints()
+        glfw.window_hint(glfw.VISIBLE, False)
+        glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
+        try:
+            for version in GL_VERSIONS[:-1]:
+                with suppress(glfw.GLFWError):
+                    return attempt(*version)
+            return attempt(*GL_VERSIONS[-1])
+        finally:
+            glfw.default_window_hints()
+
+    def require_own_thread(self) -> None:
+        if threading.get_ident() != self._thread:
+            raise ContextError("The window belongs to another thread. Use it on the thread that opened it.")
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        glfw = self._glfw
+        before = glfw.get_current_context()
+        with context_set_aside():
+            glfw.make_context_current(self._handle)
+            try:
+                yield
+            finally:
+                # glfw keeps its own note of which window is current.
+                glfw.make_context_current(before)
+
+    def size_for(self, picture: Size) -> Size:
+        """The picture's own size, enlarged by a whole factor if it is tiny and shrunk to fit the screen."""
+        scale: float = -(-_SMALLEST_SIDE // max(picture))
+        if monitor := self._glfw.get_primary_monitor():
+            screen = self._glfw.get_video_mode(monitor).size
+            scale = min(scale, *(_SCREEN_SHARE * room / side for room, side in zip(screen, picture, strict=True)))
+        return max(1, round(picture[0] * scale)), max(1, round(picture[1] * scale))
+
+    def reveal(self, size: Size) -> None:
+        self._glfw.set_window_size(self._handle, *size)
+        self._glfw.show_window(self._handle)
+        self._counted_since = time.perf_counter()
+
+    @property
+    def pixels(self) -> Size:
+        width, height = self._glfw.get_framebuffer_size(self._handle)
+        return width, height
+
+    def swap(self) -> None:
+        self._glfw.swap_buffers(self._handle)
+
+    def count_frame(self, *details: str) -> None:
+        """Keep the frame rate and `details` in the title."""
+        self._frames += 1
+        now = time.perf_counter()
+        if now - self._counted_since >= _TITLE_SECONDS or details != self._details:
+            rate = self._frames / (now - self._counted_since)
+            self._glfw.set_window_title(self._handle, " | ".join([self._title, f"{rate:.1f} fps", *details]))
+            self._frames, self._counted_since, self._details = 0, now, details
+
+    def handle_events(self, wait_seconds: float = 0) -> bool:
+        """Whether the window should stay: neither its close button nor Escape has been pressed."""
+        glfw = self._glfw
+        if wait_seconds:
+            glfw.wait_events_timeout(wait_seconds)
+        else:
+            glfw.poll_events()
+        return not (glfw.window_should_close(self._handle) or glfw.get_key(self._handle, glfw.KEY_ESCAPE))
+
+    def close(self) -> None:
+        with context_set_aside():
+            self._glfw.destroy_window(self._handle)
