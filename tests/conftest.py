@@ -21,7 +21,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ.update(PROFILES[config.option.profile])
-    config.option.binding = config.option.binding or ("nvidia" if config.option.gpu else "egl")
+    usual = "wgl" if os.name == "nt" else "nvidia" if config.option.gpu else "egl"
+    config.option.binding = config.option.binding or usual
 
 
 def pytest_ignore_collect(collection_path):

@@ -7,9 +7,9 @@ parameters and the command line's options as attributes, and its side's `compute
 from types import SimpleNamespace
 
 import pytest
+from support import sides
 
 import gfxbridge as gb
-from support import sides
 
 
 def pytest_configure(config):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from support import enums as GL
 from support.formats import FORMATS, assert_same_bits, random_array
 from support.objects import CUBE_FACES, TARGETS, exists

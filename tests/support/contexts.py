@@ -197,4 +197,10 @@ class GLXContext(Context):
         glx.glXDestroyContext(display, self.handle)
 
 
-BINDINGS = {"egl": EGLContext, "glx": GLXContext, "nvidia": NvidiaEGLContext}
+def _wgl_context(profile):
+    from support.wgl import WGLContext
+
+    return WGLContext(profile)
+
+
+BINDINGS = {"egl": EGLContext, "glx": GLXContext, "nvidia": NvidiaEGLContext, "wgl": _wgl_context}

@@ -63,7 +63,7 @@ class GLContext(Graphics):
         self._current = binding.current
         self._whole_share_group = whole_share_group
         with self.scope("connecting"):
-            self.adapter = identify(gl, self.features, binding.pci_address())
+            self.adapter = binding.complete(identify(gl, self.features, binding.pci_address()))
             self._marker = _Marker(gl)
         self.shaders = Shaders(self)
         self.scratch = ScratchTextures(self)

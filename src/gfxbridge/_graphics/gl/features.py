@@ -43,6 +43,7 @@ class Features:
         self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or has("GL_ARB_texture_buffer_range")
         self.buffer_storage = self._since((4, 4)) or has("GL_ARB_buffer_storage") or has("GL_EXT_buffer_storage")
         self.texture_storage = self._since((4, 2), (3, 0)) or has("GL_ARB_texture_storage")
+        self.depth_reads = not self.es or (has("GL_NV_read_depth") and has("GL_NV_read_depth_stencil"))
         self.level_queries = self._since((3, 3), (3, 1))
         self.layered_attachments = self._since((3, 2), (3, 2))
         self.viewport_arrays = self._since((4, 1))

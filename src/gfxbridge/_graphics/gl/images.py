@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import FormatError
-from gfxbridge._core.formats import Format
+from gfxbridge._core.formats import Encoding, Format
 from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Band, Description, NativeName
 from gfxbridge._ffi import Call
@@ -45,6 +45,7 @@ class GLImage(Resource):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
         self._reads_bands = True
+        self._scratch_format = pixels.shared
         # Whether `download` and `upload` can address a pixel buffer, and not only host memory.
         self.stays_on_device = not (self._context.features.es and pixels.shared.depth_bits)
         try:
@@ -61,6 +62,15 @@ class GLImage(Resource):
         if texture and not features.es and (features.sub_image_reads or texture.layer is None):
             self._reads_bands = features.sub_image_reads
             return partial(transfers.get_texture, texture)
+        pixels = self.description.pixels
+        is_snorm = pixels.encoding == Encoding.NORMALISED and pixels.dtype.kind == "i"
+        # ES reads these only by converting them, so their bits are copied to an integer texture first.
+        if features.es and (is_snorm or pixels.name == "SRGB8"):
+            if not (features.image_copies and self.storage.pixels.sized) or self.storage.samples:
+                raise self._unreadable()
+            self._scratch_format = pixel_formats.as_integers(pixels)
+            self.stays_on_device &= self.scratch.stays_on_device
+            return self._download_by_scratch
         if readback := transfers.readback_for(self.storage):
             self.stays_on_device &= readback.wide is None
             return partial(transfers.read_pixels, self.storage, readback)
@@ -72,9 +82,12 @@ class GLImage(Resource):
             self._reads_bands = not self.storage.samples
             self.stays_on_device &= self.scratch.stays_on_device
             return self._download_by_scratch
-        raise FormatError(
+        raise self._unreadable()
+
+    def _unreadable(self) -> FormatError:
+        return FormatError(
             f"This GL context has no exact way to read {self.storage.label}, which is "
-            f"{self.description.pixels.name}. Use a four-channel format, or desktop OpenGL."
+            f"{self.description.pixels.name}. Use a format such as GL_RGBA8, or desktop OpenGL."
         )
 
     def check(self) -> None:
@@ -101,7 +114,7 @@ class GLImage(Resource):
             own = self.description
             # A resolve must keep its place in the image.
             rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // own.row_bytes)
-            self._scratch = self._context.scratch.take(own.pixels, own.width, min(rows, own.height))
+            self._scratch = self._context.scratch.take(self._scratch_format, own.width, min(rows, own.height))
         return self._scratch
 
     def _pieces(self, pointer: int, band: Band) -> Iterator[tuple[int, int, int, Band]]:
@@ -123,7 +136,12 @@ class GLImage(Resource):
         assert isinstance(scratch, TextureStorage)
         for at, y, z, part in self._pieces(pointer, band):
             transfers.put_texture(scratch, at, part)
-            transfers.copy_rows((scratch, 0, 0), (self.storage, y, z), part.height)
+            ours, theirs, planes = (scratch, 0, 0), (self.storage, y, z), None
+            if scratch.pixels.shared.stencil:
+                # Drivers copy both planes as bits, but depth alone through floats, which drifts at 24 bits.
+                transfers.copy_rows(theirs, ours, part.height, GL.STENCIL_BUFFER_BIT)
+                planes = GL.DEPTH_BUFFER_BIT | GL.STENCIL_BUFFER_BIT
+            transfers.copy_rows(ours, theirs, part.height, planes)
 
     def shader_passes(self, offset: int, *, outward: bool) -> list[Pass] | None:
         """Dispatches that move the whole image to or from the buffer at `offset`, if that is exact."""

@@ -98,6 +98,16 @@ def native_depth(pixels: Format) -> tuple[int, int]:
     return GL.DEPTH_COMPONENT, {16: GL.UNSIGNED_SHORT, 24: GL.UNSIGNED_INT, 32: GL.FLOAT}[pixels.depth_bits]
 
 
+def decode_depth24(words: NDArray[np.uint32]) -> None:
+    """Turn 24-bit depth, as `native_depth` gives it, into the nearest floats, in place."""
+    np.divide(words >> 8, (1 << 24) - 1, out=words.view(np.float32), dtype=np.float32)
+
+
+def as_integers(pixels: Format) -> Format:
+    """The integer format with the same bits as an 8 or 16-bit normalised one."""
+    return formats.BY_NAME[f"{pixels.order}{8 * pixels.dtype.itemsize}{'UI' if pixels.dtype.kind == 'u' else 'I'}"]
+
+
 def encode_depth(pixels: Format, depth: NDArray[np.float32]) -> NDArray[np.generic]:
     """`depth` as `native_depth` wants it. Some drivers truncate floats, so a round trip would drift."""
     if pixels.depth_bits == 32:

@@ -46,11 +46,9 @@ Parameter = int | tuple[int, int, int]
 def has_target(context: "GLContext", name: int, target: int) -> bool:
     """Call inside a scope, for a name that is a texture."""
     target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
-    if context.features.direct_state_access:
-        query = ("glGetTextureParameteriv", name, GL.TEXTURE_TARGET)
-        return Watched(context, "a texture", ("glIsTexture", name), [query], None).answers == [target]
     if context.features.es and target in (GL.TEXTURE_1D, GL.TEXTURE_1D_ARRAY, GL.TEXTURE_RECTANGLE):
         return False
+    # Mesa does not answer GL_TEXTURE_TARGET for buffer textures, nor in compatibility contexts.
     context.scope.bind_texture(target, name)
     return not context.scope.take_errors()
 

@@ -29,12 +29,21 @@ def slices(band: Band, pointer: int) -> Iterator[tuple[int, int]]:
 
 def get_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
     gl, pixels = storage.context.gl, storage.pixels
+    as_integers = _reads_depth_as_integers(storage)
+    data = pixel_formats.native_depth(pixels.shared) if as_integers else (pixels.layout, pixels.type)
     if storage.context.features.sub_image_reads:
         region = (0, band.y, storage.slice(band.z), storage.width, band.height, band.depth)
-        gl.glGetTextureSubImage(storage.name, storage.level, *region, pixels.layout, pixels.type, band.nbytes, pointer)
+        gl.glGetTextureSubImage(storage.name, storage.level, *region, *data, band.nbytes, pointer)
     else:
         storage.texture.bind()
-        gl.glGetTexImage(storage.target, storage.level, pixels.layout, pixels.type, pointer)
+        gl.glGetTexImage(storage.target, storage.level, *data, pointer)
+    if as_integers:
+        pixel_formats.decode_depth24(_host_array(pointer, band.nbytes, np.dtype("u4")))
+
+
+def _reads_depth_as_integers(storage: Storage) -> bool:
+    """Mesa's own conversion of 24-bit depth to floats can land on a neighbouring value."""
+    return storage.pixels.shared.depth_bits == 24 and not storage.context.scope.pixel_buffer
 
 
 def put_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
@@ -89,7 +98,7 @@ def readback_for(storage: Storage) -> Readback | None:
     if not context.features.es:
         return own
     if shared.depth_bits:
-        return None
+        return own if shared.depth_bits == 24 and context.features.depth_reads else None
     preferred = (GL.IMPLEMENTATION_COLOR_READ_FORMAT, GL.IMPLEMENTATION_COLOR_READ_TYPE)
     if own[:2] == tuple(get_integer(context.gl, parameter) for parameter in preferred):
         return own
@@ -101,7 +110,9 @@ def readback_for(storage: Storage) -> Readback | None:
 
 def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) -> None:
     gl, shared = storage.context.gl, storage.pixels.shared
-    region = (0, band.y, storage.width, band.height, readback.layout, readback.type)
+    as_integers = _reads_depth_as_integers(storage)
+    data = pixel_formats.native_depth(shared) if as_integers else readback[:2]
+    region = (0, band.y, storage.width, band.height, *data)
     for z, at in slices(band, pointer):
         attach(storage, GL.READ_FRAMEBUFFER, z)
         if readback.wide is None:
@@ -111,6 +122,8 @@ def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) 
         gl.glReadPixels(*region, wide.ctypes.data)
         narrow = _host_array(at, band.nbytes // band.depth, shared.dtype).reshape(-1, shared.channels)
         narrow[...] = wide[:, ["RGBA".index(name) for name in shared.order]]
+    if as_integers:
+        pixel_formats.decode_depth24(_host_array(pointer, band.nbytes, np.dtype("u4")))
 
 
 def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
@@ -133,8 +146,10 @@ def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
         copy_to_host(context, GL.COPY_READ_BUFFER, 0, band.nbytes, address)
 
 
-def copy_rows(source: tuple[Storage, int, int], target: tuple[Storage, int, int], rows: int) -> None:
-    """Copy on the device between (storage, y, z) places, resolving samples and leaving stencil alone."""
+def copy_rows(
+    source: tuple[Storage, int, int], target: tuple[Storage, int, int], rows: int, planes: int | None = None
+) -> None:
+    """Copy on the device between (storage, y, z) places, resolving samples. `planes` is a blit's mask."""
     (read, read_y, read_z), (draw, draw_y, draw_z) = source, target
     context, shared, width = read.context, read.pixels.shared, read.width
     plain = not (read.samples or shared.stencil) and read.pixels.sized and draw.pixels.sized
@@ -144,12 +159,16 @@ def copy_rows(source: tuple[Storage, int, int], target: tuple[Storage, int, int]
         )
         return
     context.scope.blit_unchanged()
-    mask = GL.DEPTH_BUFFER_BIT if shared.depth_bits else GL.COLOR_BUFFER_BIT
-    # A 1D array's rows are layers, which a framebuffer holds one at a time.
-    one_by_one = draw.kind == Kind.IMAGE_1D_ARRAY
-    for row, count in [(row, 1) for row in range(rows)] if one_by_one else [(0, rows)]:
-        attach(read, GL.READ_FRAMEBUFFER, read_z)
-        attach(draw, GL.DRAW_FRAMEBUFFER, draw_y + row if one_by_one else draw_z)
-        y = 0 if one_by_one else draw_y
-        edges = (0, read_y + row, width, read_y + row + count, 0, y, width, y + count)
-        context.gl.glBlitFramebuffer(*edges, mask, GL.NEAREST)
+    planes = planes or (GL.DEPTH_BUFFER_BIT if shared.depth_bits else GL.COLOR_BUFFER_BIT)
+    step = 1 if Kind.IMAGE_1D_ARRAY in (read.kind, draw.kind) else rows
+    for row in range(0, rows, step):
+        start = _attach_row(read, GL.READ_FRAMEBUFFER, read_y + row, read_z)
+        end = _attach_row(draw, GL.DRAW_FRAMEBUFFER, draw_y + row, draw_z)
+        context.gl.glBlitFramebuffer(0, start, width, start + step, 0, end, width, end + step, planes, GL.NEAREST)
+
+
+def _attach_row(storage: Storage, framebuffer: int, y: int, z: int) -> int:
+    """Where row `y` then is. A 1D array's rows are layers, which a framebuffer holds one at a time."""
+    rows_are_layers = storage.kind == Kind.IMAGE_1D_ARRAY
+    attach(storage, framebuffer, y if rows_are_layers else z)
+    return 0 if rows_are_layers else y

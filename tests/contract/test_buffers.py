@@ -1,0 +1,117 @@
+"""Buffers, in every kind of storage."""
+
+import numpy as np
+import pytest
+from support import enums as GL
+from support.formats import assert_same_bits, random_array
+from support.objects import read_buffer
+
+import gfxbridge as gb
+
+needs_buffer_storage = pytest.mark.only(lambda case: case.profile != "gl33")
+PARTICLE = np.dtype([("position", "f4", 3), ("colour", "u1", 4), ("age", "u2"), ("kind", "u2")])
+
+
+def round_trip(side, buffer, shared):
+    before, new = buffer.read(), random_array(shared.shape, shared.dtype, seed=1)
+    with shared.acquire() as view:
+        seen = side.get(view)
+        side.put(view, new)
+    assert_same_bits(seen, before.view(shared.dtype).reshape(shared.shape))
+    assert_same_bits(buffer.read(), new.reshape(-1).view("u1"))
+
+
+@pytest.mark.parametrize("nbytes", [1, 3, 4099, (9 << 20) + 1])
+def test_a_buffer_is_flat_bytes(side, objects, nbytes):
+    buffer = objects.buffer(random_array(nbytes))
+    shared = side.share(buffer)
+    assert (shared.shape, shared.dtype, shared.name) == ((nbytes,), np.uint8, buffer.name)
+    round_trip(side, buffer, shared)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "seen_as"),
+    [("f4", None, (60,)), ("f4", (-1, 4), (15, 4)), ("i2", (2, 3, 20), (2, 3, 20)), ("3f4", 20, (20, 3))],
+    ids=str,
+)
+def test_dtype_and_shape_reinterpret(side, objects, dtype, shape, seen_as):
+    buffer = objects.buffer(random_array(240))
+    shared = side.share(buffer, dtype=dtype, shape=shape)
+    assert (shared.shape, shared.dtype) == (seen_as, np.dtype(dtype).base)
+    round_trip(side, buffer, shared)
+
+
+def test_structured_elements(side, objects):
+    buffer = objects.buffer(random_array(12, PARTICLE))
+    shared = side.share(buffer, dtype=PARTICLE)
+    assert_same_bits(shared.read(np.empty(12, PARTICLE)), buffer.read())
+    new = random_array(24, PARTICLE, seed=1)[::-2]
+    shared.write(new)
+    assert_same_bits(buffer.read(), new)
+    with shared.acquire() as view:
+        assert (view.shape, view.dtype) == ((12,), PARTICLE)
+
+
+@needs_buffer_storage
+@pytest.mark.parametrize("flags", [0, GL.MAP_READ_BIT, GL.DYNAMIC_STORAGE_BIT, GL.MAP_READ_BIT | GL.MAP_WRITE_BIT])
+def test_immutable_storage(side, objects, flags):
+    buffer = objects.buffer(random_array(999), flags)
+    if side.route == "mapped" and not flags & GL.MAP_WRITE_BIT:
+        with pytest.raises(gb.RouteError, match="storage flags"):
+            side.share(buffer)
+        side.route = None
+    round_trip(side, buffer, side.share(buffer))
+
+
+@needs_buffer_storage
+def test_a_persistent_mapping_stays_usable(side, objects):
+    flags = GL.MAP_READ_BIT | GL.MAP_WRITE_BIT | GL.MAP_PERSISTENT_BIT | GL.MAP_COHERENT_BIT
+    buffer = objects.buffer(random_array(999), flags)
+    mapping = buffer.map(flags)
+    mapping[:] = 7
+    if side.route == "mapped":
+        with pytest.raises(gb.RouteError, match="has it mapped"):
+            side.share(buffer)
+        side.route = None
+    round_trip(side, buffer, side.share_or_decline(buffer, may_decline=True))
+    objects.gl.Finish()
+    assert_same_bits(mapping, random_array(999, seed=1))
+
+
+@pytest.mark.only(lambda case: case.route != "native")
+def test_orphaning_at_the_same_size_is_followed(side, objects):
+    buffer = objects.buffer(random_array(4096))
+    shared = side.share(buffer)
+    for seed in range(2, 5):
+        objects.gl.BindBuffer(GL.ARRAY_BUFFER, buffer.name)
+        objects.gl.BufferData(GL.ARRAY_BUFFER, 4096, random_array(4096, seed=seed), GL.DYNAMIC_DRAW)
+        round_trip(side, buffer, shared)
+
+
+@needs_buffer_storage
+def test_a_buffer_texture_of_part_of_a_buffer(side, objects):
+    image, expected = objects.image("RG16UI", "buffer-texture"), random_array(2048)
+    buffer = objects.buffer(expected)
+    objects.gl.TexBufferRange(GL.TEXTURE_BUFFER, image.format.internal, buffer.name, 256, 52)
+    new = image.random(1)
+    with side.share_or_decline(image, may_decline=True).acquire() as view:
+        assert side.get(view).tobytes() == expected[256:308].tobytes()
+        side.put(view, new)
+    expected[256:308] = new.reshape(-1).view("u1")
+    assert_same_bits(buffer.read(), expected)
+
+
+def test_a_new_buffer(side, objects):
+    shared, gl = side.buffer((33, 3), "f4"), objects.gl
+    name, first, second = shared.name, *random_array((2, 33, 3), "f4")
+    assert not read_buffer(objects.context, name, (33, 3), "u4").any()
+    assert shared.route.copies == ("host" if side.route == "staged" else "none")
+    gl.BindBuffer(GL.COPY_READ_BUFFER, objects.buffer(first).name)
+    gl.BindBuffer(GL.ARRAY_BUFFER, name)
+    gl.CopyBufferSubData(GL.COPY_READ_BUFFER, GL.ARRAY_BUFFER, 0, 0, first.nbytes)
+    with shared.acquire() as view:
+        assert_same_bits(side.get(view), first)
+        side.put(view, second)
+    assert_same_bits(read_buffer(objects.context, name, (33, 3), "f4"), second)
+    shared.close()
+    assert not gl.IsBuffer(name)

@@ -1,0 +1,66 @@
+"""Work that is still running when the next call is made, so that a missing wait shows."""
+
+from functools import cache
+
+import numpy as np
+
+from support import enums as GL
+
+_COVER = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }"
+# A generator that never reaches 0, which no compiler can know. llvmpipe ends any loop after 65535 turns.
+_SPIN = "x ^= x << 13; x ^= x >> 17; x ^= x << 5;"
+_SHADER = f"""
+uniform int turns; uniform uint value; out uvec4 colour;
+void main() {{
+    uint x = uint(gl_FragCoord.x) + 1u;
+    for (int i = 0; i < turns; i++) {{ {_SPIN} }}
+    colour = uvec4(x == 0u ? 0u : value);
+}}
+"""
+_BODY = f"""
+    unsigned x = 1;
+    for (int i = 0; i < turns; i++) {{ {_SPIN} }}
+    for (int i = 0; i < count; i++) words[i] = x ? words[i] + 1 : 0;
+"""
+
+
+def draw_slowly(objects, image, value, *, gpu):
+    """Start filling an unsigned integer image of about 256×256 with `value`."""
+    gl = objects.gl
+    program = objects.program(vertex=_COVER, fragment=_SHADER)
+    objects.framebuffer(image)
+    gl.BindVertexArray(objects.new("VertexArrays"))
+    gl.Viewport(0, 0, *image.extents[::-1])
+    gl.UseProgram(program)
+    gl.Uniform1i(gl.GetUniformLocation(program, b"turns"), 300_000 if gpu else 1000)
+    gl.Uniform1ui(gl.GetUniformLocation(program, b"value"), value)
+    gl.DrawArrays(GL.TRIANGLES, 0, 3)
+
+
+@cache
+def _opencl_kernel(context):
+    import pyopencl as cl
+
+    source = f"kernel void slow(global unsigned *words, int count, int turns) {{ {_BODY} }}"
+    return cl.Program(context, source).build().slow
+
+
+@cache
+def _cuda_kernel():
+    import cupy
+
+    source = f'extern "C" __global__ void slow(unsigned *words, int count, int turns) {{ {_BODY} }}'
+    return cupy.RawKernel(source, "slow")
+
+
+def increment_slowly(bridge, view, turns=5_000_000):
+    """Enqueue a kernel that idles, then adds 1 to each of a view's 32-bit words."""
+    sizes = np.int32(np.prod(view.shape)), np.int32(turns)
+    if bridge.compute == "opencl":
+        _opencl_kernel(bridge.context)(bridge.queue, (1,), None, view.data, *sizes)
+    elif bridge.compute == "cuda":
+        import cupy
+
+        _cuda_kernel()((1,), (1,), (cupy.from_dlpack(view), *sizes))
+    else:
+        view += 1
