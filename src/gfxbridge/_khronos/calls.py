@@ -1,0 +1,88 @@
+"""The OpenCL calls that the Khronos contract needs beyond those of the routes."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from gfxbridge._compute.opencl.api import OpenCL, words
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, U64, Resolver
+from gfxbridge._khronos import codes
+
+_EVENTS = (U32, PTR, PTR)
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "clRetainDevice": (I32, PTR),
+    "clReleaseDevice": (I32, PTR),
+    "clGetExtensionFunctionAddress": (PTR, TEXT),
+    "clCreateContextFromType": (PTR, PTR, U64, PTR, PTR, PTR),
+    "clCreateCommandQueueWithProperties": (PTR, PTR, PTR, PTR, PTR),
+    "clCreateUserEvent": (PTR, PTR, PTR),
+    "clSetUserEventStatus": (I32, PTR, I32),
+    "clSVMAlloc": (PTR, PTR, U64, SIZE, U32),
+    "clSVMFree": (None, PTR, PTR),
+    "clEnqueueSVMMap": (I32, PTR, U32, U64, PTR, SIZE, *_EVENTS),
+    "clEnqueueSVMUnmap": (I32, PTR, PTR, *_EVENTS),
+    "clHostMemAllocINTEL": (PTR, PTR, PTR, SIZE, U32, PTR),
+    "clMemFreeINTEL": (I32, PTR, PTR),
+    "clCreateFromGLTexture2D": (PTR, PTR, U64, U32, I32, U32, PTR),
+    "clCreateFromGLTexture3D": (PTR, PTR, U64, U32, I32, U32, PTR),
+    "clGetGLObjectInfo": (I32, PTR, PTR, PTR),
+    "clGetGLTextureInfo": (I32, PTR, U32, SIZE, PTR, PTR),
+    "clCreateEventFromGLsyncKHR": (PTR, PTR, PTR, PTR),
+}
+
+_CONTEXT_DEVICES, _PLATFORM_EXTENSIONS = 0x1081, 0x0904
+_QUEUE_CONTEXT, _MEM_CONTEXT, _EVENT_STATUS, _EVENT_CONTEXT = 0x1090, 0x1106, 0x11D3, 0x11D4
+
+# For each kind of handle: the call and the parameter that give its context, and the code for a bad one.
+_OWNERS = {
+    "command queue": ("clGetCommandQueueInfo", _QUEUE_CONTEXT, codes.INVALID_COMMAND_QUEUE),
+    "memory object": ("clGetMemObjectInfo", _MEM_CONTEXT, codes.INVALID_MEM_OBJECT),
+    "event": ("clGetEventInfo", _EVENT_CONTEXT, codes.INVALID_EVENT_WAIT_LIST),
+}
+
+
+def counted(handles: Sequence[int]) -> tuple[int, Any]:
+    """A list as OpenCL takes it: a count, and an array that is null when empty."""
+    return len(handles), words(*handles) if handles else None
+
+
+class Calls(OpenCL):
+    def __init__(self, resolve: Resolver) -> None:
+        super().__init__(resolve)
+        self.signatures = {**self.signatures, **_SIGNATURES}
+
+    def extensions_of(self, platform: int) -> "Calls":
+        return Calls(super().extensions_of(platform).resolve)
+
+    def scalar(self, name: str, handle: int, parameter: int, kind: Any = SIZE) -> int | None:
+        """One number in one call, or None if the driver refuses."""
+        value = kind()
+        failed = not handle or getattr(self, name)(handle, parameter, ctypes.sizeof(kind), ctypes.byref(value), None)
+        return None if failed else int(value.value)
+
+    def context_of(self, noun: str, handle: int) -> int:
+        name, parameter, code = _OWNERS[noun]
+        if context := self.scalar(name, handle, parameter):
+            return context
+        raise ArgumentError(f"{handle:#x} is not an OpenCL {noun}. Pass one that has not been released.", code)
+
+    def devices_of(self, context: int) -> list[Device]:
+        if not context or self.clGetContextInfo(context, _CONTEXT_DEVICES, 0, None, ctypes.byref(SIZE())):
+            raise ArgumentError(f"{context:#x} is not an OpenCL context. Pass a live one.", codes.INVALID_CONTEXT)
+        return [Device(self, handle) for handle in self.numbers("clGetContextInfo", context, _CONTEXT_DEVICES)]
+
+    def platform_has(self, platform: int, extension: str) -> bool:
+        return extension in self.text("clGetPlatformInfo", platform, _PLATFORM_EXTENSIONS).split()
+
+    def status(self, event: int) -> int:
+        """Positive while the command is under way, 0 when it is complete, negative if it failed."""
+        status = self.scalar("clGetEventInfo", event, _EVENT_STATUS, I32)
+        return codes.INVALID_EVENT if status is None else status
+
+    def enqueued(self, name: str, queue: int, *arguments: Any, waits: Sequence[int] = ()) -> int:
+        """Call a `clEnqueue` function, and return its event."""
+        event = SIZE()
+        self.call(name, queue, *arguments, *counted(waits), ctypes.byref(event))
+        return event.value

@@ -1,0 +1,126 @@
+"""Making sharing contexts, and finding the devices that one could have."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gfxbridge._compute.opencl.api import words
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
+from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, UnavailableError
+from gfxbridge._core.records import NativeContext
+from gfxbridge._khronos import codes
+from gfxbridge._khronos.calls import Calls, counted
+from gfxbridge._khronos.extension import Extension
+from gfxbridge._khronos.gl import GL_SHARING
+from gfxbridge._khronos.properties import OFFLINE_DEVICES_AMD, PLATFORM, Properties
+from gfxbridge._khronos.records import SharingContext
+from gfxbridge._khronos.registry import Registry, invalid_device, open_session, unusable_graphics
+
+EXTENSIONS: dict[str, Extension] = {GL_SHARING.api: GL_SHARING}
+
+ALL_DEVICES = 0xFFFFFFFF
+_DEVICE_AVAILABLE, _DEVICE_PLATFORM, _CONTEXT_PROPERTIES = 0x1027, 0x1031, 0x1082
+
+# The program's error callback, and its argument.
+Notify = tuple[int | None, int | None]
+
+
+def create_context(
+    registry: Registry, properties: Properties, handles: Sequence[int], notify: Notify = (None, None)
+) -> int:
+    """A new context, with one reference for the caller."""
+    api = registry.api
+    registry.sweep()
+    devices = _devices(api, properties, handles)
+    properties.require_options(api, devices)
+    listed = counted([device.handle for device in devices])
+    if _driver_can_share(properties, devices):
+        with suppress(DriverError):
+            return api.create("clCreateContext", words(*properties.words()), *listed, *notify)
+    extension = _extension(properties)
+    plain = properties.for_plain_context()
+    handle = api.create("clCreateContext", words(*plain) if plain[0] else None, *listed, *notify)
+    try:
+        session = open_session(extension, properties, handle, devices) if extension else None
+    except BaseException:
+        api.clReleaseContext(handle)
+        raise
+    if plain != properties.words():
+        api.clRetainContext(handle)
+        registry.add(SharingContext(handle, properties, devices, extension, session))
+    return handle
+
+
+def create_context_from_type(
+    registry: Registry, properties: Properties, device_type: int, notify: Notify = (None, None)
+) -> int:
+    api = registry.api
+    # The driver knows its default platform and its offline devices.
+    plain = properties.for_plain_context()
+    trial = api.create("clCreateContextFromType", words(*plain) if plain[0] else None, device_type, None, None)
+    try:
+        return create_context(registry, properties, [device.handle for device in api.devices_of(trial)], notify)
+    finally:
+        api.clReleaseContext(trial)
+
+
+def context_properties(registry: Registry, context: int) -> list[int]:
+    """The list that a context was made with, closing zero included."""
+    record = registry.records.get(context)
+    if isinstance(record, SharingContext):
+        return record.properties.words()
+    return registry.api.numbers("clGetContextInfo", context, _CONTEXT_PROPERTIES)
+
+
+def matching_devices(api: Calls, properties: Properties) -> list[Device]:
+    """The devices that could be bound, those that the driver shares with first. Leaves no trace."""
+    extension = _extension(properties)
+    assert extension
+    with unusable_graphics(properties):
+        side = extension.open_side(properties)
+    platforms = [properties.given[PLATFORM]] if PLATFORM in properties.given else api.listed("clGetPlatformIDs")[:1]
+    found = []
+    for platform in platforms:
+        with suppress(DriverError):  # A platform with no devices answers with an error.
+            found += [Device(api, handle) for handle in api.listed("clGetDeviceIDs", platform, ALL_DEVICES)]
+    matching = []
+    for device in found:
+        with suppress(InteropError):
+            side.match(device)
+            if device.number(_DEVICE_AVAILABLE):
+                matching.append(device)
+    return sorted(matching, key=lambda device: not _driver_can_share(properties, [device]))
+
+
+def _extension(properties: Properties) -> Extension | None:
+    key = properties.key
+    if key and key.api not in EXTENSIONS:
+        raise UnavailableError(f"Sharing with {key.api} needs Windows. Leave its property out.", key.unusable)
+    return EXTENSIONS[key.api] if key else None
+
+
+def _devices(api: Calls, properties: Properties, handles: Sequence[int]) -> list[Device]:
+    if not handles:
+        raise ArgumentError("A context needs a device. Pass at least one.")
+    platform = properties.given.get(PLATFORM) or api.scalar("clGetDeviceInfo", handles[0], _DEVICE_PLATFORM)
+    devices = []
+    for handle in dict.fromkeys(handles):
+        if not platform or api.scalar("clGetDeviceInfo", handle, _DEVICE_PLATFORM) != platform:
+            raise invalid_device(handle)
+        device = Device(api, handle)
+        if not device.number(_DEVICE_AVAILABLE) and OFFLINE_DEVICES_AMD not in properties.given:
+            raise UnavailableError(f"{device.adapter.name} is not available. Use another.", codes.DEVICE_NOT_AVAILABLE)
+        devices.append(device)
+    return devices
+
+
+def _driver_can_share(properties: Properties, devices: Sequence[Device]) -> bool:
+    if not properties.key or properties.key.api not in NATIVE:
+        return False
+    graphics = NativeContext(properties.key.api, tuple(properties.graphics.items()))
+    try:
+        for device in devices:
+            NATIVE[graphics.api].require_device(device, graphics)
+    except InteropError:
+        return False
+    return True

@@ -1,0 +1,257 @@
+"""Acquire and release as OpenCL commands: on the caller's thread where that is safe, else on the worker."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core.errors import ArgumentError, ContextError, DeadlineError, InteropError, OwnershipError
+from gfxbridge._core.waiting import wait_until
+from gfxbridge._ffi import U32
+from gfxbridge._khronos import codes
+from gfxbridge._khronos.calls import Calls, counted
+from gfxbridge._khronos.extension import Command, Extension
+from gfxbridge._khronos.records import SharedObject, SharingContext
+from gfxbridge._khronos.worker import Job
+
+if TYPE_CHECKING:
+    from gfxbridge._khronos.registry import Registry
+
+_log = logging.getLogger("gfxbridge")
+
+COMMAND_USER, EVENT_COMMAND = 0x1204, 0x11D1
+_QUEUE_DEVICE = 0x1091
+_MARKER, _BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
+
+# How long a release waits for earlier commands that an unfinished user event may or may not be holding up.
+_GRACE_SECONDS = 1.0
+
+
+def enqueue(
+    registry: "Registry",
+    extension: Extension,
+    command: Command,
+    queue: int,
+    handles: Sequence[int],
+    waits: Sequence[int],
+    wants_event: bool = True,
+) -> int:
+    """Returns the command's event, with one reference for the caller, or 0 if none is wanted."""
+    api = registry.api
+    owner = api.context_of("command queue", queue)
+    for event in waits:
+        if api.context_of("event", event) != owner:
+            raise ContextError("An event in the wait list belongs to another context than the queue. Leave it out.")
+    if not handles:
+        return api.enqueued(_MARKER, queue, waits=waits) if wants_event else 0
+    context = registry.context(owner, extension)
+    if context is None:
+        event = registry.driver_calls(owner).enqueued(command.name, queue, *counted(handles), waits=waits)
+        return _deliver(api, event, wants_event)
+    objects = [_member(registry, extension, context, handle) for handle in handles]
+    handoff = _Handoff(registry, objects, queue, waits, acquires=command is extension.acquire)
+    handoff.require_owner(command)
+    return handoff.submit(wants_event)
+
+
+def release_abandoned(registry: "Registry", record: SharedObject) -> None:
+    """Hand back an object whose last reference went while it was acquired."""
+    _Handoff(registry, [record], record.queue, (), acquires=False).submit(wants_event=False)
+
+
+def forget_queue(api: Calls, record: SharedObject) -> None:
+    queue, record.queue = record.queue, 0
+    if queue:
+        api.clReleaseCommandQueue(queue)
+
+
+def catch_up(registry: "Registry", context: SharingContext) -> None:
+    """After a user event was set: finish the releases that it held up, before this thread draws again."""
+    session = context.session
+    if session and session.jobs and not registry.unfinished_user_events(context):
+        for job in session.jobs if session.engine.graphics.is_current() else ():
+            if job.objects and not job.acquires:
+                job.done.wait(session.timeout)
+
+
+def _member(registry: "Registry", extension: Extension, context: SharingContext, handle: int) -> SharedObject:
+    record = registry.shared(handle, extension)
+    if record is None or record.context is not context:
+        raise ArgumentError(
+            f"The memory object {handle:#x} belongs to another context than the queue. Use a queue of its own.",
+            codes.INVALID_CONTEXT,
+        )
+    return record
+
+
+def _deliver(api: Calls, event: int, wanted: bool) -> int:
+    if not wanted:
+        api.clReleaseEvent(event)
+    return event if wanted else 0
+
+
+class _Handoff:
+    def __init__(
+        self, registry: "Registry", objects: list[SharedObject], queue: int, waits: Sequence[int], *, acquires: bool
+    ) -> None:
+        self._registry, self._api = registry, registry.api
+        self._objects, self._links = objects, [record.link for record in objects]
+        self._context, self._session = objects[0].context, objects[0].session
+        self._queue, self._waits, self._acquires = queue, waits, acquires
+        self._jobs = self._session.jobs
+        self._earlier = [job for job in self._jobs if any(record in job.objects for record in objects)]
+
+    def require_owner(self, command: Command) -> None:
+        """The engine's rule, applied now to the state that the commands already enqueued will leave."""
+        for position, record in enumerate(self._objects):
+            planned = (job.acquires for job in reversed(self._earlier) if record in job.objects)
+            if next(planned, record.link.held) == self._acquires or record in self._objects[:position]:
+                fault = "already acquired. Release" if self._acquires else "not acquired. Acquire"
+                raise OwnershipError(f"{record.link.description.label} is {fault} it first.", command.misuse)
+
+    def submit(self, wants_event: bool) -> int:
+        api = self._api
+        is_current = self._session.engine.graphics.is_current()
+        event = self._acquire(is_current) if self._acquires else self._release(is_current)
+        for record in self._objects:
+            forget_queue(api, record)
+            if self._acquires:
+                api.clRetainCommandQueue(self._queue)
+                record.queue = self._queue
+        if event:
+            return _deliver(api, event, wants_event)
+        return api.enqueued(_MARKER, self._queue, waits=self._waits) if wants_event else 0
+
+    def _acquire(self, is_current: bool) -> int:
+        session = self._session
+        if not is_current or self._earlier or any(map(self._api.status, self._waits)):
+            orders = is_current and not self._context.properties.user_sync
+            return self._defer(self._note_user_events(), after_graphics=orders)[0]
+        if self._stays_on_device():
+            session.engine.acquire(self._links, Queue(self._api, self._queue, session.timeout))
+        else:
+            self._move()
+        return 0
+
+    def _release(self, is_current: bool) -> int:
+        session, api = self._session, self._api
+        user_events = self._note_user_events()
+        # Graphics calls that follow on this thread must see the result, so wait unless that could deadlock.
+        patience = self._patience(user_events) if is_current and not self._context.properties.user_sync else 0
+        if patience and not self._earlier:
+            if patience == session.timeout and self._stays_on_device():
+                if self._waits:
+                    api.call(_BARRIER, self._queue, *counted(self._waits), None)
+                session.engine.release(self._links, Queue(api, self._queue, session.timeout))
+                session.side.flush()
+                return 0
+            if self._has_passed(patience):
+                self._move()
+                return 0
+            return self._defer(user_events)[0]
+        event, job = self._defer(user_events)
+        job.done.wait(patience)
+        return event
+
+    def _stays_on_device(self) -> bool:
+        """Whether the caller's queue and graphics context can order the hand-off between them, with no host wait."""
+        session = self._session
+        # A program that needed the worker may have other contexts, which only a finished hand-off reaches.
+        return (
+            not session.has_worker
+            and all(link.route.name == "external" for link in self._links)
+            and self._api.scalar("clGetCommandQueueInfo", self._queue, _QUEUE_DEVICE) == session.compute.device.handle
+        )
+
+    def _note_user_events(self) -> list[int]:
+        for event in self._waits:
+            if self._api.scalar("clGetEventInfo", event, EVENT_COMMAND, U32) == COMMAND_USER:
+                self._registry.note_event(event, self._context.handle, COMMAND_USER)
+        return [event for event in self._waits if event in self._context.user_events]
+
+    def _patience(self, user_events: list[int]) -> float:
+        unfinished = self._context.user_events and self._registry.unfinished_user_events(self._context)
+        if not unfinished:
+            return self._session.timeout
+        awaited = [*user_events, *(event for job in self._earlier for event in job.user_events)]
+        return _GRACE_SECONDS if unfinished.isdisjoint(awaited) else 0
+
+    def _turn(self) -> int:
+        """An event that completes when this command may run."""
+        turn = self._api.enqueued(_MARKER, self._queue, waits=self._waits)
+        self._api.clFlush(self._queue)
+        return turn
+
+    def _has_passed(self, patience: float) -> bool:
+        api, turn = self._api, self._turn()
+        try:
+            wait_until(lambda: api.status(turn) <= 0, "OpenCL work", patience)
+            return api.status(turn) == 0
+        except DeadlineError:
+            _log.warning(
+                "A release is still waiting after %g s, perhaps for a user event. "
+                "Wait for its event before graphics uses the objects.",
+                patience,
+            )
+            return False
+        finally:
+            api.clReleaseEvent(turn)
+
+    def _move(self, store: bool = True) -> None:
+        """The whole hand-off, finished on return. It uses our own queue, which no user event can hold up."""
+        engine, own = self._session.engine, self._session.compute.queue
+        if self._acquires:
+            engine.acquire(self._links, own)
+            own.finish()
+            return
+        engine.release(self._links, own, store=store)
+        with engine.lock:
+            engine.graphics.finish()
+
+    def _defer(self, user_events: list[int], *, after_graphics: bool = False) -> tuple[int, Job]:
+        """Hold the queue at a gate, which the worker opens when it has done the hand-off."""
+        api, registry, worker = self._api, self._registry, self._session.worker
+        turn = self._turn()
+        gate = api.create("clCreateUserEvent", self._context.handle)
+        event = api.enqueued(_BARRIER, self._queue, waits=[gate])
+        api.clFlush(self._queue)
+        conditions: list[Callable[[], bool]] = [lambda: api.status(turn) <= 0]
+        if after_graphics:
+            conditions.append(self._session.side.fence())
+        outcome = codes.OUT_OF_RESOURCES
+
+        def is_ready() -> bool:
+            while conditions and conditions[-1]():
+                conditions.pop()
+            return not conditions
+
+        def run() -> None:
+            nonlocal outcome
+            try:
+                if api.status(turn) == 0:
+                    self._move()
+                    outcome = 0
+                    return
+                outcome = codes.FAILED_EVENT_IN_WAIT_LIST
+                if not self._acquires:
+                    with suppress(OwnershipError):
+                        self._move(store=False)
+            except InteropError as error:
+                _log.error("An enqueued %s failed: %s", "acquire" if self._acquires else "release", error)
+                outcome = error.code or outcome
+
+        def finish() -> None:
+            try:
+                for record in self._objects:
+                    registry.let_go(record)
+            finally:
+                api.clSetUserEventStatus(gate, outcome)
+                api.clReleaseEvent(gate)
+                api.clReleaseEvent(turn)
+
+        for record in self._objects:
+            registry.use(record)
+        job = Job(run, is_ready, self._objects, self._acquires, user_events, finish)
+        worker.add(job)
+        return event, job

@@ -1,0 +1,55 @@
+"""What we remember of the driver's contexts, memory objects and events."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._khronos.extension import Extension
+from gfxbridge._khronos.properties import Properties
+from gfxbridge._khronos.session import Session
+from gfxbridge._routes.link import Link
+
+
+@dataclass(eq=False)
+class SharingContext:
+    """We hold one reference to `handle` for as long as this record exists."""
+
+    handle: int
+    properties: Properties
+    devices: list[Device]
+    extension: Extension | None
+    session: Session | None
+    references: int = 1  # the program's own
+    users: int = 0  # shared objects, and calls or jobs under way
+    user_events: set[int] = field(default_factory=set)  # those that may be unfinished
+    binding_lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(eq=False)
+class SharedObject:
+    handle: int
+    context: SharingContext
+    session: Session
+    link: Link
+    flags: int
+    origin: object  # the graphics handle that it was made from
+    # Answers that replace the driver's, by the name of the info call and the parameter.
+    answers: Mapping[tuple[str, int], bytes]
+    references: int = 1  # the program's own
+    users: int = 0  # jobs under way
+    queue: int = 0  # retained, from an acquire until its release
+
+
+@dataclass(eq=False)
+class Event:
+    """We hold one reference, so that the driver cannot reuse the handle while this record exists."""
+
+    handle: int
+    context: SharingContext
+    command: int
+
+
+Record = SharingContext | SharedObject | Event
+# Told of each handle as it gains (1) or loses (-1) a record.
+Observer = Callable[[int, int], None]

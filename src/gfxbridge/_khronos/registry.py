@@ -1,0 +1,231 @@
+"""Every context, memory object and event that we answer for, and when each one ends."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from gfxbridge._compute.opencl.api import MEM_FLAGS
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.memory import handle_of
+from gfxbridge._core.errors import ArgumentError, ContextError, InteropError
+from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.records import Access
+from gfxbridge._ffi import U32
+from gfxbridge._khronos import codes, handoffs
+from gfxbridge._khronos.calls import Calls
+from gfxbridge._khronos.extension import Extension
+from gfxbridge._khronos.properties import Properties
+from gfxbridge._khronos.records import Event, Observer, Record, SharedObject, SharingContext
+from gfxbridge._khronos.session import Session
+from gfxbridge._routes.base import Request
+
+CONTEXT_REFERENCES, EVENT_REFERENCES = 0x1080, 0x11D2
+
+_ACCESS: dict[int, Access] = {0: "rw", MEM_FLAGS["rw"]: "rw", MEM_FLAGS["w"]: "w", MEM_FLAGS["r"]: "r"}
+_EVENTS_BETWEEN_SWEEPS = 16
+
+
+def open_session(extension: Extension, properties: Properties, context: int, devices: Sequence[Device]) -> Session:
+    with unusable_graphics(properties):
+        return Session(extension.open_side(properties), context, devices)
+
+
+@contextmanager
+def unusable_graphics(properties: Properties) -> Iterator[None]:
+    """Give a graphics context that cannot be used the error code of its key."""
+    try:
+        yield
+    except ContextError as error:
+        assert properties.key
+        error.code = properties.key.unusable
+        raise
+
+
+class Registry:
+    def __init__(self, api: Calls, observer: Observer = lambda handle, change: None) -> None:
+        self.api = api
+        self.records: dict[int, Record] = {}
+        self._observer = observer
+        self._lock = threading.RLock()
+        self._events_until_sweep = _EVENTS_BETWEEN_SWEEPS
+
+    def add(self, record: Record) -> None:
+        with self._lock:
+            self.records[record.handle] = record
+            self._observer(record.handle, 1)
+
+    def _remove(self, record: Record) -> None:
+        with self._lock:
+            del self.records[record.handle]
+            self._observer(record.handle, -1)
+
+    def context(self, handle: int, extension: Extension) -> SharingContext | None:
+        """The record of a context made for `extension`, or None if the driver serves that one itself."""
+        record = self.records.get(handle)
+        if isinstance(record, SharingContext) and record.extension is extension:
+            return record
+        if record is None and self.driver_shares(handle, extension):
+            return None
+        raise ContextError(
+            f"The OpenCL context was not made for {extension.name}. Give it the graphics context's properties."
+        )
+
+    def driver_shares(self, context: int, extension: Extension) -> bool:
+        # Never probe by trying: PoCL exits the process.
+        return all(extension.name in device.extensions for device in self.api.devices_of(context))
+
+    def driver_calls(self, context: int) -> Calls:
+        """The extension functions of a context's own driver."""
+        return self.api.extensions_of(self.api.devices_of(context)[0].platform)
+
+    def shared(self, handle: int, extension: Extension) -> SharedObject | None:
+        """The record of an object made by `extension`, or None if the driver may have made it itself."""
+        record = self.records.get(handle)
+        if isinstance(record, SharedObject) and record.context.extension is extension:
+            return record
+        context = self.api.context_of("memory object", handle)
+        if context not in self.records and self.driver_shares(context, extension):
+            return None
+        raise ArgumentError(
+            f"The memory object {handle:#x} was not made through {extension.name}. Pass one that was.",
+            extension.foreign_object,
+        )
+
+    def hold(self, context: SharingContext) -> Session:
+        """Keep a context bound until `let_go`. One that the program reaches only through a queue binds again."""
+        assert context.extension
+        with self._lock:
+            context.users += 1
+        try:
+            with context.binding_lock:
+                if context.session is None:
+                    context.session = open_session(
+                        context.extension, context.properties, context.handle, context.devices
+                    )
+                return context.session
+        except BaseException:
+            self.let_go(context)
+            raise
+
+    def share(
+        self,
+        context: SharingContext,
+        flags: int,
+        origin: object,
+        open_resource: Callable[[Graphics], Resource],
+        *,
+        image: bool,
+        answers: Mapping[tuple[str, int], bytes],
+    ) -> int:
+        """A new memory object, with one reference for the caller."""
+        if flags not in _ACCESS:
+            raise ArgumentError(f"flags is {flags:#x}. Pass one of READ_WRITE, WRITE_ONLY and READ_ONLY.")
+        request = Request(_ACCESS[flags] if image else "rw", image=image, fixed_memory=True)
+        session = self.hold(context)
+        try:
+            link = session.with_graphics(lambda: session.engine.share(open_resource, request))
+        except BaseException:
+            self.let_go(context)
+            raise
+        # The flags bind kernels only: a program may still fill or copy into a READ_ONLY object.
+        link.writable = not link.description.read_only
+        handle = handle_of(link.memory)
+        self.api.clRetainMemObject(handle)
+        self.add(SharedObject(handle, context, session, link, flags or MEM_FLAGS["rw"], origin, answers))
+        return handle
+
+    def use(self, record: SharedObject) -> None:
+        """Keep an object shared until `let_go`."""
+        with self._lock:
+            record.users += 1
+
+    def let_go(self, record: SharingContext | SharedObject) -> None:
+        self._count(record, users=-1)
+
+    def count_reference(self, handle: int, change: int) -> None:
+        """The program retained (1) or released (-1) a context or a memory object."""
+        record = self.records.get(handle)
+        if isinstance(record, SharingContext | SharedObject):
+            self._count(record, references=change)
+
+    def _count(self, record: SharingContext | SharedObject, references: int = 0, users: int = 0) -> None:
+        with self._lock:
+            record.references += references
+            record.users += users
+            if record.references > 0 or record.users:
+                return
+            session = record.session
+            if isinstance(record, SharingContext):
+                record.session = None
+        if isinstance(record, SharedObject):
+            self._end_object(record)
+            return
+        if session:
+            session.close()
+        self.sweep()
+
+    def _end_object(self, record: SharedObject) -> None:
+        session, link = record.session, record.link
+        if record.queue and session.can_tidy():
+            # Kernels may still be running in it. The release ends by coming back here.
+            self.use(record)
+            with suppress(InteropError):
+                handoffs.release_abandoned(self, record)
+            handoffs.forget_queue(self.api, record)
+            self.let_go(record)
+            return
+        handoffs.forget_queue(self.api, record)
+        self._remove(record)
+        if link.held:
+            session.engine.strand([link], session.compute.queue)
+        session.tidy(lambda: session.engine.close_link(link))
+        self.let_go(record.context)
+
+    def note_event(self, handle: int, context: int, command: int) -> None:
+        """Remember an event's command type, if its context is ours."""
+        with self._lock:
+            owner = self.records.get(context)
+            if handle in self.records or not isinstance(owner, SharingContext):
+                return
+            self.api.clRetainEvent(handle)
+            self.add(Event(handle, owner, command))
+            if command == handoffs.COMMAND_USER:
+                owner.user_events.add(handle)
+            self._events_until_sweep -= 1
+            if self._events_until_sweep > 0:
+                return
+        self.sweep()
+
+    def unfinished_user_events(self, context: SharingContext) -> set[int]:
+        with self._lock:
+            context.user_events = {event for event in context.user_events if self.api.status(event) > 0}
+            return context.user_events.copy()
+
+    def sweep(self) -> None:
+        """Forget the events and idle contexts to which ours is the last reference."""
+        api = self.api
+        for event in self._take_unwanted(Event, "clGetEventInfo", EVENT_REFERENCES):
+            api.clReleaseEvent(event)
+        for context in self._take_unwanted(SharingContext, "clGetContextInfo", CONTEXT_REFERENCES):
+            api.clReleaseContext(context)
+        self._events_until_sweep = _EVENTS_BETWEEN_SWEEPS + len(self.records)
+
+    def _take_unwanted(self, kind: type[Any], call: str, parameter: int) -> list[int]:
+        unwanted = []
+        with self._lock:
+            for record in [each for each in self.records.values() if type(each) is kind]:
+                in_use = isinstance(record, SharingContext) and (record.references > 0 or record.users)
+                if not in_use and self.api.scalar(call, record.handle, parameter, U32) == 1:
+                    self._remove(record)
+                    unwanted.append(record.handle)
+                    if isinstance(record, Event):
+                        record.context.user_events.discard(record.handle)
+        return unwanted
+
+
+def invalid_device(handle: int) -> ArgumentError:
+    return ArgumentError(
+        f"{handle:#x} is not an OpenCL device that can be used here. Pass devices of one platform.",
+        codes.INVALID_DEVICE,
+    )

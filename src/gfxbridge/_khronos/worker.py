@@ -1,0 +1,109 @@
+"""The thread that makes graphics calls when the caller's cannot, or must not wait."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from gfxbridge._khronos.extension import Side
+
+_log = logging.getLogger("gfxbridge")
+
+T = TypeVar("T")
+
+# Events are polled: a driver's callback would need the GIL on a thread that its holder may be waiting for.
+_FIRST_NAP, _LONGEST_NAP = 2e-5, 2e-3
+
+
+@dataclass(eq=False)
+class Job:
+    """Runs once it is ready and no earlier job has one of its objects."""
+
+    run: Callable[[], None]
+    is_ready: Callable[[], bool] = lambda: True
+    objects: Collection[object] = ()
+    acquires: bool = False
+    user_events: Collection[int] = ()  # those that it is known to wait for
+    # Called after the job has left the list, so whoever it wakes finds the objects free.
+    finish: Callable[[], None] = lambda: None
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class Worker(threading.Thread):
+    def __init__(self, side: Side) -> None:
+        super().__init__(name="gfxbridge", daemon=True)
+        self.jobs: list[Job] = []
+        self._side = side
+        self._wake = threading.Event()
+        self._stopping = False
+        self.start()
+        try:
+            self.call(side.enter_worker)
+        except BaseException:
+            self.stop()
+            raise
+
+    def add(self, job: Job) -> None:
+        self.jobs.append(job)
+        self._wake.set()
+
+    def call(self, action: Callable[[], T]) -> T:
+        """Run `action` on this thread and wait for it. Every wait inside a job has its own deadline."""
+        if threading.current_thread() is self:
+            return action()
+        results: list[T] = []
+        failures: list[Exception] = []
+
+        def run() -> None:
+            try:
+                results.append(action())
+            except Exception as failure:
+                failures.append(failure)
+
+        job = Job(run)
+        self.add(job)
+        job.done.wait()
+        if failures:
+            raise failures.pop()
+        return results[0]
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+        if threading.current_thread() is not self:
+            self.join()
+
+    def run(self) -> None:
+        nap = _FIRST_NAP
+        while True:
+            self._wake.clear()
+            if job := self._next():
+                self._attempt(job.run)
+                self.jobs.remove(job)
+                self._attempt(job.finish)
+                job.done.set()
+                nap = _FIRST_NAP
+            elif self._stopping:
+                break
+            elif self._wake.wait(nap if self.jobs else None):
+                nap = _FIRST_NAP
+            else:
+                nap = min(nap * 1.1, _LONGEST_NAP)
+        self._attempt(self._side.leave_worker)
+
+    def _next(self) -> Job | None:
+        # Not first come, first served: a job may wait for a user event that is set only after a later one.
+        claimed: set[object] = set()
+        for job in self.jobs.copy():
+            if claimed.isdisjoint(job.objects) and job.is_ready():
+                return job
+            claimed.update(job.objects)
+        return None
+
+    @staticmethod
+    def _attempt(action: Callable[[], None]) -> None:
+        try:
+            action()
+        except Exception:
+            _log.exception("gfxbridge's worker thread met an error")

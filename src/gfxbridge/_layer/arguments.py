@@ -1,0 +1,42 @@
+"""OpenCL's C conventions: lists, property lists and the tail of an info call."""
+
+import ctypes
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._ffi import SIZE
+from gfxbridge._khronos import codes
+
+# Takes the registry, then the C arguments, less the error pointer of a call that creates something.
+# Pointers are integers, and null is 0. It returns the handle, or None for success, or a status.
+Hook = Callable[..., int | None]
+
+
+def read_list(count: int, address: int, noun: str, code: int = codes.INVALID_VALUE) -> list[int]:
+    if bool(count) != bool(address):
+        raise ArgumentError(f"The list of {noun} disagrees with its count, {count}. Pass null for an empty one.", code)
+    return (SIZE * count).from_address(address)[:] if count else []
+
+
+def read_properties(address: int) -> list[tuple[int, int]]:
+    if not address:
+        return []
+    words = ctypes.cast(address, ctypes.POINTER(SIZE))
+    starts = itertools.takewhile(lambda index: words[index], itertools.count(0, 2))
+    return [(words[index], words[index + 1]) for index in starts]
+
+
+def store(kind: Any, address: int, value: int) -> None:
+    """Fill an optional output."""
+    if address:
+        kind.from_address(address).value = value
+
+
+def answer(value: bytes, room: int, address: int, size_address: int) -> None:
+    if address:
+        if room < len(value):
+            raise ArgumentError(f"The answer takes {len(value)} bytes, and there is room for {room}. Pass more.")
+        ctypes.memmove(address, value, len(value))
+    store(SIZE, size_address, len(value))

@@ -1,0 +1,48 @@
+"""The environment variables that make a program's OpenCL loader use the layer."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy
+
+import gfxbridge
+from gfxbridge._core.errors import UnavailableError
+
+LIBRARY = Path(__file__).with_name("gfxbridge_layer.dll" if sys.platform == "win32" else "libgfxbridge_layer.so")
+
+
+def python_library() -> Path:
+    version = sysconfig.get_config_var("LDVERSION") or sysconfig.get_config_var("py_version_nodot")
+    # conda's configuration names a static library although the shared one is there, so go by the version.
+    names = (f"libpython{version}.so.1.0", f"libpython{version}.so", f"python{version}.dll")
+    configured = sysconfig.get_config_var("LIBDIR") or sys.base_prefix
+    multiarch = sysconfig.get_config_var("MULTIARCH") or ""
+    folders = (Path(sys.base_prefix, "lib"), Path(configured), Path(configured, multiarch), Path(sys.base_prefix))
+    for path in (folder / name for folder in folders for name in names):
+        if path.is_file():
+            return path
+    raise UnavailableError(
+        f"The OpenCL layer needs Python's shared library, which {sys.executable} lacks. Install it (Debian's "
+        f"package is libpython{version}), or use a Python that was built with --enable-shared."
+    )
+
+
+def variables(current: Mapping[str, str]) -> dict[str, str]:
+    """What to add to the environment `current`. Layers that it names already are kept."""
+    if not LIBRARY.is_file():
+        raise UnavailableError(
+            "The OpenCL layer was not built, because there was no C compiler when gfxbridge was installed. "
+            "Install one, such as gcc, then install gfxbridge again."
+        )
+    layers = [*filter(None, current.get("OPENCL_LAYERS", "").split(os.pathsep)), str(LIBRARY)]
+    # The layer's interpreter ignores PYTHONPATH and the user's own packages, where these two may live.
+    packages = (str(Path(module.__path__[0]).parent) for module in (gfxbridge, numpy))
+    return {
+        "OPENCL_LAYERS": os.pathsep.join(dict.fromkeys(layers)),
+        "GFXBRIDGE_PYTHON": sys.executable,
+        "GFXBRIDGE_PYTHON_LIBRARY": str(python_library()),
+        "GFXBRIDGE_PYTHON_PATH": os.pathsep.join(dict.fromkeys(packages)),
+    }

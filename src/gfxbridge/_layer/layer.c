@@ -1,0 +1,295 @@
+/* An OpenCL layer whose logic is Python. This file starts or joins the interpreter, and routes calls to it.
+ *
+ * It includes no OpenCL or Python header, so it builds wherever there is a C compiler. Every OpenCL call
+ * that it catches takes only integers and pointers, which 64-bit ABIs pass alike.
+ */
+#define _GNU_SOURCE
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <signal.h>
+
+typedef intptr_t word;
+_Static_assert(sizeof(word) == 8, "the layer needs a 64-bit system");
+
+/* The calls that we catch: dispatch slot, name, number of arguments, and when Python has to see it.
+ * ALWAYS starts Python if need be, and WATCHED is for calls about a handle that Python has a record of.
+ * CREATOR and COMMAND mark the sharing calls, by how they report an error. */
+#define ENTRIES(X) \
+    X(1, clGetPlatformInfo, 5, ASKS_FOR(0x0904, 0x0907)) \
+    X(3, clGetDeviceInfo, 5, ASKS_FOR(0x1030, 0x1060)) \
+    X(4, clCreateContext, 6, ALWAYS) \
+    X(5, clCreateContextFromType, 5, ALWAYS) \
+    X(6, clRetainContext, 1, WATCHED) \
+    X(7, clReleaseContext, 1, WATCHED) \
+    X(8, clGetContextInfo, 5, WATCHED) \
+    X(17, clRetainMemObject, 1, WATCHED) \
+    X(18, clReleaseMemObject, 1, WATCHED) \
+    X(20, clGetMemObjectInfo, 5, WATCHED) \
+    X(21, clGetImageInfo, 5, WATCHED) \
+    X(42, clGetEventInfo, 5, WATCHED) \
+    X(65, clGetExtensionFunctionAddress, 1, ALWAYS) \
+    X(84, clCreateUserEvent, 2, WATCHED) \
+    X(85, clSetUserEventStatus, 2, WATCHED) \
+    X(107, clGetExtensionFunctionAddressForPlatform, 2, ALWAYS) \
+    X(66, clCreateFromGLBuffer, 4, CREATOR(d)) \
+    X(67, clCreateFromGLTexture2D, 6, CREATOR(f)) \
+    X(68, clCreateFromGLTexture3D, 6, CREATOR(f)) \
+    X(69, clCreateFromGLRenderbuffer, 4, CREATOR(d)) \
+    X(70, clGetGLObjectInfo, 3, COMMAND) \
+    X(71, clGetGLTextureInfo, 5, COMMAND) \
+    X(72, clEnqueueAcquireGLObjects, 6, COMMAND) \
+    X(73, clEnqueueReleaseGLObjects, 6, COMMAND) \
+    X(74, clGetGLContextInfoKHR, 5, COMMAND) \
+    X(92, clCreateEventFromGLsyncKHR, 3, CREATOR(c)) \
+    X(108, clCreateFromGLTexture, 6, CREATOR(f))
+
+enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
+
+/* Python reads and writes this; dispatch.py declares the same layout. */
+static struct {
+    void *next[SLOTS];          /* the next layer's functions */
+    void *own[SLOTS];           /* ours, as the loader sees them; it fills the gaps from `next` */
+    void *volatile hook[SLOTS]; /* Python's */
+    volatile uint32_t watched[BUCKETS]; /* how many of Python's records fall in each bucket */
+} tables;
+
+/* ---- The operating system ---- */
+
+#ifdef _WIN32
+#include <windows.h>
+#define EXPORT __declspec(dllexport)
+#define SETTING(name) _wgetenv(L##name)
+#define SET_ARGV "PyConfig_SetArgv"
+typedef wchar_t letter;
+
+static SRWLOCK start_lock = SRWLOCK_INIT;
+static void lock(void) { AcquireSRWLockExclusive(&start_lock); }
+static void unlock(void) { ReleaseSRWLockExclusive(&start_lock); }
+static void *symbol(void *library, const char *name) { return (void *)GetProcAddress(library, name); }
+static void *load(const letter *path) { return LoadLibraryExW(path, NULL, LOAD_WITH_ALTERED_SEARCH_PATH); }
+
+static void *hosts_python(void) {
+    for (int minor = 11; minor < 40; minor++) {
+        char name[32];
+        snprintf(name, sizeof name, "python3%d.dll", minor);
+        if (GetModuleHandleA(name)) return GetModuleHandleA(name);
+    }
+    return NULL;
+}
+
+static void pin(void *address) {
+    HMODULE module;
+    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN, address, &module);
+}
+
+typedef void (*interrupt_action)(int);
+static void save_interrupt(interrupt_action *saved) { signal(SIGINT, *saved = signal(SIGINT, SIG_IGN)); }
+static void restore_interrupt(interrupt_action *saved) { signal(SIGINT, *saved); }
+#else
+#include <dlfcn.h>
+#include <pthread.h>
+#define EXPORT __attribute__((visibility("default")))
+#define SETTING(name) getenv(name)
+#define SET_ARGV "PyConfig_SetBytesArgv"
+typedef char letter;
+
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static void lock(void) { pthread_mutex_lock(&start_lock); }
+static void unlock(void) { pthread_mutex_unlock(&start_lock); }
+static void *symbol(void *library, const char *name) { return dlsym(library, name); }
+/* Extension modules expect the interpreter's symbols to be global. */
+static void *load(const letter *path) { return dlopen(path, RTLD_NOW | RTLD_GLOBAL); }
+
+static void *hosts_python(void) {
+    void *program = dlopen(NULL, RTLD_NOW);
+    return dlsym(program, "Py_IsInitialized") ? program : NULL;
+}
+
+static void pin(void *address) {
+    Dl_info found;
+    if (dladdr(address, &found)) dlopen(found.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+typedef struct sigaction interrupt_action;
+static void save_interrupt(interrupt_action *saved) { sigaction(SIGINT, NULL, saved); }
+static void restore_interrupt(interrupt_action *saved) { sigaction(SIGINT, saved, NULL); }
+#endif
+
+/* ---- The interpreter ---- */
+
+typedef struct { int kind; const char *function, *message; int exit_code; } py_status;
+typedef struct { int gil; void *type, *value, *traceback; } py_turn;
+
+static struct {
+    int (*is_initialized)(void);
+    int (*ensure_gil)(void);
+    void (*release_gil)(int);
+    void (*fetch_error)(void **, void **, void **);
+    void (*restore_error)(void *, void *, void *);
+    int (*run)(const char *);
+} py;
+
+static atomic_int state;
+enum { ASLEEP, FOUND, SERVING, FAILED };
+
+static int give_up(const char *cause) {
+    fprintf(stderr, "gfxbridge: the OpenCL layer is off, because %s. Start the program with `gfxbridge run`.\n", cause);
+    return FAILED;
+}
+
+static int create_interpreter(void *library) {
+    const letter *executable = SETTING("GFXBRIDGE_PYTHON");
+    if (!executable) return give_up("GFXBRIDGE_PYTHON is not set");
+    /* An isolated configuration ignores PYTHONHOME, and leaves the locale and stdio alone. Its layout
+     * changes between versions, so we only hand it around. argv[0] leads Python to its environment. */
+    word config[512];
+    ((void (*)(void *))symbol(library, "PyConfig_InitIsolatedConfig"))(config);
+    py_status status = ((py_status (*)(void *, word, const letter **))symbol(library, SET_ARGV))(config, 1, &executable);
+    if (!status.kind) status = ((py_status (*)(void *))symbol(library, "Py_InitializeFromConfig"))(config);
+    ((void (*)(void *))symbol(library, "PyConfig_Clear"))(config);
+    if (status.kind) return give_up(status.message ? status.message : "Python did not start");
+
+    /* The first import of this module takes Ctrl-C over, whatever the configuration says. */
+    interrupt_action interrupt;
+    save_interrupt(&interrupt);
+    py.run("import _signal, os, sys\n"
+           "sys.path[:0] = filter(None, os.environ.get('GFXBRIDGE_PYTHON_PATH', '').split(os.pathsep))");
+    restore_interrupt(&interrupt);
+    ((void *(*)(void))symbol(library, "PyEval_SaveThread"))();
+    return FOUND;
+}
+
+static int find_interpreter(void) {
+    void *library = hosts_python();
+    const letter *path = SETTING("GFXBRIDGE_PYTHON_LIBRARY");
+    if (!library && path) library = load(path);
+    if (!library || !symbol(library, "Py_InitializeFromConfig"))
+        return give_up("GFXBRIDGE_PYTHON_LIBRARY does not name Python's shared library");
+    py.is_initialized = symbol(library, "Py_IsInitialized");
+    py.ensure_gil = symbol(library, "PyGILState_Ensure");
+    py.release_gil = symbol(library, "PyGILState_Release");
+    py.fetch_error = symbol(library, "PyErr_Fetch");
+    py.restore_error = symbol(library, "PyErr_Restore");
+    py.run = symbol(library, "PyRun_SimpleString");
+    if (py.is_initialized()) return FOUND;
+    /* A Python that the host brought is the host's to start, and may already have ended. */
+    int (*is_finalizing)(void) = symbol(library, "Py_IsFinalizing");
+    if (!is_finalizing) is_finalizing = symbol(library, "_Py_IsFinalizing");
+    return is_finalizing && is_finalizing() ? FAILED : create_interpreter(library);
+}
+
+/* A Python host may call OpenCL from a destructor, while an exception is on its way up. */
+static py_turn enter_python(void) {
+    py_turn turn = {.gil = py.ensure_gil()};
+    py.fetch_error(&turn.type, &turn.value, &turn.traceback);
+    return turn;
+}
+
+static void leave_python(py_turn turn) {
+    py.restore_error(turn.type, turn.value, turn.traceback);
+    py.release_gil(turn.gil);
+}
+
+/* Runs at the first call that needs Python, never while the loader initialises: the loader holds a lock
+ * then, for which a thread that has the GIL may be waiting. For that reason too, our own lock is not held
+ * while we wait for the GIL; `start` may run on several threads. */
+static void wake(void) {
+    if (state == ASLEEP) {
+        lock();
+        if (state == ASLEEP) state = find_interpreter();
+        unlock();
+    }
+    if (state == FOUND && py.is_initialized()) {
+        char code[128];
+        snprintf(code, sizeof code, "__import__('importlib').import_module('gfxbridge._layer.dispatch').start(%llu)",
+                 (unsigned long long)(uintptr_t)&tables);
+        py_turn turn = enter_python();
+        state = py.run(code) ? give_up("its Python half failed") : SERVING;
+        leave_python(turn);
+    }
+}
+
+/* ---- The calls ---- */
+
+static int is_serving(void) { return state == SERVING && py.is_initialized(); }
+static int wakes(void) { return wake(), is_serving(); }
+/* Once a Python host has finalised, the driver must still not see the sharing calls: PoCL exits on them. */
+static int has_ended(void) { return wake(), state == SERVING && !py.is_initialized(); }
+
+static word refuse_creation(word error) {
+    if (error) *(int32_t *)error = INVALID_OPERATION;
+    return 0;
+}
+
+#define ALWAYS if (wakes())
+#define ASKS_FOR(one, other) if (((uint32_t)b == one || (uint32_t)b == other) && wakes())
+#define WATCHED if (tables.watched[(uintptr_t)a % BUCKETS] && is_serving())
+#define CREATOR(error) if (has_ended()) return refuse_creation(error); if (is_serving())
+#define COMMAND if (has_ended()) return INVALID_OPERATION; if (is_serving())
+
+#define LIST1(type) type a
+#define LIST2(type) LIST1(type), type b
+#define LIST3(type) LIST2(type), type c
+#define LIST4(type) LIST3(type), type d
+#define LIST5(type) LIST4(type), type e
+#define LIST6(type) LIST5(type), type f
+#define LIST7(type) LIST6(type), type g
+#define LIST8(type) LIST7(type), type h
+#define CALL(function, count) ((word (*)(LIST##count(word)))function)(LIST##count())
+
+#define DEFINE(slot, name, count, when) \
+    static word name(LIST##count(word)) { \
+        when { \
+            py_turn turn = enter_python(); \
+            word result = CALL(tables.hook[slot], count); \
+            leave_python(turn); \
+            return result; \
+        } \
+        return CALL(tables.next[slot], count); \
+    }
+ENTRIES(DEFINE)
+
+/* ---- What loaders look for. Newer ones silently skip a layer that lacks any of these. ---- */
+
+EXPORT int32_t clGetLayerInfo(uint32_t parameter, size_t room, void *value, size_t *size) {
+    static const uint32_t version = 100;
+    static const char name[] = "gfxbridge";
+    if (parameter != 0x4240 && parameter != 0x4241) return INVALID_VALUE;
+    const void *answer = parameter == 0x4240 ? (const void *)&version : name;
+    size_t needed = parameter == 0x4240 ? sizeof version : sizeof name;
+    if (value && room < needed) return INVALID_VALUE;
+    if (value) memcpy(value, answer, needed);
+    if (size) *size = needed;
+    return 0;
+}
+
+EXPORT int32_t clInitLayer(uint32_t count, void *const *next, uint32_t *own_count, void *const **own) {
+    if (!next || !own_count || !own) return INVALID_VALUE;
+    /* Loaders' tables differ in length, and one process can hold two loaders. They reach the same drivers,
+     * so the first serves both. Python keeps pointers into it and into us, so neither may be unloaded. */
+    *own_count = count < SLOTS ? count : SLOTS;
+    *own = tables.own;
+    static atomic_flag busy = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&busy)) continue;
+    if (!tables.next[0]) {
+        memcpy(tables.next, next, *own_count * sizeof *next);
+#define INSTALL(slot, name, count, when) tables.own[slot] = (void *)name;
+        ENTRIES(INSTALL)
+    }
+    atomic_flag_clear(&busy);
+    pin(tables.next[0]);
+    pin(&tables);
+    return 0;
+}
+
+EXPORT int32_t clInitLayerWithProperties(
+    uint32_t count, void *const *next, uint32_t *own_count, void *const **own, const void *properties) {
+    (void)properties;
+    return clInitLayer(count, next, own_count, own);
+}
+
+/* The interpreter stays: NumPy cannot be loaded twice, and another loader may still be calling. */
+EXPORT int32_t clDeinitLayer(void) { return 0; }
