@@ -17,6 +17,8 @@ from gfxbridge._core.errors import ArgumentError, InteropError, UnavailableError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
+from gfxbridge._graphics.d3d.handles import DeviceHandle
+from gfxbridge._graphics.d3d.opening import open_device
 from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._routes.engine import Engine
 
@@ -46,6 +48,8 @@ def connect(graphics: object = None, compute: object = None, *, timeout: float =
 def _graphics_side(graphics: object, timeout: float) -> Graphics:
     if graphics is None:
         return GLContext(timeout)
+    if isinstance(graphics, DeviceHandle):
+        return open_device(graphics, timeout)
     raise ArgumentError(
         f"graphics is a {type(graphics).__name__}. Pass None for the current GL context, or a Direct3D "
         'device such as gb.d3d11.Device(ptr). To name the compute side, write compute="…".'

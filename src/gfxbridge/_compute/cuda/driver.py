@@ -1,5 +1,6 @@
 """The CUDA driver API, and the one place where its error codes become exceptions."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -7,6 +8,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from gfxbridge._compute.cuda.d3d11 import luid_and_chain_bit
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
 from gfxbridge._core.identity import Adapter, pci_address
 
@@ -46,10 +48,13 @@ def _attribute(device: Any, name: str) -> int:
 
 
 def _identify(device: Any) -> Adapter:
+    luid, node_mask = luid_and_chain_bit(int(device)) if sys.platform == "win32" else (None, None)
     return Adapter(
         name=checked(cu.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(errors="replace"),
         uuid=bytes(checked(cu.cuDeviceGetUuid, device).bytes),
         pci=pci_address(*(_attribute(device, f"PCI_{part}_ID") for part in ("DOMAIN", "BUS", "DEVICE"))),
+        luid=luid,
+        node_mask=node_mask,
     )
 
 

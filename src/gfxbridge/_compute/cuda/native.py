@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 
+from gfxbridge._compute.cuda import d3d11
 from gfxbridge._compute.cuda.driver import Primary, checked, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import Stream
@@ -22,8 +23,12 @@ def _register_gl(name: NativeName, description: Description, access: Access) -> 
     return int(checked(cu.cuGraphicsGLRegisterImage, name.handle, target, _SURFACE_LOAD_STORE))
 
 
+def _face_and_level(name: NativeName) -> tuple[int, int]:
+    return name.target - _GL_CUBE_FACES.start if name.target in _GL_CUBE_FACES else 0, name.level
+
+
 # Each runs with the context current, and returns a CUgraphicsResource.
-REGISTRARS: dict[str, Callable[[NativeName, Description, Access], int]] = {"gl": _register_gl}
+REGISTRARS: dict[str, Callable[[NativeName, Description, Access], int]] = {"gl": _register_gl, "d3d11": d3d11.register}
 
 
 class _Buffer(Linear):
@@ -106,6 +111,7 @@ class GraphicsSharing(NativeSharing[Stream]):
         if api not in REGISTRARS:
             raise RouteError(f"CUDA sharing is not offered for {api}")
         self._device = device
+        self._part = d3d11.layer_and_level if api == "d3d11" else _face_and_level
         self._registrar = REGISTRARS[api]
 
     def register(self, name: NativeName, description: Description, access: Access) -> Memory[Stream]:
@@ -116,8 +122,7 @@ class GraphicsSharing(NativeSharing[Stream]):
         resource = self._device.run(self._registrar, name, description, access)
         if description.kind == Kind.BUFFER:
             return _Buffer(self._device, resource)
-        layer = name.target - _GL_CUBE_FACES.start if name.target in _GL_CUBE_FACES else 0
-        return _Image(self._device, resource, description, layer, name.level)
+        return _Image(self._device, resource, description, *self._part(name))
 
     def turnstile(self, memories: Sequence[Memory[Stream]]) -> Turnstile[Stream]:
         registered = [memory for memory in memories if isinstance(memory, _Buffer | _Image)]

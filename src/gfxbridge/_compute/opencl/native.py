@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from gfxbridge._compute.opencl.d3d_sharing import D3D10Sharing, D3D11Sharing, MediaSharing
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.gl_sharing import GLSharing
 from gfxbridge._compute.opencl.images import channel_order
@@ -18,7 +19,7 @@ class Extension(Protocol):
     def __call__(self, device: Device, context: int) -> NativeSharing[Queue]: ...
 
 
-EXTENSIONS: dict[str, Extension] = {"gl": GLSharing}
+EXTENSIONS: dict[str, Extension] = {"gl": GLSharing, "d3d9": MediaSharing, "d3d10": D3D10Sharing, "d3d11": D3D11Sharing}
 
 
 class CheckedSharing(NativeSharing[Queue]):

@@ -2,15 +2,19 @@
 
 import ctypes
 import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from gfxbridge._core.errors import ContextError
+from gfxbridge._core.errors import ContextError, InteropError
+from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, exports
+from gfxbridge._graphics import amd, wgl
+from gfxbridge._graphics.libraries import already_loaded
 
-CL_GL_CONTEXT, CL_EGL_DISPLAY, CL_GLX_DISPLAY = 0x2008, 0x2009, 0x200A
+CL_GL_CONTEXT, CL_EGL_DISPLAY, CL_GLX_DISPLAY, CL_WGL_HDC = 0x2008, 0x2009, 0x200A, 0x200B
 
 
 class Binding(ABC):
@@ -27,15 +31,9 @@ class Binding(ABC):
         """Of the GPU behind the current context, where the binding can tell."""
         return None
 
-
-def _loaded(*names: str) -> ctypes.CDLL:
-    """A library that the process already has: with a context current, its binding is loaded."""
-    for name in names if sys.platform != "win32" else ():
-        try:
-            return ctypes.CDLL(name, mode=os.RTLD_NOLOAD)
-        except OSError:
-            continue
-    raise OSError(f"{names[0]} is not loaded")
+    def complete(self, adapter: Adapter) -> Adapter:
+        """Add what only the binding knows of the current context's GPU."""
+        return adapter
 
 
 _EGL_SIGNATURES = {
@@ -56,7 +54,7 @@ class EGL(Binding):
     display_property = CL_EGL_DISPLAY
 
     def __init__(self, library: ctypes.CDLL | None = None) -> None:
-        exported = exports(library or _loaded("libEGL.so.1"))
+        exported = exports(library or already_loaded("libEGL.so.1", "libEGL.dll"))
         self.egl = Functions(_EGL_SIGNATURES, lambda name: exported(name) or self.resolve(name))
         self.current = self.egl.eglGetCurrentContext
         self.display = self.egl.eglGetCurrentDisplay
@@ -97,7 +95,7 @@ class GLX(Binding):
     display_property = CL_GLX_DISPLAY
 
     def __init__(self) -> None:
-        self.glx = Functions(_GLX_SIGNATURES, exports(_loaded("libGLX.so.0", "libGL.so.1")))
+        self.glx = Functions(_GLX_SIGNATURES, exports(already_loaded("libGLX.so.0", "libGL.so.1")))
         self.current = self.glx.glXGetCurrentContext
         self.display = self.glx.glXGetCurrentDisplay
 
@@ -106,8 +104,29 @@ class GLX(Binding):
         return address
 
 
-# Each raises OSError where its library is not loaded.
-BINDINGS: list[Callable[[], Binding]] = [EGL, GLX]
+class WGL(Binding):
+    name = "WGL"
+    display_property = CL_WGL_HDC
+
+    def __init__(self) -> None:
+        self.wgl = wgl.functions()
+        self.current = self.wgl.wglGetCurrentContext
+        self.display = self.wgl.wglGetCurrentDC
+
+    def resolve(self, name: str) -> int | None:
+        # OpenGL 1.1 is exported by the library itself, and is all that it exports.
+        return self.wgl.resolve(name) or wgl.extension_address(self.wgl, name)
+
+    def complete(self, adapter: Adapter) -> Adapter:
+        if adapter.luid is None:
+            with suppress(InteropError):
+                luid, node_mask = amd.WGLInterop(self.display(), self.current() or 0).gpu()
+                return replace(adapter, luid=luid, node_mask=node_mask)
+        return adapter
+
+
+# Each raises OSError where its library is not loaded: with a context current, its binding is.
+BINDINGS: list[Callable[[], Binding]] = [EGL, GLX, WGL]
 
 
 def current_binding() -> Binding:

@@ -1,0 +1,156 @@
+"""A driver's own Direct3D sharing: the Khronos extensions, and NVIDIA's twins of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
+from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
+from gfxbridge._core.errors import DriverError, RouteError
+from gfxbridge._core.records import Access, Description, Kind, NativeContext, NativeName
+from gfxbridge._ffi import I32, PTR, U32, U64
+
+_CONTEXT_PROPERTIES, _USER_SYNC, _DEVICE_NOT_FOUND = 0x1082, 0x1085, -1
+_LISTING = (U32, U32, PTR, PTR)
+_OBJECTS = (I32, PTR, U32, PTR, U32, PTR, PTR)
+_NOUNS = {Kind.BUFFER: "Buffer", Kind.IMAGE_2D: "Texture2D", Kind.IMAGE_3D: "Texture3D"}
+
+
+@dataclass(frozen=True)
+class _Spelling:
+    """The names and numbers of one extension."""
+
+    extension: str
+    api: str  # as in the functions' names
+    suffix: str
+    device_source: int
+    all_devices: int
+
+
+def _spellings(version: int, device_source: int) -> tuple[_Spelling, ...]:
+    """NVIDIA's extension has the same numbers and signatures as the Khronos one."""
+    return tuple(
+        _Spelling(
+            f"cl_{suffix.lower()}_d3d{version}_sharing", f"D3D{version}", suffix, device_source, device_source + 3
+        )
+        for suffix in ("KHR", "NV")
+    )
+
+
+class _Sharing(NativeSharing[Queue]):
+    spellings: ClassVar[tuple[_Spelling, ...]]
+    objects: ClassVar[str]  # what acquire and release call them
+
+    @classmethod
+    def _bind(cls, device: Device) -> tuple[_Spelling, OpenCL]:
+        # Loaders resolve names that the driver lacks, so only the extension string tells.
+        for spelling in cls.spellings:
+            if spelling.extension in device.extensions:
+                api = device.api.extensions_of(device.platform)
+                api.signatures = {
+                    **{name.format(spelling.api) + spelling.suffix: types for name, types in cls._signatures().items()},
+                    **dict.fromkeys(cls._turnstile_calls(spelling), _OBJECTS),
+                }
+                return spelling, api
+        raise RouteError(f"{device.adapter.name} lacks {cls.spellings[0].extension}")
+
+    @classmethod
+    def _turnstile_calls(cls, spelling: _Spelling) -> tuple[str, str]:
+        rest = f"{spelling.api}{cls.objects}{spelling.suffix}"
+        return f"clEnqueueAcquire{rest}", f"clEnqueueRelease{rest}"
+
+    @staticmethod
+    def _signatures() -> dict[str, tuple[Any, ...]]:
+        raise NotImplementedError
+
+    @staticmethod
+    def _list_devices(spelling: _Spelling, api: OpenCL, platform: int, graphics: NativeContext) -> list[int]:
+        raise NotImplementedError
+
+    @classmethod
+    def require_device(cls, device: Device, graphics: NativeContext) -> None:
+        """Raise unless `device` says that it can share with the Direct3D device."""
+        try:
+            able = cls._list_devices(*cls._bind(device), device.platform, graphics)
+        except DriverError as error:
+            if error.code != _DEVICE_NOT_FOUND:
+                raise
+            able = []
+        if device.handle not in able:
+            raise RouteError(f"{device.adapter.name} cannot share with this Direct3D device; put both on one GPU")
+
+    def __init__(self, device: Device, context: int) -> None:
+        self._spelling, self._api = self._bind(device)
+        self._core = device.api
+        self._context = context
+        listed = device.api.numbers("clGetContextInfo", context, _CONTEXT_PROPERTIES)
+        self.orders_itself = not dict(zip(listed[::2], listed[1::2], strict=False)).get(_USER_SYNC)
+
+    def _create(self, noun: str, description: Description, access: Access, *what: object) -> MemoryObject:
+        # Write-only would let the driver drop the elements that compute leaves alone.
+        flags = MEM_FLAGS["r" if access == "r" else "rw"]
+        name = f"clCreateFrom{self._spelling.api}{noun}{self._spelling.suffix}"
+        handle = self._api.create(name, self._context, flags, *what)
+        return MemoryObject(self._core, handle, description.nbytes, is_image=description.kind != Kind.BUFFER)
+
+    def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
+        return ObjectTurnstile(self._api, *self._turnstile_calls(self._spelling), memories)
+
+
+class _DXGISharing(_Sharing):
+    objects = "Objects"
+
+    @staticmethod
+    def _signatures() -> dict[str, tuple[Any, ...]]:
+        return {
+            "clGetDeviceIDsFrom{}": (I32, PTR, U32, PTR, *_LISTING),
+            "clCreateFrom{}Buffer": (PTR, PTR, U64, PTR, PTR),
+            "clCreateFrom{}Texture2D": (PTR, PTR, U64, PTR, U32, PTR),
+            "clCreateFrom{}Texture3D": (PTR, PTR, U64, PTR, U32, PTR),
+        }
+
+    @staticmethod
+    def _list_devices(spelling: _Spelling, api: OpenCL, platform: int, graphics: NativeContext) -> list[int]:
+        [(_, pointer)] = graphics.properties
+        name = f"clGetDeviceIDsFrom{spelling.api}{spelling.suffix}"
+        return api.listed(name, platform, spelling.device_source, pointer, spelling.all_devices)
+
+    def register(self, name: NativeName, description: Description, access: Access) -> MemoryObject:
+        subresource = () if description.kind == Kind.BUFFER else (name.level,)
+        return self._create(_NOUNS[description.kind], description, access, name.handle, *subresource)
+
+
+class D3D10Sharing(_DXGISharing):
+    spellings = _spellings(10, 0x4010)
+
+
+class D3D11Sharing(_DXGISharing):
+    spellings = _spellings(11, 0x4019)
+
+
+class MediaSharing(_Sharing):
+    spellings = (_Spelling("cl_khr_dx9_media_sharing", "DX9Media", "KHR", 0x2020, 0x2024),)
+    objects = "Surfaces"
+    _FIRST_ADAPTER_PROPERTY = 0x2025  # The three properties are in the order of the three adapter types.
+
+    @staticmethod
+    def _signatures() -> dict[str, tuple[Any, ...]]:
+        return {
+            "clGetDeviceIDsFrom{}Adapter": (I32, PTR, U32, PTR, PTR, *_LISTING),
+            "clCreateFrom{}Surface": (PTR, PTR, U64, U32, PTR, U32, PTR),
+        }
+
+    @staticmethod
+    def _list_devices(spelling: _Spelling, api: OpenCL, platform: int, graphics: NativeContext) -> list[int]:
+        [(key, pointer)] = graphics.properties
+        types = (U32 * 1)(spelling.device_source + key - MediaSharing._FIRST_ADAPTER_PROPERTY)
+        return api.listed(
+            "clGetDeviceIDsFromDX9MediaAdapterKHR", platform, 1, types, words(pointer), spelling.all_devices
+        )
+
+    def register(self, name: NativeName, description: Description, access: Access) -> MemoryObject:
+        surface_and_shared_handle = words(name.handle, 0)
+        return self._create("Surface", description, access, name.target, surface_and_shared_handle, name.level)

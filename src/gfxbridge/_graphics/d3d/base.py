@@ -1,0 +1,152 @@
+"""What the devices and resources of every Direct3D version have in common."""
+
+import threading
+import weakref
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from gfxbridge._core.errors import ContextError, ResourceError
+from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d.handles import Handle
+
+
+class Codes(NamedTuple):
+    """The OpenCL error codes of one version's sharing extension."""
+
+    invalid_device: int
+    invalid_resource: int
+    already_acquired: int
+    not_acquired: int
+
+
+CODES = {
+    "d3d10": Codes(-1002, -1003, -1004, -1005),
+    "d3d11": Codes(-1006, -1007, -1008, -1009),
+    "d3d9": Codes(-1010, -1011, -1012, -1013),
+}
+
+# Both are by device identity, since several bridges may use one device.
+_locks: "weakref.WeakValueDictionary[int, threading.RLock]" = weakref.WeakValueDictionary()
+_postponed: dict[int, deque[Callable[[], None]]] = {}
+_registering = threading.Lock()
+
+
+def not_a(pointer: int, interface: str) -> str:
+    return f"{pointer:#x} is not an {interface}" if pointer else f"The {interface} pointer is null"
+
+
+def invalid_device(api: str, pointer: int, interface: str) -> ContextError:
+    return ContextError(
+        f"{not_a(pointer, interface)}. Pass the device itself, wrapped by the module of its Direct3D version.",
+        CODES[api].invalid_device,
+    )
+
+
+class Direct3DDevice(Graphics):
+    """Any thread may use it. `with device:` brackets each run of calls that Direct3D does not serialise."""
+
+    api: str
+    device: com.Reference
+    # Whether the device was made for one thread at a time, so that even a Release must not come from another.
+    single_threaded: bool
+
+    def __init__(self, api: str, device: com.Reference, timeout: float, references: ExitStack) -> None:
+        self.api = api
+        self.codes = CODES[api]
+        self.device = device
+        self.timeout = timeout
+        self.identity = device.identity()
+        self._references = references
+        self._last_thread = threading.get_ident()
+        with _registering:
+            self._lock = _locks.setdefault(self.identity, threading.RLock())
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    @abstractmethod
+    def require_alive(self) -> None:
+        """Raise `DeviceLostError` if the device was removed, reset or lost."""
+
+    def is_current(self) -> bool:
+        return True
+
+    def require_current(self) -> None:
+        self._last_thread = threading.get_ident()
+        for action in _postponed.pop(self.identity, ()):
+            action()
+
+    def when_current(self, action: Callable[[], None]) -> None:
+        # A finalizer runs on whichever thread collects, perhaps while the program's own thread is drawing.
+        if self.single_threaded and threading.get_ident() != self._last_thread:
+            _postponed.setdefault(self.identity, deque()).append(action)
+        else:
+            self.require_current()
+            action()
+
+    def adopt(self, handle: Handle, interface: com.Interface, owner: com.Interface) -> com.Reference:
+        """A reference to the caller's resource, which must have `interface` and be this device's."""
+        resource = com.acquire(handle.ptr, interface)
+        if resource is None:
+            raise self.invalid_resource(
+                f"{not_a(handle.ptr, interface.name)}. Pass the resource itself, not a view, in the handle of its kind."
+            )
+        try:
+            with resource.get(owner, "GetDevice") as device:
+                if device.identity() != self.identity:
+                    raise self.invalid_resource(
+                        f"The {interface.name} at {handle.ptr:#x} belongs to another device. Connect to that one."
+                    )
+        except BaseException:
+            resource.release()
+            raise
+        return resource
+
+    def invalid_resource(self, message: str) -> ResourceError:
+        return ResourceError(message, self.codes.invalid_resource)
+
+    def foreign_handle(self, handle: object, wanted: str) -> ResourceError:
+        kind = f"{handle.api if isinstance(handle, Handle) else 'gl'}.{type(handle).__name__}"
+        return self.invalid_resource(f"A bridge to a {self.api} device cannot share a gb.{kind}. Pass {wanted}.")
+
+    def close(self) -> None:
+        self.when_current(self._references.close)
+
+
+class Direct3DResource(Resource):
+    """Holds exactly one reference to the caller's object, so it can neither vanish nor change its size."""
+
+    # The object's identity and the subresource or plane: equal for two openings of the same storage.
+    key: tuple[int, int]
+    # Why the Khronos calls must refuse it although the Python API can use it: "immutable", for one.
+    khronos_refusal: str | None = None
+
+    def __init__(self, device: Direct3DDevice, resource: com.Reference, index: int) -> None:
+        self.device = device
+        self.resource = resource
+        self.key = resource.identity(), index
+        self._references = ExitStack()
+
+    def _own(self, reference: com.Reference) -> com.Reference:
+        return self._references.enter_context(reference)
+
+    @abstractmethod
+    def sample(self) -> "Direct3DResource":
+        """A small new resource of this kind and format, on which to try a driver's sharing."""
+
+    def check(self) -> None:
+        self.device.require_alive()
+
+    def close(self) -> None:
+        self.device.when_current(self._release)
+
+    def _release(self) -> None:
+        self._references.close()
+        self.resource.release()

@@ -1,0 +1,179 @@
+"""A Direct3D 10 or 11 buffer, or one subresource of a texture."""
+
+import ctypes
+from typing import TYPE_CHECKING
+
+from gfxbridge._core import formats
+from gfxbridge._core.errors import ArgumentError, FormatError
+from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
+from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d import interfaces as D3D
+from gfxbridge._graphics.d3d.base import Direct3DResource
+from gfxbridge._graphics.d3d.pitch import tight
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.d3d.device import DXGIDevice
+
+_CPU_BOTH = D3D.CPU_READ | D3D.CPU_WRITE
+
+
+class Subresource(Direct3DResource):
+    device: "DXGIDevice"
+
+    @classmethod
+    def of(cls, device: "DXGIDevice", resource: com.Reference, kind: Kind, index: int) -> "Subresource":
+        """Takes over `resource`, even on failure."""
+        try:
+            return cls(device, resource, kind, index)
+        except BaseException:
+            resource.release()
+            raise
+
+    def __init__(self, device: "DXGIDevice", resource: com.Reference, kind: Kind, index: int) -> None:
+        super().__init__(device, resource, index)
+        self.index = index
+        self.desc = desc = D3D.DESCS[kind]()
+        resource.GetDesc(ctypes.byref(desc))
+        self._is_depth = bool(desc.bind & D3D.BIND_DEPTH_STENCIL)
+        if desc.usage == D3D.USAGE_IMMUTABLE or desc.samples > 1:
+            self.khronos_refusal = "multisampled" if desc.samples > 1 else "immutable"
+        self.description = self._describe(kind)
+        self.is_linear = kind == Kind.BUFFER and desc.usage == D3D.USAGE_STAGING and desc.cpu_access == _CPU_BOTH
+        if not self.khronos_refusal and not self._is_depth:
+            self.native = NativeName(resource.pointer, desc.mips, index)
+        self._staging: com.Reference | None = None
+        self._staged_bytes = 0
+        self._resolved = self._resolve_target() if desc.samples > 1 else None
+
+    def _describe(self, kind: Kind) -> Description:
+        desc, index = self.desc, self.index
+        label = f"{self.resource.interface.name} {self.resource.pointer:#x}"
+        if index >= desc.mips * desc.slices:
+            raise ArgumentError(
+                f"{label} has {desc.mips} mip levels in {desc.slices} slices, so no subresource {index}. "
+                f"Pass mip + slice × {desc.mips}, at most {desc.mips * desc.slices - 1}."
+            )
+        pixels = None
+        if kind != Kind.BUFFER and (pixels := formats.BY_DXGI.get(desc.format)) is None:
+            raise FormatError(
+                f"{label} has DXGI format {desc.format}, which cannot be shared without loss. "
+                "Use 8, 16 or 32 bits in every channel; for depth, R32_TYPELESS or R16_TYPELESS."
+            )
+        read_only = self.khronos_refusal
+        if self._is_depth and self.device.api == "d3d10":
+            read_only = read_only or "a depth buffer, which Direct3D 10 cannot copy into"
+        width, height, depth = (max(1, each >> index % desc.mips) for each in (desc.width, desc.height, desc.depth))
+        label += f" subresource {index}" if index else ""
+        return Description(label, kind, width, height, depth, pixels, read_only=read_only)
+
+    @property
+    def _typed_format(self) -> int:
+        return self.description.pixels.dxgi[0]
+
+    def _resolve_target(self) -> com.Reference:
+        if self._is_depth or not self.device.supports(self._typed_format, D3D.SUPPORT_RESOLVE):
+            raise self.device.invalid_resource(
+                f"{self.description.label} is multisampled, and Direct3D cannot resolve its format. "
+                "Resolve it in a shader, and share the result."
+            )
+        return self._own(self._create(self.description.whole, bind=D3D.BIND_SHADER_RESOURCE))
+
+    def _create(self, band: Band, **flags: int) -> com.Reference:
+        """A resource of this kind and format that has the size of `band`."""
+        kind, width = self.description.kind, self.description.width
+        desc: D3D.Desc
+        if kind == Kind.BUFFER:
+            desc = D3D.BufferDesc(band.nbytes, **flags)
+        elif kind == Kind.IMAGE_2D:
+            desc = D3D.Texture2DDesc(width, band.height, 1, 1, self.desc.format, 1, **flags)
+        else:
+            desc = D3D.Texture3DDesc(width, band.height, band.depth, 1, self.desc.format, **flags)
+        return self.device.create(kind, desc)
+
+    def _staging_for(self, band: Band) -> com.Reference:
+        """One staging resource serves every band and frame: a band with fewer bytes always fits in it."""
+        if self._staging is None or band.nbytes > self._staged_bytes:
+            access = _CPU_BOTH if self._is_depth else D3D.CPU_READ
+            larger = self._own(self._create(band, usage=D3D.USAGE_STAGING, cpu_access=access))
+            if self._staging:
+                self._staging.release()
+            self._staging, self._staged_bytes = larger, band.nbytes
+        return self._staging
+
+    def bands(self, limit: int) -> list[Band]:
+        desc = self.desc
+        # Direct3D moves these only whole.
+        whole_only = D3D.BIND_DEPTH_STENCIL | D3D.BIND_CONSTANT_BUFFER
+        if desc.bind & whole_only or desc.usage == D3D.USAGE_DYNAMIC or self._resolved:
+            limit = self.description.nbytes
+        elif isinstance(desc, D3D.BufferDesc) and desc.stride:
+            limit = max(desc.stride, limit - limit % desc.stride)
+        bands = self.description.bands(limit)
+        # Made now, so that a lack of memory shows when sharing and not in the first frame.
+        self._staging_for(bands[0])
+        return bands
+
+    def _box(self, band: Band) -> object:
+        description = self.description
+        if band.nbytes == description.nbytes:
+            return None
+        if description.kind == Kind.BUFFER:
+            return ctypes.byref(D3D.Box(band.offset, 0, 0, band.offset + band.nbytes, 1, 1))
+        return ctypes.byref(D3D.Box(0, band.y, band.z, description.width, band.y + band.height, band.z + band.depth))
+
+    def read(self, address: int, band: Band) -> None:
+        device, staging = self.device, self._staging_for(band)
+        source = self.resource.pointer, self.index
+        with device:
+            if self._resolved:
+                device.commands.ResolveSubresource(self._resolved.pointer, 0, *source, self._typed_format)
+                source = self._resolved.pointer, 0
+            device.commands.CopySubresourceRegion(staging.pointer, 0, 0, 0, 0, *source, self._box(band))
+        mapped = device.map(staging, 0, D3D.MAP_READ)
+        try:
+            mapped.pack(address, band)
+        finally:
+            device.unmap(staging, 0)
+
+    def write(self, address: int, band: Band) -> None:
+        device, target = self.device, (self.resource.pointer, self.index)
+        if self.desc.usage == D3D.USAGE_DYNAMIC:
+            self._fill(self.resource, self.index, D3D.MAP_WRITE_DISCARD, address, band)
+        elif self._is_depth:
+            staging = self._staging_for(band)
+            self._fill(staging, 0, D3D.MAP_WRITE, address, band)
+            with device:
+                device.commands.CopySubresourceRegion(*target, 0, 0, 0, staging.pointer, 0, None)
+        else:
+            with device:
+                device.commands.UpdateSubresource(*target, self._box(band), *tight(address, band))
+
+    def _fill(self, resource: com.Reference, index: int, mode: int, address: int, band: Band) -> None:
+        mapped = self.device.map(resource, index, mode)
+        try:
+            mapped.unpack(address, band)
+        finally:
+            self.device.unmap(resource, index)
+
+    def require_mappable(self, access: Access) -> None:
+        if not self.is_linear:
+            super().require_mappable(access)
+
+    def map(self, access: Access) -> int:
+        return self.device.map(self.resource, 0, D3D.MAP_READ if access == "r" else D3D.MAP_READ_WRITE).address
+
+    def unmap(self) -> None:
+        self.device.unmap(self.resource, 0)
+
+    def sample(self) -> "Subresource":
+        # Odd sizes show a wrong pitch, and the last subresource shows a driver that ignores the index.
+        kind, bind = self.description.kind, D3D.BIND_SHADER_RESOURCE
+        desc: D3D.Desc
+        if kind == Kind.BUFFER:
+            desc = D3D.BufferDesc(252, bind=D3D.BIND_VERTEX_BUFFER)
+        elif kind == Kind.IMAGE_2D:
+            mips, slices = min(self.desc.mips, 2), min(self.desc.slices, 2)
+            desc = D3D.Texture2DDesc(35, 7, mips, slices, self.desc.format, 1, bind=bind)
+        else:
+            desc = D3D.Texture3DDesc(35, 7, 5, min(self.desc.mips, 2), self.desc.format, bind=bind)
+        return Subresource.of(self.device, self.device.create(kind, desc), kind, desc.mips * desc.slices - 1)

@@ -1,0 +1,150 @@
+"""One plane of a Direct3D 9 surface."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from gfxbridge._core import formats
+from gfxbridge._core.errors import ArgumentError, FormatError
+from gfxbridge._core.records import Band, Description, Kind, NativeName
+from gfxbridge._ffi import PTR
+from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d import interfaces9 as D3D
+from gfxbridge._graphics.d3d.base import Direct3DResource
+from gfxbridge._graphics.d3d.pitch import Pitched
+
+if TYPE_CHECKING:
+    from gfxbridge._graphics.d3d.device9 import Device9
+
+
+class _Layout(NamedTuple):
+    format: formats.Format
+    subsampling: int = 1  # in both directions
+    start: int = 0  # in quarters of the first plane's pitch × height
+    pitch_divisor: int = 1
+
+
+_R8, _RG8 = formats.BY_NAME["R8"], formats.BY_NAME["RG8"]
+_PLANAR = {
+    D3D.NV12: (_Layout(_R8), _Layout(_RG8, 2, 4)),
+    D3D.YV12: (_Layout(_R8), _Layout(_R8, 2, 4, 2), _Layout(_R8, 2, 5, 2)),
+}
+
+
+class Plane(Direct3DResource):
+    device: "Device9"
+
+    @classmethod
+    def of(cls, device: "Device9", surface: com.Reference, plane: int) -> "Plane":
+        """Takes over `surface`, even on failure."""
+        try:
+            return cls(device, surface, plane)
+        except BaseException:
+            surface.release()
+            raise
+
+    def __init__(self, device: "Device9", surface: com.Reference, plane: int) -> None:
+        super().__init__(device, surface, plane)
+        self.index = plane
+        self.desc = desc = D3D.SurfaceDesc()
+        surface.call("GetDesc", ctypes.byref(desc))
+        label = f"IDirect3DSurface9 {surface.pointer:#x}"
+        self._layout = layout = self._find_layout(label)
+        self.description = Description(
+            label + (f" plane {plane}" if desc.format in _PLANAR else ""),
+            Kind.IMAGE_2D,
+            desc.width // layout.subsampling,
+            desc.height // layout.subsampling,
+            format=layout.format,
+            read_only="multisampled" if desc.multisample else None,
+        )
+        self.khronos_refusal = self.description.read_only if desc.pool == D3D.POOL_DEFAULT else "not in D3DPOOL_DEFAULT"
+        if not self.khronos_refusal:
+            self.native = NativeName(surface.pointer, device.adapter_type, plane)
+
+        # What is locked: the surface itself, or its twin in system memory.
+        self._lockable = surface
+        # What Direct3D can read back: the surface itself, or a plain render target that it is first drawn to.
+        self._target = surface
+        if not self._can_lock():
+            shape = desc.width, desc.height, desc.format
+            with self._references:
+                self._lockable = self._own(device.create_surface(*shape, D3D.POOL_SYSTEMMEM))
+                if desc.multisample or not desc.usage & D3D.USAGE_RENDERTARGET:
+                    self._target = self._own(device.create_render_target(*shape))
+                kept = self._references.pop_all()
+            self._references = kept
+
+    def _find_layout(self, label: str) -> _Layout:
+        desc = self.desc
+        if desc.format in _PLANAR:
+            layouts = _PLANAR[desc.format]
+            if desc.width % 2 or desc.height % 2:
+                raise self.device.invalid_resource(
+                    f"{label} is {desc.width}×{desc.height}, but a 4:2:0 format has a defined layout only at even "
+                    "sizes. Round the size up."
+                )
+        elif desc.format in formats.BY_D3D9:
+            layouts = (_Layout(formats.BY_D3D9[desc.format]),)
+        else:
+            raise FormatError(
+                f"{label} has D3DFORMAT {desc.format:#x}, which cannot be shared without loss. "
+                "StretchRect it to NV12, YV12 or a format with 8, 16 or 32 bits in every channel."
+            )
+        if self.index >= len(layouts):
+            raise ArgumentError(f"{label} has no plane {self.index}. Pass a plane below {len(layouts)}.")
+        return layouts[self.index]
+
+    def _can_lock(self) -> bool:
+        desc = self.desc
+        if desc.pool != D3D.POOL_DEFAULT or desc.usage & D3D.USAGE_DYNAMIC or desc.format in _PLANAR:
+            return True
+        if desc.usage & D3D.USAGE_RENDERTARGET:
+            return False
+        texture = PTR()
+        if self.resource.GetContainer(D3D.IDirect3DBaseTexture9.iid, ctypes.byref(texture)) < 0 or not texture.value:
+            return True
+        com.Reference(texture.value, com.IUnknown).release()
+        return False
+
+    def bands(self, limit: int) -> list[Band]:
+        return super().bands(limit) if self._lockable is self.resource else [self.description.whole]
+
+    @contextmanager
+    def _locked(self, flags: int, band: Band) -> Iterator[Pitched]:
+        device, layout, rect = self.device, self._layout, D3D.LockedRect()
+        with device:
+            result = self._lockable.LockRect(ctypes.byref(rect), None, flags | D3D.LOCK_DONOTWAIT)
+        if com.unsigned(result) == D3D.WAS_STILL_DRAWING:
+            # Polling the lock would not submit the work that it waits for.
+            device.finish()
+            with device:
+                result = self._lockable.LockRect(ctypes.byref(rect), None, flags)
+        com.check(f"Locking {self.description.label}", result)
+        try:
+            pitch = rect.pitch // layout.pitch_divisor
+            yield Pitched(rect.address + rect.pitch * self.desc.height * layout.start // 4 + band.y * pitch, pitch)
+        finally:
+            with device:
+                self._lockable.call("UnlockRect")
+
+    def read(self, address: int, band: Band) -> None:
+        device = self.device.device
+        with self.device:
+            if self._target is not self.resource:
+                device.call("StretchRect", self.resource.pointer, None, self._target.pointer, None, 0)
+            if self._lockable is not self.resource:
+                device.call("GetRenderTargetData", self._target.pointer, self._lockable.pointer)
+        with self._locked(D3D.LOCK_READONLY, band) as mapped:
+            mapped.pack(address, band)
+
+    def write(self, address: int, band: Band) -> None:
+        with self._locked(0, band) as mapped:
+            mapped.unpack(address, band)
+        if self._lockable is not self.resource:
+            with self.device:
+                self.device.device.call("UpdateSurface", self._lockable.pointer, None, self.resource.pointer, None)
+
+    def sample(self) -> "Plane":
+        return Plane.of(self.device, self.device.create_surface(70, 34, self.desc.format, D3D.POOL_DEFAULT), self.index)
