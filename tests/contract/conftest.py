@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from support import sides
+from support.standins import ImportsMemory
 
 import gfxbridge as gb
 
@@ -46,9 +47,11 @@ def bridges():
 @pytest.fixture
 def side(request, objects, bridges):
     compute, route = request.param.split("-")
-    if compute not in bridges:
-        bridges[compute] = gb.connect(compute=compute)
-    side = sides.SIDES[compute](bridges[compute], route)
+    stood_in = route == "external" and not request.config.option.gpu
+    key = compute, stood_in
+    if key not in bridges:
+        bridges[key] = ImportsMemory(objects.gl).connect() if stood_in else gb.connect(compute=compute)
+    side = sides.SIDES[compute](bridges[key], route)
     yield side
     objects.context.make_current()
     side.close_shared()

@@ -1,0 +1,86 @@
+"""OpenCL images, and contexts and queues that the caller made."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+import pytest
+
+import gfxbridge as gb
+from contract.test_formats import where_it_exists
+from support.formats import assert_same_bits
+from support.slow import increment_slowly
+
+on_opencl = pytest.mark.only(lambda case: case.compute == "opencl")
+
+
+@on_opencl
+@where_it_exists
+@pytest.mark.parametrize("format", ["R8", "RG16F", "RGB8", "RGBA8", "RGBA32UI", "SRGB8_ALPHA8", "DEPTH16", "DEPTH32F"])
+@pytest.mark.parametrize("target", ["1d", "1d-array", "2d", "2d-array", "3d", "renderbuffer"])
+def test_an_image_holds_the_same_values(side, objects, target, format):
+    """A device that lacks a format gives one with more channels."""
+    image, queue = objects.image(format, target), side.bridge.queue
+    pixels, count = image.format, image.format.channels
+    old, new = pixels.encode(image.data), pixels.encode(image.random(1))
+    region = {"origin": (0, 0, 0), "region": (*image.extents[::-1], 1, 1)[:3]}
+    with side.share(image, image=True).acquire() as view:
+        held = np.empty((*image.extents, view.format.channel_count), old.dtype)
+        cl.enqueue_copy(queue, held, view, **region)
+        assert_same_bits(held[..., :count], old)
+        held[..., :count] = new
+        cl.enqueue_copy(queue, view, held, **region)
+    assert_same_bits(image.read_stored(), new)
+
+
+_INVERT = """
+kernel void invert(read_only image2d_t source, write_only image2d_t target) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    write_imagef(target, at, 1.0f - read_imagef(source, at));
+}
+"""
+
+
+@on_opencl
+@pytest.mark.parametrize("format", ["RGB8", "RGBA8"])
+def test_a_kernel_reads_one_image_and_writes_another(side, objects, format):
+    source, target, bridge = objects.image(format), objects.image(format, seed=1), side.bridge
+    invert = cl.Program(bridge.context, _INVERT).build().invert
+    batch = side.share(source, image=True, access="r"), side.share(target, image=True, access="w")
+    with bridge.acquire(*batch) as views:
+        invert(bridge.queue, (13, 7), None, *views)
+    target.assert_holds(255 - source.data)
+    batch[1].write(batch[0].read())
+    target.assert_holds(source.data)
+
+
+@on_opencl
+@pytest.mark.only(lambda case: case.gpu or case.route != "external")
+@pytest.mark.parametrize("given", ["device", "context", "queue", "out-of-order queue"])
+def test_the_caller_s_own(side, objects, given):
+    device = side.bridge.queue.device
+    context = cl.Context([device])
+    unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE * (given == "out-of-order queue")
+    queue = cl.CommandQueue(context, properties=unordered)
+    image = objects.image("R32UI")
+    with gb.connect(compute={"device": device, "context": context}.get(given, queue)) as bridge:
+        assert (bridge.context == context, bridge.queue == queue) == (given != "device", "queue" in given)
+        shared = bridge.share(image.handle, route=side.route)
+        for turn in (1, 2):
+            with shared.acquire() as view:
+                increment_slowly(bridge, view)
+            image.assert_holds(image.data + turn)
+        shared.write(shared.read(flip=True))
+        image.assert_holds(image.data[::-1] + 2)
+    assert cl.array.to_device(queue, image.data).get().tobytes() == image.data.tobytes()
+
+
+@on_opencl
+def test_an_array_is_ordered_with_its_own_queue(side, objects):
+    image, queue = objects.image("R32UI"), cl.CommandQueue(side.bridge.context)
+    array, shared = cl.array.to_device(queue, image.data), side.share(image)
+    increment_slowly(SimpleNamespace(compute="opencl", context=queue.context, queue=queue), array)
+    shared.write(array)
+    image.assert_holds(image.data + 1)
+    assert_same_bits(shared.read(array, flip=True).get(), image.data[::-1] + 1)

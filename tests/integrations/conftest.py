@@ -1,0 +1,22 @@
+import pytest
+from support.desktop import the_desktop
+
+import gfxbridge as gb
+from gfxbridge._graphics.gl.current import context_set_aside
+
+
+@pytest.fixture
+def desktop(monkeypatch):
+    """An X server for this process's windows. Whatever context a test leaves current is released."""
+    monkeypatch.setenv("DISPLAY", the_desktop().display)
+    for name in ("WAYLAND_DISPLAY", "XDG_SESSION_TYPE"):
+        monkeypatch.delenv(name, raising=False)
+    with context_set_aside():
+        yield the_desktop()
+
+
+@pytest.fixture(params=["cpu", "opencl"])
+def bridge(request, host):
+    """A bridge to the context of `host`, which each library's tests define."""
+    with gb.connect(compute=request.param) as made:
+        yield made

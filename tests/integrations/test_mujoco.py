@@ -1,0 +1,47 @@
+import mujoco
+import numpy as np
+import pytest
+
+import gfxbridge as gb
+
+WIDTH, HEIGHT = 101, 67
+SCENE = """
+<mujoco>
+  <visual><global offwidth="{}" offheight="{}"/><quality offsamples="{}" shadowsize="256"/></visual>
+  <worldbody>
+    <light pos="1 -1 3"/><geom type="plane" size="1 1 .1" rgba=".3 .5 .7 1"/>
+    <geom type="box" size=".2 .2 .2" pos="0 0 .4" euler="20 30 0" rgba="1 .4 .1 1"/>
+  </worldbody>
+</mujoco>
+"""
+
+
+@pytest.fixture
+def host(desktop):
+    gl = mujoco.GLContext(WIDTH, HEIGHT)
+    gl.make_current()
+    yield gl
+    gl.free()
+
+
+@pytest.mark.parametrize("samples", [0, 4])
+def test_a_frame_equals_mujoco_s_own_readback(bridge, samples):
+    model = mujoco.MjModel.from_xml_string(SCENE.format(WIDTH, HEIGHT, samples))
+    data, scene, camera = mujoco.MjData(model), mujoco.MjvScene(model, maxgeom=10), mujoco.MjvCamera()
+    context, view = mujoco.MjrContext(model, 100), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
+    context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
+    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+    mujoco.mj_forward(model, data)
+    frames = [bridge.share(gb.gl.Framebuffer(context.offFBO, part), access="r") for part in ("color", "depth")]
+
+    for camera.azimuth in (90, 200):
+        mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene)
+        mujoco.mjr_render(view, scene, context)
+        ours = np.empty((HEIGHT, WIDTH, 3), np.uint8), np.empty((HEIGHT, WIDTH), np.float32)
+        theirs = [np.empty_like(each) for each in ours]
+        bridge.read(*frames, out=ours)
+        mujoco.mjr_readPixels(*theirs, view, context)
+        for mine, reference in zip(ours, theirs, strict=True):
+            assert len(np.unique(reference)) > 20
+            np.testing.assert_array_equal(mine, reference)
+    context.free()

@@ -1,0 +1,28 @@
+import ctypes
+
+import numpy as np
+import pytest
+import torch
+import wgpu
+
+import gfxbridge as gb
+
+
+@pytest.mark.parametrize(
+    ("thing", "cure"),
+    [
+        (7, r"gb\.gl\.Texture\(name\)"),
+        (np.uint32(7), "does not say what kind"),
+        (ctypes.c_uint(7), "does not say what kind"),
+        (np.zeros(3), r"write\(array\)"),
+        (torch.zeros(3), r"write\(array\)"),
+        # Telling wgpu's objects apart takes only their class, so no wgpu adapter is needed.
+        (wgpu.GPUTexture("", None, None, {}), "wgpu gives no access"),
+        ("texture.png", "moderngl, pyglet, vispy"),
+        (None, "type NoneType"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_cannot_be_shared_is_refused_with_a_cure(context, thing, cure):
+    with gb.connect(compute="cpu") as bridge, pytest.raises(gb.ArgumentError, match=cure):
+        bridge.share(thing)

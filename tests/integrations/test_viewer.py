@@ -1,0 +1,197 @@
+"""The oracle is the X server: what it holds is what a user sees."""
+
+import ctypes
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import glfw
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+import pytest
+import torch
+from PIL import Image
+from support.desktop import eventually, python
+
+import gfxbridge as gb
+
+from .arrays import contents, noise
+
+RGB = noise(30, 40, 3)
+GREY = RGB[..., 0]
+AS_GREY = np.dstack([GREY] * 3)
+TITLE = "Viewer under test"
+
+
+@pytest.fixture
+def viewer(desktop):
+    with gb.Viewer(TITLE, (40, 30)) as made:
+        yield made
+
+
+def assert_shows(desktop, expected, redraw=lambda: None):
+    window = desktop.find(TITLE)
+    eventually(lambda: (redraw(), np.array_equal(desktop.screenshot(window), expected))[1], seconds=10)
+
+
+def on_opencl(array):
+    return cl.array.to_device(cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1])), array)
+
+
+IMAGES = {
+    "HWC": (lambda: RGB, RGB),
+    "CHW": (lambda: RGB.transpose(2, 0, 1), RGB),
+    "HW": (lambda: GREY, AS_GREY),
+    "1HW": (lambda: GREY[None], AS_GREY),
+    "batch of one": (lambda: RGB.transpose(2, 0, 1)[None], RGB),
+    "strided": (lambda: RGB.repeat(2, 1)[:, ::2], RGB),
+    "float64": (lambda: RGB / 255, RGB),
+    "float16": (lambda: (RGB / 255).astype("f2"), RGB),
+    "out of range": (lambda: np.where(RGB > 99, 7.0, -3.0), (RGB > 99) * 255),
+    "uint16": (lambda: RGB.astype("u2") * 257, RGB),
+    "int64": (lambda: RGB.astype("i8"), RGB),
+    "bool": (lambda: GREY > 99, (AS_GREY > 99) * 255),
+    "alpha": (lambda: np.dstack([RGB, np.uint8(255) * (GREY > 99)]), RGB * (AS_GREY > 99)),
+    "grey and alpha": (lambda: np.dstack([GREY, np.uint8(255) * (GREY > 99)]), AS_GREY * (AS_GREY > 99)),
+    "list": (RGB.tolist, RGB),
+    "Pillow": (lambda: Image.fromarray(RGB), RGB),
+    "torch with grad": (lambda: torch.tensor(RGB / 255, requires_grad=True).permute(2, 0, 1), RGB),
+    "torch bfloat16": (lambda: torch.tensor(RGB > 99).bfloat16(), (RGB > 99) * 255),
+    "torch int32": (lambda: torch.tensor(RGB).int(), RGB),
+    "PyOpenCL": (lambda: on_opencl(RGB), RGB),
+    "PyOpenCL int32": (lambda: on_opencl(RGB.astype("i4")), RGB),
+}
+
+
+@pytest.mark.parametrize("case", IMAGES)
+def test_any_image_array_is_shown_exactly(desktop, viewer, case):
+    make, expected = IMAGES[case]
+    assert viewer.show(make())
+    assert_shows(desktop, expected)
+
+
+def test_options(desktop, viewer):
+    viewer.show(RGB[::-1, :, ::-1], flip=True, channels="BGR")
+    assert_shows(desktop, RGB)
+    viewer.show(RGB[:3, :4].transpose(2, 0, 1), layout="CHW")
+    assert_shows(desktop, RGB[:3, :4].repeat(10, 0).repeat(10, 1))
+
+
+def test_an_array_is_shown_from_its_own_side(viewer):
+    assert viewer.route is None
+    viewer.show(RGB)
+    assert "NumPy" in viewer.route.reason
+    viewer.show(on_opencl(RGB))
+    assert "NumPy" not in viewer.route.reason
+
+
+def test_resizing_keeps_the_aspect(desktop, viewer):
+    viewer.show(RGB)
+    doubled = RGB.repeat(2, 0).repeat(2, 1)
+    for size, bars in (((120, 60), (0, 20)), ((80, 100), (20, 0))):
+        desktop.resize(desktop.find(TITLE), *size)
+        assert_shows(desktop, np.pad(doubled, [(bar, bar) for bar in (*bars, 0)]), lambda: viewer.show(RGB))
+
+
+def test_it_follows_a_change_of_size(desktop, viewer):
+    viewer.show(RGB)
+    viewer.show(RGB[:, :20])
+    assert_shows(desktop, np.pad(RGB[:, :20], ((0, 0), (10, 10), (0, 0))))
+
+
+def test_shrinking_averages(desktop, viewer):
+    stripes = np.tile(np.uint8([0, 40, 80, 200]), (120, 40))
+    viewer.show(stripes)
+    assert_shows(desktop, np.full((30, 40, 3), 80))
+
+
+@pytest.mark.parametrize(("image", "window"), [((400, 500), (400, 500)), ((8, 4), (320, 160)), ((3400, 40), (850, 10))])
+def test_the_first_image_sizes_the_window(desktop, image, window):
+    with gb.Viewer(TITLE) as viewer:
+        viewer.show(np.ones(image))
+        assert_shows(desktop, np.full((*window, 3), 255))
+
+
+def test_the_title_has_the_rate_and_the_route(desktop, viewer):
+    viewer.show(RGB)
+    window = desktop.find(TITLE)
+    first = desktop.title(window)
+    assert re.fullmatch(rf"{TITLE} \| \d+\.\d fps \| 40×30 \| {viewer.route.name}", first)
+    eventually(lambda: viewer.show(RGB) and desktop.title(window) != first)
+
+
+def test_escape_ends_wait_and_show(desktop, viewer):
+    viewer.show(RGB)
+    user = threading.Timer(0.3, desktop.press, (desktop.find(TITLE), "Escape"))
+    user.start()
+    viewer.wait()
+    user.join()
+    assert not viewer.is_open
+    assert not viewer.show(RGB)
+
+
+@pytest.mark.parametrize(
+    ("array", "options", "message"),
+    [
+        (np.zeros(9), {}, r"shape \(9,\)"),
+        (np.zeros((2, 9, 9, 3)), {}, "not one image"),
+        (np.zeros((9, 9, 9)), {}, "1 to 4 channels"),
+        (np.zeros((0, 9, 3)), {}, "not one image"),
+        (np.zeros((1, 100_000), "u1"), {}, "stops at"),
+        (np.zeros((9, 9), complex), {}, "complex"),
+        (RGB, {"layout": "WHC"}, "layout"),
+        (RGB, {"channels": "BGRA"}, "channels"),
+        ("cat.png", {}, "not an array"),
+    ],
+)
+def test_a_bad_image_leaves_the_last_one(desktop, viewer, array, options, message):
+    viewer.show(RGB)
+    with pytest.raises(gb.ArgumentError, match=message):
+        viewer.show(array, **options)
+    assert_shows(desktop, RGB)
+    assert viewer.show(GREY)
+    assert_shows(desktop, AS_GREY)
+
+
+@pytest.mark.parametrize("size", [(0, 9), 9, (1.5, 2), (9, 9, 3), (1 << 32, 9)])
+def test_a_bad_size(size):
+    with pytest.raises(gb.ArgumentError, match="width, height"):
+        gb.Viewer(size=size)
+
+
+def test_another_thread_is_refused(viewer):
+    with ThreadPoolExecutor() as pool, pytest.raises(gb.ContextError, match="thread"):
+        pool.submit(viewer.show, RGB).result()
+
+
+def test_a_context_made_without_glfw_stays_current(desktop, context):
+    with gb.connect(compute="cpu") as bridge:
+        shared = bridge.buffer(3, "u1")
+        with gb.Viewer(TITLE, (40, 30)) as viewer:
+            shared.write(np.uint8([1, 2, 3]))
+            viewer.show(RGB)
+            assert contents(shared).tolist() == [1, 2, 3]
+            assert_shows(desktop, RGB)
+        assert contents(shared).tolist() == [1, 2, 3]
+
+
+def test_a_host_s_own_glfw_window_stays_current(desktop, viewer):
+    window = glfw.create_window(16, 16, "host", None, None)
+    glfw.make_context_current(window)
+    with gb.connect(compute="cpu") as bridge:
+        viewer.show(RGB)
+        viewer.close()
+        assert ctypes.addressof(glfw.get_current_context().contents) == ctypes.addressof(window.contents)
+        assert contents(bridge.buffer(2, "u1")).tolist() == [0, 0]
+    glfw.destroy_window(window)
+
+
+@pytest.mark.parametrize(
+    ("before", "message"),
+    [("assert 'glfw' not in sys.modules", "DISPLAY"), ("sys.modules['glfw'] = None", "pip install '.[viewer]'")],
+)
+def test_no_display_or_no_extra(before, message):
+    last_line = python("-c", f"import sys, gfxbridge; {before}; gfxbridge.Viewer()").stderr.splitlines()[-1]
+    assert "UnavailableError" in last_line
+    assert message in last_line

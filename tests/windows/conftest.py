@@ -1,0 +1,60 @@
+"""Direct3D devices whose reference counts are checked after every test."""
+
+import ctypes
+import gc
+
+import pytest
+
+import gfxbridge as gb
+from support import sides
+
+pytest.register_assert_rewrite("windows.direct3d")
+
+from windows import direct3d  # noqa: E402
+from windows.standins.build import built  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def devices():
+    """Making a device is slow, so tests share one of each version."""
+    return {}
+
+
+@pytest.fixture(params=direct3d.DEVICES)
+def device(request, devices):
+    """A resource that leaks keeps its device too, so one count shows them all."""
+    if request.param not in devices:
+        devices[request.param] = direct3d.DEVICES[request.param]()
+    device = devices[request.param]
+    before = direct3d.references(device.pointer)
+    yield device
+    device.release_all()
+    assert direct3d.references(device.pointer) == before
+
+
+@pytest.fixture
+def bridge(device):
+    with gb.connect(device.handle, "cpu") as bridge:
+        yield bridge
+
+
+@pytest.fixture(params=["opencl-mapped", "opencl-staged", "cpu-mapped", "cpu-staged"])
+def side(request, device):
+    compute, route = request.param.split("-")
+    with gb.connect(device.handle, compute) as bridge:
+        yield sides.SIDES[compute](bridge, route)
+
+
+@pytest.fixture
+def standin():
+    """Loads stand-in drivers by name, and unloads them after the test so that each starts afresh."""
+    loaded = []
+
+    def load(name):
+        loaded.append(ctypes.CDLL(str(built(name))))
+        return loaded[-1]
+
+    yield load
+    gc.collect()
+    for library in loaded:
+        assert ctypes.windll.kernel32.FreeLibrary(ctypes.c_void_p(library._handle))
