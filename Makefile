@@ -1,80 +1,119 @@
+# Every target installs what it needs on Debian or Ubuntu. docs/developing.md describes them.
+
 PYTHON ?= python3
-VENV ?= .venv
+VENV := .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/python -m pytest -q
-XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# The demo brings an OpenCL driver of its own, which must stay out of the tests' environment.
+DEMO := build/demo
 INTEL := build/intel
+CORES := $(shell nproc)
 
-PYTHON_PACKAGES := python3 python3-venv
-DEMO_PACKAGES := $(PYTHON_PACKAGES) libegl1 libgl1 libgl1-mesa-dri libvulkan1
-TEST_PACKAGES := $(DEMO_PACKAGES) gcc libc6-dev python3-dev git xvfb xauth mesa-vulkan-drivers \
-	pocl-opencl-icd ocl-icd-opencl-dev libegl-dev libgl-dev libgles2 libglu1-mesa
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+PYTEST = $(BIN)/python -m pytest -q -o cache_dir=build/pytest/$@ $(ARGS)
+XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
+IN_PARALLEL := --no-print-directory --keep-going --output-sync=target
 
-# Installs whichever of the Debian packages in $(1) are missing. Elsewhere, installing them is up to you.
-define apt
-	@command -v apt-get >/dev/null || exit 0; missing=; \
-	for package in $(1); do \
-		dpkg-query -W -f '$${Status}\n' $$package 2>/dev/null | grep -q 'ok installed' || missing="$$missing $$package"; \
-	done; \
-	[ -z "$$missing" ] || { $(SUDO) apt-get update && \
-		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $$missing; }
-endef
+GL_PACKAGES := libegl1 libgl1 libgl1-mesa-dri libvulkan1
+QT_PACKAGES := libdbus-1-3 libfontconfig1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 \
+	libxkbcommon-x11-0
+TEST_PACKAGES := $(GL_PACKAGES) $(QT_PACKAGES) gcc git libc6-dev libegl-dev libgl-dev libgles2 libglu1-mesa \
+	mesa-vulkan-drivers ocl-icd-opencl-dev pocl-opencl-icd python3-dev xauth xdotool xvfb
 
-.PHONY: demo test test-setup test-gpu test-intel test-windows lint
+# Longest first, so that the cores finish together.
+SUITES := test-contract test-reliability test-release test-integrations test-cli test-khronos test-profiles test-unit
+CHECKS := test-windows $(SUITES) test-intel lint
 
-demo: $(VENV)/demo.installed
-	$(call apt,$(DEMO_PACKAGES))
-	$(BIN)/gfxbridge demo $(ARGS)
+.PHONY: demo doctor test test-gpu ci $(CHECKS) setup-demo setup-test setup-windows test-packages python
+
+demo doctor: setup-demo
+	$(DEMO)/bin/gfxbridge $@ $(ARGS)
+
+test:
+	@$(MAKE) --no-print-directory --jobs=2 setup-test
+	@$(MAKE) $(IN_PARALLEL) --jobs=$(CORES) $(SUITES)
+
+# Installing mostly waits for the network, so all of it runs at once.
+ci:
+	@$(MAKE) --no-print-directory --jobs setup-test setup-windows $(INTEL)/vendors/intel.icd
+	@$(MAKE) $(IN_PARALLEL) --jobs=$(CORES) $(CHECKS)
+
+# Suites
+
+$(SUITES) test-intel lint: setup-test
+
+test-unit:
+	$(PYTEST) tests/unit tests/cuda
+
+test-contract:
+	$(PYTEST) tests/contract --exhaustive
 
 # Mesa reads its overrides once, so each kind of GL context has a process of its own.
-test: test-setup
-	$(PYTEST) tests/unit tests/contract --exhaustive
-	$(PYTEST) tests/contract --exhaustive --profile compat --sides cpu-mapped,opencl-external
+test-profiles:
+	$(PYTEST) tests/contract --profile compat --sides cpu-mapped,opencl-staged
 	$(PYTEST) tests/contract --exhaustive --profile gl33 --sides cpu-mapped,cpu-staged
 	$(PYTEST) tests/contract --exhaustive --profile es --sides cpu-mapped,cpu-staged
 	$(XVFB) $(PYTEST) tests/contract --binding glx --sides cpu-mapped,opencl-staged
-	$(XVFB) $(PYTEST) tests --ignore tests/unit --ignore tests/contract
 
-test-setup: $(VENV)/test.installed
-	$(call apt,$(TEST_PACKAGES))
+test-khronos:
+	$(XVFB) $(PYTEST) tests/khr tests/compat tests/layer
 
-# Needs an NVIDIA GPU with its driver, and a Python that has the test group, torch, CuPy and `.[cuda]`.
-test-gpu:
-	PYTHONPATH=src:$$PYTHONPATH $(PYTHON) -m pytest -q --gpu -m gpu -n 8 $(ARGS)
+test-reliability test-integrations test-cli test-release: test-%:
+	$(PYTEST) tests/$*
 
-# Intel's CPU driver has image formats that PoCL lacks. Its licence is Intel's own, and it takes 900 MB.
-test-intel: test-setup $(INTEL)/vendors/intel.icd
+test-intel: $(INTEL)/vendors/intel.icd
 	OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors) $(PYTEST) tests/contract --sides opencl-mapped,opencl-staged
 
-test-windows:
-	tests/windows/wine.sh setup
-	tests/windows/wine.sh python -m pytest -q tests/windows
+test-windows: setup-windows
+	tests/windows/wine.sh python -m pytest -q $(ARGS) tests/windows tests/release/test_docs.py
 
-lint: $(VENV)/lint.installed
+# Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
+test-gpu:
+	PYTHONPATH=$(abspath src)$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m pytest -q --gpu -m gpu -n 8 $(ARGS)
+
+lint:
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-$(VENV)/pip.installed:
-	$(call apt,$(PYTHON_PACKAGES))
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet 'pip>=25.1'
-	touch $@
+# Set-up
 
-$(VENV)/demo.installed: pyproject.toml | $(VENV)/pip.installed
-	$(BIN)/pip install --quiet --editable '.[demo]'
-	touch $@
+python:
+	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
+		sys.exit("gfxbridge needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 
-$(VENV)/test.installed: pyproject.toml | $(VENV)/pip.installed
-	$(BIN)/pip install --quiet --editable '.[viewer]' --group test torch==2.13.0
-	touch $@
+$(VENV)/pip.installed $(DEMO)/pip.installed: | python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) 'pip>=25.1'
+	@touch $@
 
-$(VENV)/lint.installed: pyproject.toml | $(VENV)/pip.installed
-	$(BIN)/pip install --quiet --editable . --group lint
-	touch $@
+setup-demo: $(DEMO)/demo.installed
+	@scripts/apt-install $(GL_PACKAGES)
 
-$(INTEL)/vendors/intel.icd: | $(VENV)/pip.installed
-	$(BIN)/pip install --quiet --ignore-installed --prefix $(INTEL) intel-opencl-rt intel-cmplr-lib-rt
+$(DEMO)/demo.installed: pyproject.toml | $(DEMO)/pip.installed
+	$(DEMO)/bin/python $(PIP_INSTALL) --editable '.[demo]'
+	@touch $@
+
+setup-test: $(VENV)/gfxbridge.installed
+
+test-packages:
+	@scripts/apt-install $(TEST_PACKAGES)
+
+$(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
+	$(BIN)/python $(PIP_INSTALL) --group test --group lint
+	@touch $@
+
+# This compiles the OpenCL layer, so it waits for the compiler.
+$(VENV)/gfxbridge.installed: setup.py $(wildcard src/gfxbridge/_layer/*.[ch]) $(VENV)/groups.installed | test-packages
+	$(BIN)/python $(PIP_INSTALL) --editable .
+	@touch $@
+
+setup-windows: | python
+	@tests/windows/wine.sh setup
+
+# Intel's CPU driver has image formats that PoCL lacks. Its licence is Intel's own, and it takes 900 MB.
+$(INTEL)/vendors/intel.icd: | $(VENV)/groups.installed
+	$(BIN)/python $(PIP_INSTALL) --ignore-installed --prefix $(INTEL) intel-opencl-rt intel-cmplr-lib-rt
 	mkdir -p $(@D)
 	echo $(abspath $(INTEL)/lib/libintelocl.so) > $@

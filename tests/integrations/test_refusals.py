@@ -3,7 +3,7 @@ import ctypes
 import numpy as np
 import pytest
 import torch
-import wgpu
+from support.desktop import python
 
 import gfxbridge as gb
 
@@ -16,8 +16,6 @@ import gfxbridge as gb
         (ctypes.c_uint(7), "does not say what kind"),
         (np.zeros(3), r"write\(array\)"),
         (torch.zeros(3), r"write\(array\)"),
-        # Telling wgpu's objects apart takes only their class, so no wgpu adapter is needed.
-        (wgpu.GPUTexture("", None, None, {}), "wgpu gives no access"),
         ("texture.png", "moderngl, pyglet, vispy"),
         (None, "type NoneType"),
     ],
@@ -26,3 +24,19 @@ import gfxbridge as gb
 def test_what_cannot_be_shared_is_refused_with_a_cure(context, thing, cure):
     with gb.connect(compute="cpu") as bridge, pytest.raises(gb.ArgumentError, match=cure):
         bridge.share(thing)
+
+
+def test_a_wgpu_texture_is_refused():
+    """In a process of its own, because wgpu makes and releases GL contexts while it looks for adapters."""
+    program = """
+import moderngl, wgpu, gfxbridge as gb
+device = wgpu.gpu.request_adapter_sync().request_device_sync()
+texture = device.create_texture(size=(4, 4, 1), format="rgba8unorm", usage="COPY_SRC")
+gl = moderngl.create_context(standalone=True, backend="egl")
+try:
+    gb.connect(compute="cpu").share(texture)
+except gb.ArgumentError as refusal:
+    print(refusal)
+"""
+    result = python("-c", program)
+    assert "GPUTexture. wgpu gives no access" in result.stdout, result.stderr

@@ -42,6 +42,7 @@ class Viewer:
         self._first_size = None if size is None else _window_size(size)
         self._bridges: dict[Hashable, Bridge] = {}
         self._screen: _Screen | None = None
+        self._frame: Size | None = None
         self._window = Window(str(title), vsync=vsync)
         self._open = True
         try:
@@ -118,8 +119,12 @@ class Viewer:
         return self._bridges[compute]
 
     def _draw(self, screen: _Screen) -> None:
-        self._painter.draw(screen.texture, screen.size, self._window.pixels)
-        self._window.swap()
+        frame = self._window.pixels
+        # A driver may resize its buffers only at a swap, which spoils the first frame at each new size.
+        for _ in range(1 if frame == self._frame else 2):
+            self._painter.draw(screen.texture, screen.size, frame)
+            self._window.swap()
+        self._frame = frame
 
     def _handle_events(self, wait_seconds: float = 0) -> bool:
         if not self._window.handle_events(wait_seconds):
