@@ -6,7 +6,7 @@ from typing import Any
 
 from gfxbridge._compute.opencl.api import OpenCL, words
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.errors import ArgumentError, DriverError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, U64, Resolver
 from gfxbridge._khronos import codes
 
@@ -17,6 +17,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "clGetExtensionFunctionAddress": (PTR, TEXT),
     "clCreateContextFromType": (PTR, PTR, U64, PTR, PTR, PTR),
     "clCreateCommandQueueWithProperties": (PTR, PTR, PTR, PTR, PTR),
+    "clSetDefaultDeviceCommandQueue": (I32, PTR, PTR, PTR),
     "clCreateUserEvent": (PTR, PTR, PTR),
     "clSetUserEventStatus": (I32, PTR, I32),
     "clSVMAlloc": (PTR, PTR, U64, SIZE, U32),
@@ -48,6 +49,14 @@ def counted(handles: Sequence[int]) -> tuple[int, Any]:
     return len(handles), words(*handles) if handles else None
 
 
+def optional_number(device: Device, parameter: int) -> int:
+    """A device's answer, or 0 if its version of OpenCL predates the question."""
+    try:
+        return device.number(parameter)
+    except DriverError:
+        return 0
+
+
 class Calls(OpenCL):
     def __init__(self, resolve: Resolver) -> None:
         super().__init__(resolve)
@@ -72,6 +81,12 @@ class Calls(OpenCL):
         if not context or self.clGetContextInfo(context, _CONTEXT_DEVICES, 0, None, ctypes.byref(SIZE())):
             raise ArgumentError(f"{context:#x} is not an OpenCL context. Pass a live one.", codes.INVALID_CONTEXT)
         return [Device(self, handle) for handle in self.numbers("clGetContextInfo", context, _CONTEXT_DEVICES)]
+
+    def member(self, context: int, handle: int) -> Device:
+        for device in self.devices_of(context):
+            if device.handle == handle:
+                return device
+        raise ArgumentError(f"The device {handle:#x} is not in the context. Pass one that is.", codes.INVALID_DEVICE)
 
     def platform_has(self, platform: int, extension: str) -> bool:
         return extension in self.text("clGetPlatformInfo", platform, _PLATFORM_EXTENSIONS).split()

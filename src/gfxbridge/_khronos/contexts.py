@@ -19,7 +19,7 @@ from gfxbridge._khronos.registry import Registry, invalid_device, open_session, 
 EXTENSIONS: dict[str, Extension] = {GL_SHARING.api: GL_SHARING}
 
 ALL_DEVICES = 0xFFFFFFFF
-_DEVICE_AVAILABLE, _DEVICE_PLATFORM, _CONTEXT_PROPERTIES = 0x1027, 0x1031, 0x1082
+_DEVICE_AVAILABLE, _DEVICE_PLATFORM = 0x1027, 0x1031
 
 # The program's error callback, and its argument.
 Notify = tuple[int | None, int | None]
@@ -62,14 +62,6 @@ def create_context_from_type(
         return create_context(registry, properties, [device.handle for device in api.devices_of(trial)], notify)
     finally:
         api.clReleaseContext(trial)
-
-
-def context_properties(registry: Registry, context: int) -> list[int]:
-    """The list that a context was made with, closing zero included."""
-    record = registry.records.get(context)
-    if isinstance(record, SharingContext):
-        return record.properties.words()
-    return registry.api.numbers("clGetContextInfo", context, _CONTEXT_PROPERTIES)
 
 
 def matching_devices(api: Calls, properties: Properties) -> list[Device]:

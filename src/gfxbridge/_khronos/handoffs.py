@@ -26,6 +26,7 @@ _MARKER, _BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList
 
 # How long a release waits for earlier commands that an unfinished user event may or may not be holding up.
 _GRACE_SECONDS = 1.0
+_WAIT_SLICE_SECONDS = 0.05
 
 
 def enqueue(
@@ -44,15 +45,18 @@ def enqueue(
         if api.context_of("event", event) != owner:
             raise ContextError("An event in the wait list belongs to another context than the queue. Leave it out.")
     if not handles:
-        return api.enqueued(_MARKER, queue, waits=waits) if wants_event else 0
-    context = registry.context(owner, extension)
-    if context is None:
+        event = api.enqueued(_MARKER, queue, waits=waits) if wants_event else 0
+    elif context := registry.context(owner, extension):
+        objects = [_member(registry, extension, context, handle) for handle in handles]
+        handoff = _Handoff(registry, objects, queue, waits, acquires=command is extension.acquire)
+        handoff.require_owner(command)
+        event = handoff.submit(wants_event)
+    else:
         event = registry.driver_calls(owner).enqueued(command.name, queue, *counted(handles), waits=waits)
         return _deliver(api, event, wants_event)
-    objects = [_member(registry, extension, context, handle) for handle in handles]
-    handoff = _Handoff(registry, objects, queue, waits, acquires=command is extension.acquire)
-    handoff.require_owner(command)
-    return handoff.submit(wants_event)
+    if event:
+        registry.note_event(event, owner, command.type)
+    return event
 
 
 def release_abandoned(registry: "Registry", record: SharedObject) -> None:
@@ -151,7 +155,8 @@ class _Handoff:
                 return 0
             return self._defer(user_events)[0]
         event, job = self._defer(user_events)
-        job.done.wait(patience)
+        if patience:
+            self._wait(lambda: job.done.wait(_WAIT_SLICE_SECONDS), patience)
         return event
 
     def _stays_on_device(self) -> bool:
@@ -186,17 +191,24 @@ class _Handoff:
     def _has_passed(self, patience: float) -> bool:
         api, turn = self._api, self._turn()
         try:
-            wait_until(lambda: api.status(turn) <= 0, "OpenCL work", patience)
-            return api.status(turn) == 0
-        except DeadlineError:
-            _log.warning(
-                "A release is still waiting after %g s, perhaps for a user event. "
-                "Wait for its event before graphics uses the objects.",
-                patience,
-            )
-            return False
+            return self._wait(lambda: api.status(turn) <= 0, patience) and api.status(turn) == 0
         finally:
             api.clReleaseEvent(turn)
+
+    def _wait(self, is_done: Callable[[], bool], patience: float) -> bool:
+        with suppress(DeadlineError):
+            wait_until(is_done, "OpenCL work", min(patience, _GRACE_SECONDS))
+            return True
+        self._registry.find_user_events()
+        if not self._registry.unfinished_user_events(self._context):
+            with suppress(DeadlineError):
+                wait_until(is_done, "OpenCL work", self._session.timeout)
+                return True
+        _log.warning(
+            "The release of %s is still waiting, perhaps for a user event. Wait for its event before graphics uses it.",
+            self._links[0].description.label,
+        )
+        return False
 
     def _move(self, store: bool = True) -> None:
         """The whole hand-off, finished on return. It uses our own queue, which no user event can hold up."""

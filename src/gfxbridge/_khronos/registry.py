@@ -43,8 +43,15 @@ def unusable_graphics(properties: Properties) -> Iterator[None]:
 
 
 class Registry:
-    def __init__(self, api: Calls, observer: Observer = lambda handle, change: None) -> None:
+    def __init__(
+        self,
+        api: Calls,
+        observer: Observer = lambda handle, change: None,
+        find_user_events: Callable[[], None] = lambda: None,
+    ) -> None:
+        """A front that does not see user events being made gives `find_user_events`, which notes them all."""
         self.api = api
+        self.find_user_events = find_user_events
         self.records: dict[int, Record] = {}
         self._observer = observer
         self._lock = threading.RLock()

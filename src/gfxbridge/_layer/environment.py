@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy
 
-import gfxbridge
 from gfxbridge._core.errors import UnavailableError
 
 LIBRARY = Path(__file__).with_name("gfxbridge_layer.dll" if sys.platform == "win32" else "libgfxbridge_layer.so")
@@ -39,7 +38,7 @@ def variables(current: Mapping[str, str]) -> dict[str, str]:
         )
     layers = [*filter(None, current.get("OPENCL_LAYERS", "").split(os.pathsep)), str(LIBRARY)]
     # The layer's interpreter ignores PYTHONPATH and the user's own packages, where these two may live.
-    packages = (str(Path(module.__path__[0]).parent) for module in (gfxbridge, numpy))
+    packages = str(Path(__file__).parents[2]), str(Path(numpy.__file__).parents[1])
     return {
         "OPENCL_LAYERS": os.pathsep.join(dict.fromkeys(layers)),
         "GFXBRIDGE_PYTHON": sys.executable,

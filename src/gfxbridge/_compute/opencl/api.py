@@ -3,6 +3,7 @@
 import ctypes
 import sys
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
@@ -130,5 +131,9 @@ def loader() -> OpenCL:
     """The loader that PyOpenCL uses, so that both see the same drivers and layers."""
     import pyopencl._cl
 
-    # On Linux, a look-up in PyOpenCL's module also searches the loader that its wheel bundles.
-    return OpenCL(exports(ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else pyopencl._cl.__file__)))
+    module = Path(pyopencl._cl.__file__)
+    if sys.platform != "win32":
+        # A look-up in PyOpenCL's module also searches the loader that its wheel bundles.
+        return OpenCL(exports(ctypes.CDLL(str(module))))
+    bundled = module.parent.with_name("pyopencl.libs").glob("opencl*.dll")
+    return OpenCL(exports(ctypes.CDLL(str(next(bundled, "OpenCL.dll")))))

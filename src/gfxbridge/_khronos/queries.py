@@ -1,0 +1,51 @@
+"""What a program would hear from a driver that shared by itself, where that differs from its driver's answer."""
+
+import struct
+
+from gfxbridge._compute.opencl.api import words
+from gfxbridge._compute.opencl.devices import Device, list_devices
+from gfxbridge._khronos import contexts, handoffs
+from gfxbridge._khronos.calls import Calls
+from gfxbridge._khronos.records import Event, SharedObject, SharingContext
+from gfxbridge._khronos.registry import CONTEXT_REFERENCES, EVENT_REFERENCES, Registry
+
+CONTEXT_PROPERTIES = 0x1082
+MEM_FLAGS, MEM_HOST_PTR, MEM_REFERENCES, MEM_PARENT, MEM_PROPERTIES = 0x1101, 0x1103, 0x1105, 0x1107, 0x110A
+
+
+def added_to_device(device: Device) -> list[str]:
+    """The names of the extensions that we supply."""
+    lacking = [each for each in contexts.EXTENSIONS.values() if each.name not in device.extensions]
+    return [name for extension in lacking for name in extension.offered(device)]
+
+
+def added_to_platform(api: Calls, platform: int) -> list[str]:
+    """A platform lists what all of its devices have."""
+    offers = [(added_to_device(each), each.extensions) for each in list_devices(api) if each.platform == platform]
+    candidates = dict.fromkeys(name for added, _ in offers for name in added)
+    return [name for name in candidates if all(name in added or name in own for added, own in offers)]
+
+
+def own_answer(registry: Registry, call: str, handle: int, parameter: int) -> bytes | None:
+    """The bytes of an info call's answer, or None if the driver's will do."""
+    match registry.records.get(handle), call:
+        case SharingContext() as context, "clGetContextInfo":
+            return {
+                CONTEXT_REFERENCES: struct.pack("I", max(1, context.references)),
+                CONTEXT_PROPERTIES: bytes(words(*context.properties.words())),
+            }.get(parameter)
+        case SharedObject() as shared, _ if (call, parameter) in shared.answers:
+            return shared.answers[call, parameter]
+        case SharedObject() as shared, "clGetMemObjectInfo":
+            return {
+                MEM_FLAGS: struct.pack("Q", shared.flags),
+                MEM_REFERENCES: struct.pack("I", shared.references),
+                MEM_HOST_PTR: bytes(words(0)),
+                MEM_PARENT: bytes(words(0)),
+                MEM_PROPERTIES: b"",
+            }.get(parameter)
+        case Event() as event, "clGetEventInfo" if parameter == handoffs.EVENT_COMMAND:
+            return struct.pack("I", event.command)
+        case Event() as event, "clGetEventInfo" if parameter == EVENT_REFERENCES:
+            return struct.pack("I", registry.api.number(call, event.handle, parameter) - 1)
+    return None
