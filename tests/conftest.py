@@ -7,7 +7,8 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.contexts import BINDINGS, PROFILES  # noqa: E402
+from support import debug  # noqa: E402
+from support.contexts import BINDINGS, PROFILES, Context  # noqa: E402
 from support.objects import Objects  # noqa: E402
 
 
@@ -17,6 +18,8 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run on an NVIDIA GPU, with the tests marked gpu")
     parser.addoption("--sides", help="the contract suite's compute sides, as in opencl-mapped,cpu-staged")
     parser.addoption("--exhaustive", action="store_true", help="try every format on every target, not a sample")
+    parser.addoption("--gl-debug", action="store_true", help="use a debug context, and fail on what it reports")
+    parser.addoption("--lives", type=int, default=12, help="how many programs the model test runs on each side")
 
 
 def pytest_configure(config):
@@ -37,7 +40,14 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def lasting_context(pytestconfig):
-    return BINDINGS[pytestconfig.option.binding](pytestconfig.option.profile)
+    option = pytestconfig.option
+    Context.debug = option.gl_debug
+    context = BINDINGS[option.binding](option.profile)
+    if option.gl_debug:
+        context.make_current()
+        debug.listen(context.gl)
+        context.release()
+    return context
 
 
 @pytest.fixture
@@ -48,7 +58,8 @@ def context(lasting_context):
     lasting_context.make_current()
     error = lasting_context.gl.unchecked.GetError()
     lasting_context.release()
-    assert not error
+    complaints, debug.complaints[:] = debug.complaints[:], []
+    assert not error and not complaints
 
 
 @pytest.fixture

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-
-import gfxbridge as gb
 from support import enums as GL
 from support import state
 from support.formats import random_array
 from support.objects import CUBE_FACES
+
+import gfxbridge as gb
 
 
 @pytest.fixture

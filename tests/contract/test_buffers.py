@@ -73,12 +73,11 @@ def test_a_persistent_mapping_stays_usable(side, objects):
         with pytest.raises(gb.RouteError, match="has it mapped"):
             side.share(buffer)
         side.route = None
-    round_trip(side, buffer, side.share_or_decline(buffer, may_decline=True))
+    round_trip(side, buffer, side.share(buffer, may_decline=side.route == "native"))
     objects.gl.Finish()
     assert_same_bits(mapping, random_array(999, seed=1))
 
 
-@pytest.mark.only(lambda case: case.route != "native")
 def test_orphaning_at_the_same_size_is_followed(side, objects):
     buffer = objects.buffer(random_array(4096))
     shared = side.share(buffer)
@@ -94,7 +93,7 @@ def test_a_buffer_texture_of_part_of_a_buffer(side, objects):
     buffer = objects.buffer(expected)
     objects.gl.TexBufferRange(GL.TEXTURE_BUFFER, image.format.internal, buffer.name, 256, 52)
     new = image.random(1)
-    with side.share_or_decline(image, may_decline=True).acquire() as view:
+    with side.share(image).acquire() as view:
         assert side.get(view).tobytes() == expected[256:308].tobytes()
         side.put(view, new)
     expected[256:308] = new.reshape(-1).view("u1")

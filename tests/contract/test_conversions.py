@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
-import gfxbridge as gb
 from support.formats import FORMATS, assert_same_bits, random_array
 from support.objects import Objects
 from support.sides import Side
+
+import gfxbridge as gb
 
 
 def as_real(values, normalised):
@@ -59,7 +59,7 @@ def spread(array):
 def check_write(side, image, dtype, channels, layout, flip, carry):
     own, normalised = "RGBA"[: image.format.channels], image.format.kind != "integer"
     source = values((*image.extents, len(channels)), dtype)
-    side.share_or_decline(image, may_decline=True).write(
+    side.share(image).write(
         carry(np.ascontiguousarray(arranged(source, layout, flip))), layout=layout, flip=flip, channels=channels
     )
     stored = image.read()
@@ -74,7 +74,7 @@ def check_read(side, image, dtype, channels, layout, flip, carry):
     if image.format.kind == "float":
         image.fill(values(image.shape, image.dtype))
     source = arranged(image.read()[..., ["RGBA".index(name) for name in channels]], layout, flip)
-    shared, options = side.share_or_decline(image, may_decline=True), {"layout": layout, "flip": flip}
+    shared, options = side.share(image), {"layout": layout, "flip": flip}
     result = side.get(shared.read(dtype=dtype, channels=channels, **options))
     assert result.dtype == dtype
     assert_converted(result, source, image.format.kind != "integer")

@@ -13,13 +13,6 @@ DEPTH = [name for name, pixels in FORMATS.items() if pixels.depth_bits]
 where_it_exists = pytest.mark.only(lambda case: exists(case.profile, case.target, FORMATS[case.format]))
 
 
-def beyond_native(format, target="2d"):
-    """Whether a driver's own sharing may decline this."""
-    pixels = FORMATS[format]
-    plain = pixels.kind in ("unorm", "integer", "float") and pixels.channels != 3
-    return not plain or target in ("1d", "1d-array", "2d-array")
-
-
 def round_trip(side, image, shared):
     assert (shared.shape, shared.dtype) == (image.shape, image.dtype)
     new = image.random(1)
@@ -36,14 +29,14 @@ def round_trip(side, image, shared):
 @pytest.mark.parametrize("target", TARGETS)
 def test_round_trip(side, objects, target, format):
     image = objects.image(format, target)
-    round_trip(side, image, side.share_or_decline(image, may_decline=beyond_native(format, target)))
+    round_trip(side, image, side.share(image))
 
 
 @pytest.mark.parametrize("format", ["R8", "RGB8", "RG16F"])
 @pytest.mark.parametrize("extents", [(1, 1), (1, 67), (67, 1), (129, 255)], ids=str)
 def test_odd_sizes(side, objects, format, extents):
     image = objects.image(format, extents=extents)
-    round_trip(side, image, side.share_or_decline(image, may_decline=beyond_native(format)))
+    round_trip(side, image, side.share(image))
 
 
 @where_it_exists
@@ -53,7 +46,7 @@ def test_odd_sizes(side, objects, format, extents):
 def test_a_mip_level_is_shared_alone(side, objects, target, format, immutable):
     image = objects.image(format, target, level=2, immutable=immutable)
     others = [image.read_stored(level=level) for level in (0, 1)]
-    round_trip(side, image, side.share_or_decline(image, may_decline=beyond_native(format, target)))
+    round_trip(side, image, side.share(image))
     for level, before in enumerate(others):
         assert_same_bits(image.read_stored(level=level), before)
 
@@ -78,7 +71,7 @@ def test_a_cube_face_is_shared_alone(side, objects):
 )
 def test_an_image_larger_than_one_band(side, objects, target, format, extents):
     image = objects.image(format, target, extents)
-    round_trip(side, image, side.share_or_decline(image, may_decline=beyond_native(format, target)))
+    round_trip(side, image, side.share(image))
 
 
 def stored_bits(objects, image):
@@ -98,7 +91,7 @@ def test_bits_that_a_conversion_would_change(side, objects, format):
     bits = random_array(image.shape, image.dtype)
     words = bits.view(f"u{bits.itemsize}").reshape(-1)
     words[: 1 << 16] = np.arange(1 << 16) << (16 if bits.itemsize == 4 else 0)
-    shared = side.share_or_decline(image, may_decline=beyond_native(format))
+    shared = side.share(image)
     with shared.acquire() as view:
         side.put(view, bits)
     assert_same_bits(stored_bits(objects, image), bits)
@@ -106,7 +99,6 @@ def test_bits_that_a_conversion_would_change(side, objects, format):
         assert_same_bits(side.get(view), bits)
 
 
-@pytest.mark.only(lambda case: case.route != "native")
 @pytest.mark.parametrize("format", DEPTH)
 @pytest.mark.parametrize("target", ["2d", "renderbuffer"])
 def test_depth_and_stencil_survive_a_round_trip(side, objects, target, format):
@@ -123,7 +115,6 @@ def test_depth_and_stencil_survive_a_round_trip(side, objects, target, format):
     assert_same_bits(image.read_stored(), before)
 
 
-@pytest.mark.only(lambda case: case.route != "native")
 @pytest.mark.parametrize("format", ["DEPTH24_STENCIL8", "DEPTH32F_STENCIL8"])
 @pytest.mark.parametrize("target", ["2d", "renderbuffer", "2d-array"])
 def test_writing_depth_keeps_stencil(side, objects, target, format):
@@ -144,7 +135,7 @@ def test_sampling_state_neither_matters_nor_changes(side, objects, format):
         GL.TEXTURE_MIN_LOD: 3,
         GL.TEXTURE_MAX_LEVEL: 0,
     }
-    shared = side.share_or_decline(image, may_decline=beyond_native(format))
+    shared = side.share(image)
     for setting in settings.items():
         image.set(*setting)
     round_trip(side, image, shared)

@@ -16,7 +16,7 @@ def test_an_attachment(side, objects, target, attachment):
     formats = {"color": "RGBA8", "color1": "RG16UI", "depth": "DEPTH24_STENCIL8"}
     images = {name: objects.image(format, target) for name, format in formats.items()}
     handle = gb.gl.Framebuffer(objects.framebuffer(*images.values()), attachment)
-    round_trip(side, images.pop(attachment), side.share_or_decline(handle, may_decline=attachment == "depth"))
+    round_trip(side, images.pop(attachment), side.share(handle))
     for other in images.values():
         other.assert_holds(other.data)
 
@@ -27,7 +27,7 @@ def test_an_attached_layer_is_shared_alone(side, objects, target, format):
     handle = gb.gl.Framebuffer(objects.framebuffer(image, layer=1), "depth" if "DEPTH" in format else "color")
     expected = image.data.copy()
     expected[1] = image.random(1)[1]
-    with side.share_or_decline(handle, may_decline=True).acquire() as view:
+    with side.share(handle).acquire() as view:
         assert_same_bits(side.get(view), image.data[1])
         side.put(view, expected[1])
     image.assert_holds(expected)
@@ -43,7 +43,7 @@ def test_samples_are_resolved_and_read_only(side, objects, target, format):
     else:
         image = objects.image(format, target, samples=4)
     handle = gb.gl.Framebuffer(objects.framebuffer(image), "depth" if is_depth else "color")
-    shared = side.share_or_decline(handle, may_decline=True)
+    shared = side.share(handle)
     expected = np.empty(image.shape)
     gl.Enable(GL.SCISSOR_TEST)
     for row, value in enumerate([0.0, 0.2, 1.0, 0.4, 0.8, 0.6, 0.2]):
@@ -62,7 +62,7 @@ def test_a_list_is_one_array(side, objects, format):
     images = [objects.image(format, target, seed=seed) for seed, target in enumerate(targets)]
     pixels = FORMATS[format]
     new = pixels.random((3, 7, 13), seed=9)
-    with side.share_or_decline(images, may_decline=True).acquire() as view:
+    with side.share(images).acquire() as view:
         pixels.assert_same(side.get(view), np.stack([image.data for image in images]))
         side.put(view, new)
     for image, layer in zip(images, new, strict=True):

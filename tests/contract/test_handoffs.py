@@ -9,7 +9,7 @@ from support.objects import read_buffer
 from support.slow import draw_slowly, increment_slowly
 
 import gfxbridge as gb
-from contract.test_formats import beyond_native, where_it_exists
+from contract.test_formats import where_it_exists
 
 
 @pytest.fixture(params=["texture", "buffer"])
@@ -170,7 +170,7 @@ def test_host_state_neither_changes_nor_matters(side, objects, target, format):
     gl, image = objects.gl, objects.image(format, target)
     with state.hostile(objects):
         before = state.snapshot(gl)
-        shared = side.share_or_decline(image, may_decline=beyond_native(format, target))
+        shared = side.share(image)
         assert state.snapshot(gl) == before
         with shared.acquire() as view:
             assert state.snapshot(gl) == before

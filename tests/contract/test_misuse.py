@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import gfxbridge as gb
-from contract.test_formats import round_trip
 from support import enums as GL
 from support.formats import FORMATS, assert_same_bits, random_array
 from support.objects import Objects
 from support.slow import draw_slowly, increment_slowly
+
+import gfxbridge as gb
+from contract.test_formats import round_trip
 
 KINDS = ["2d", "renderbuffer", "buffer-texture", "buffer"]
 
@@ -65,7 +65,7 @@ def test_a_deleted_resource(side, objects, kind):
     assert_every_use_raises(shared, gb.ResourceError, "deleted")
 
 
-@pytest.mark.only(lambda case: case.route != "native")
+@pytest.mark.only(lambda case: case.route != "native" or case.kind != "buffer")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_resource_deleted_under_a_running_kernel(side, objects, kind):
     resource = objects.buffer(random_array(1 << 20)) if kind == "buffer" else objects.image("R32UI", kind)
@@ -152,7 +152,7 @@ def test_closing_on_another_thread(side, objects):
     assert not objects.gl.IsBuffer(name)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)), ids=str)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
 @pytest.mark.parametrize("how", ["close", "collect"])
 def test_everything_is_freed_in_any_order(objects, order, how):
     image, bridge = objects.image(target="renderbuffer"), gb.connect(compute="opencl")

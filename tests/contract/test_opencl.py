@@ -6,13 +6,14 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
+from support.formats import assert_same_bits
+from support.sides import copy_image
+from support.slow import increment_slowly
 
 import gfxbridge as gb
 from contract.test_formats import where_it_exists
-from support.formats import assert_same_bits
-from support.slow import increment_slowly
 
-on_opencl = pytest.mark.only(lambda case: case.compute == "opencl")
+on_opencl = pytest.mark.only(lambda case: case.compute == "opencl" and case.route != "native")
 
 
 @on_opencl
@@ -24,13 +25,12 @@ def test_an_image_holds_the_same_values(side, objects, target, format):
     image, queue = objects.image(format, target), side.bridge.queue
     pixels, count = image.format, image.format.channels
     old, new = pixels.encode(image.data), pixels.encode(image.random(1))
-    region = {"origin": (0, 0, 0), "region": (*image.extents[::-1], 1, 1)[:3]}
     with side.share(image, image=True).acquire() as view:
-        held = np.empty((*image.extents, view.format.channel_count), old.dtype)
-        cl.enqueue_copy(queue, held, view, **region)
+        held = np.empty((*image.extents, view.get_image_info(cl.image_info.ELEMENT_SIZE) // old.itemsize), old.dtype)
+        copy_image(queue, view, held, inward=False)
         assert_same_bits(held[..., :count], old)
         held[..., :count] = new
-        cl.enqueue_copy(queue, view, held, **region)
+        copy_image(queue, view, held, inward=True)
     assert_same_bits(image.read_stored(), new)
 
 

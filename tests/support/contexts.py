@@ -40,6 +40,8 @@ def _library(name, *pointer_results):
 class Context:
     """A context of `profile`, in the share group of `share`. A new one is not current."""
 
+    debug = False  # whether EGL makes debug contexts
+
     def __init__(self, profile="core", share=None):
         self.profile = profile
         self.es = profile == "es"
@@ -125,10 +127,13 @@ class EGLContext(Context):
         assert _egl().eglBindAPI(0x30A0 if self.es else 0x30A2)
 
     def _create(self, share):
-        major, minor, profile_mask, end = 0x3098, 0x30FB, 0x30FD, 0x3038
-        desktop = (major, 3, minor, 3, profile_mask, 2 if self.profile == "compat" else 1, end)
+        major, minor, profile_mask, debug, end = 0x3098, 0x30FB, 0x30FD, 0x31B0, 0x3038
+        # NVIDIA gives exactly the version that is asked for. Mesa gives its newest.
+        version = (3, 3) if self.profile == "gl33" else (4, 5)
+        desktop = (major, version[0], minor, version[1], profile_mask, 2 if self.profile == "compat" else 1)
+        attributes = _integers(*(major, 3) if self.es else desktop, debug, self.debug, end)
         self._bind_api()
-        return _egl().eglCreateContext(self.display(), None, share, _integers(*(major, 3, end) if self.es else desktop))
+        return _egl().eglCreateContext(self.display(), None, share, attributes)
 
     def _resolve(self, name):
         return _egl().eglGetProcAddress(name.encode()).value

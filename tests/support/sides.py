@@ -1,12 +1,25 @@
 """A compute API on one route, with one way to reach its arrays whatever their kind."""
 
+import re
+
 import numpy as np
-import pytest
 
 import gfxbridge as gb
 
 ON_MESA = ("opencl-mapped", "opencl-staged", "cpu-mapped", "cpu-staged")
 ON_GPU = ("opencl-external", "opencl-staged", "cuda-native", "cuda-external", "cuda-staged", "cpu-mapped", "cpu-staged")
+# No CPU driver has these routes, so without a GPU they run on `support.standins`.
+STOOD_IN = ("opencl-native", "opencl-external")
+
+_MESA_DEPTH = re.compile("cannot move DEPTH(_COMPONENT)?(16|24)")
+
+
+def copy_image(queue, image, array, *, inward):
+    """Between a whole OpenCL image and an array with a channel axis. `enqueue_copy` refuses 1D images."""
+    from pyopencl import _cl
+
+    copy = _cl._enqueue_write_image if inward else _cl._enqueue_read_image
+    copy(queue, image, (0, 0, 0), (*array.shape[-2::-1], 1, 1)[:3], array)
 
 
 class Side:
@@ -15,22 +28,20 @@ class Side:
         self.name = f"{bridge.compute}-{route}"
         self._shared = []
 
-    def share(self, resource, **options):
-        """Share by this side's route. `resource` is one of the oracle's objects, a handle or a list."""
-        handles = [r.handle for r in resource] if isinstance(resource, list) else getattr(resource, "handle", resource)
-        return self._keep(self.bridge.share(handles, route=self.route, **options))
+    def share(self, resource, *, may_decline=False, **options):
+        """Share by this side's route. `resource` is one of the oracle's objects, a handle or a list.
 
-    def share_or_decline(self, resource, *, may_decline, **options):
-        """As `share`. Where the native route may decline, it must say so and leave another route to serve."""
-        if not (may_decline and self.route == "native"):
-            return self.share(resource, **options)
+        Where the route `may_decline`, it must say why and leave another route to serve.
+        """
+        handles = [r.handle for r in resource] if isinstance(resource, list) else getattr(resource, "handle", resource)
         try:
-            return self.share(resource, **options)
+            return self._keep(self.bridge.share(handles, route=self.route, **options))
         except gb.RouteError as refusal:
-            assert "Not native: " in str(refusal)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(self, "route", None)
-            return self.share(resource, **options)
+            if not (may_decline or _MESA_DEPTH.search(str(refusal))):
+                raise
+            assert f"Not {self.route}: " in str(refusal)
+        self._shared.append(self.bridge.share(handles, **options))
+        return self._shared[-1]
 
     def buffer(self, shape, dtype):
         return self._keep(self.bridge.buffer(shape, dtype, route=self.route))

@@ -10,7 +10,9 @@ import numpy as np
 
 import gfxbridge as gb
 from gfxbridge._compute.opencl.api import SIGNATURES, OpenCL, loader, words
+from gfxbridge._routes import vulkan
 from support import enums as GL
+from support.sides import STOOD_IN, copy_image
 
 _EXTENSIONS, _UUID, _LUID_VALID, _CONTEXT_PROPERTIES = 0x1030, 0x106A, 0x106C, 0x1082
 _READ_WRITE, _USE_HOST_PTR = 1, 8
@@ -44,9 +46,9 @@ class StandIn:
             name: ctypes.CFUNCTYPE(*SIGNATURES[name])(getattr(self, name)) for name in dir(self) if name in SIGNATURES
         }
 
-    def connect(self):
+    def connect(self, **options):
         with mock.patch("gfxbridge._api.connect.loader", return_value=OpenCL(self._resolve)):
-            return gb.connect(compute="opencl")
+            return gb.connect(compute="opencl", **options)
 
     def _resolve(self, name):
         own = self._callbacks.get(name)
@@ -63,6 +65,11 @@ class StandIn:
         return self.real.clGetDeviceInfo(device, parameter, *tail)
 
 
+def _memory_with_slack(exporter, nbytes, allocate=vulkan.Exporter.memory):
+    """llvmpipe wants 48 bytes to spare after a buffer."""
+    return allocate(exporter, nbytes + 48)
+
+
 class ImportsMemory(StandIn):
     """Imports lavapipe's allocations by mapping their descriptors. Vulkan and GL do their real parts."""
 
@@ -73,6 +80,7 @@ class ImportsMemory(StandIn):
         uuid = bytes(gl.ask("GetUnsignedBytei_vEXT", GL.DEVICE_UUID_EXT, 0, count=16, dtype="u1"))
         self.device_info = {_UUID: uuid, _LUID_VALID: bytes(4)}
         self._mappings = {}
+        vulkan.Exporter.memory = _memory_with_slack
 
     def clCreateBufferWithProperties(self, context, properties, flags, nbytes, host, error):
         descriptor = _listed(properties, 2)[1]
@@ -104,17 +112,44 @@ _R, _RGBA, _BGRA = 0x10B0, 0x10B5, 0x10B6
 CHANNEL_TYPES = {"R8": 0x10D2, "RGBA8": 0x10D2, "RGB8": 0x10D2, "RGBA16F": 0x10DD, "R32F": 0x10DE, "R32UI": 0x10DC}
 
 
+class _NamedBuffer:
+    """Reaches a GL buffer of any kind of storage, and changes no binding."""
+
+    dtype = "u1"
+
+    def __init__(self, gl, name, writable):
+        self._gl, self._name, self._writable = gl, name, writable
+        self.shape = (self._size(),)
+
+    def _size(self):
+        exists = self._gl.IsBuffer(self._name)
+        return exists and self._gl.ask("GetNamedBufferParameteri64v", self._name, GL.BUFFER_SIZE, dtype="i8")
+
+    def read(self):
+        data = np.empty(self.shape, self.dtype)
+        self._gl.GetNamedBufferSubData(self._name, 0, data.nbytes, data)
+        return data
+
+    def fill(self, data):
+        if self._writable and self._size() == data.nbytes:
+            source = self._gl.ask("CreateBuffers", 1)
+            self._gl.NamedBufferData(source, data.nbytes, data, GL.DYNAMIC_DRAW)
+            self._gl.CopyNamedBufferSubData(source, self._name, 0, 0, data.nbytes)
+            self._gl.delete("Buffers", source)
+
+
 class SharesWithGL(StandIn):
-    """cl_khr_gl_sharing for the oracle's `objects`, which it copies at acquire and release.
+    """cl_khr_gl_sharing for any buffer and for the oracle's `images`, which it copies at acquire and release.
 
     It `refuses` at "context", "creation" or "acquire", or to share the format of that name.
     """
 
     extensions = "cl_khr_gl_sharing"
 
-    def __init__(self, *objects, refuses=None, bgra=False):
+    def __init__(self, gl, *images, refuses=None, bgra=False):
         super().__init__()
-        self._objects = {repr(each.handle): each for each in objects}
+        self._gl = gl.unchecked
+        self._objects = {repr(each.handle): each for each in images}
         self._refuses, self._bgra = refuses, bgra
         self._properties = {}
         self.live, self.held, self.acquires = {}, set(), 0
@@ -139,8 +174,8 @@ class SharesWithGL(StandIn):
     def clCreateFromGLBuffer(self, context, flags, name, error):
         if self._refuses == "creation":
             return _fail(-60, error)
-        buffer = self._objects[repr(gb.gl.Buffer(name))]
-        handle = self.real.clCreateBuffer(context, _READ_WRITE, buffer.nbytes, None, error)
+        buffer = _NamedBuffer(self._gl, name, writable=flags == _READ_WRITE)
+        handle = self.real.clCreateBuffer(context, _READ_WRITE, buffer.shape[0], None, error)
         self.live[handle] = buffer, None
         return handle
 
@@ -165,15 +200,17 @@ class SharesWithGL(StandIn):
 
     def clReleaseMemObject(self, handle):
         self.live.pop(handle, None)
+        self.held.discard(handle)
         return self.real.clReleaseMemObject(handle)
 
     def _copy(self, queue, handle, array, *, inward):
         import pyopencl as cl
 
-        source, channels = self.live[handle]
-        region = {"origin": (0, 0, 0), "region": (*source.extents[::-1], 1, 1)[:3]} if channels else {}
-        memory = (cl.Image if channels else cl.Buffer).from_int_ptr(handle)
-        cl.enqueue_copy(cl.CommandQueue.from_int_ptr(queue), *((memory, array) if inward else (array, memory)), **region)
+        queue, memory = cl.CommandQueue.from_int_ptr(queue), cl.MemoryObject.from_int_ptr(handle)
+        if self.live[handle][1]:
+            copy_image(queue, memory, array, inward=inward)
+        else:
+            cl.enqueue_copy(queue, *((memory, array) if inward else (array, memory)))
 
     def clEnqueueAcquireGLObjects(self, queue, count, memories, *events):
         handles = _listed(memories, count)
@@ -195,3 +232,10 @@ class SharesWithGL(StandIn):
             self._copy(queue, handle, data, inward=False)
             source.fill(data.take(channels[: source.shape[-1]], -1) if channels else data)
         return self.real.clEnqueueMarkerWithWaitList(queue, *events)
+
+
+def connect(side, gl, *, gpu, **options):
+    """A bridge that has the route of a side such as "opencl-external"."""
+    if gpu or side not in STOOD_IN:
+        return gb.connect(compute=side.partition("-")[0], **options)
+    return (SharesWithGL if side == "opencl-native" else ImportsMemory)(gl).connect(**options)

@@ -6,14 +6,16 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.formats import FORMATS
 
 from gfxbridge._core import formats
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.records import Description, Kind
-from support.formats import FORMATS
 
 
-@pytest.mark.parametrize("expected", [f for f in FORMATS.values() if f.kind not in ("unsized", "legacy")], ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "expected", [f for f in FORMATS.values() if f.kind not in ("unsized", "legacy")], ids=lambda f: f.name
+)
 def test_the_format_table_agrees_with_gl(expected):
     row = formats.BY_GL[expected.internal]
     assert (row.dtype, row.channels, row.depth_bits) == (expected.dtype, expected.channels, expected.depth_bits)

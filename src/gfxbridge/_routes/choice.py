@@ -11,6 +11,7 @@ from gfxbridge._core.errors import (
     DeadlineError,
     DeviceLostError,
     DriverError,
+    OutOfMemoryError,
     RouteError,
     UnavailableError,
 )
@@ -79,7 +80,11 @@ class Router:
             except (DeadlineError, DeviceLostError):
                 raise
             except (RouteError, DriverError, UnavailableError) as refusal:
-                if isinstance(refusal, DriverError) and transport is self._transports[-1]:
+                # A driver may fail where it means to decline, but not on the route that works everywhere.
+                is_fault = isinstance(refusal, OutOfMemoryError) or (
+                    isinstance(refusal, DriverError) and isinstance(transport, Staged)
+                )
+                if is_fault and transport is candidates[-1]:
                     raise
                 passed_over.append(f"Not {transport.name}: {str(refusal).rstrip('.')}.")
                 continue

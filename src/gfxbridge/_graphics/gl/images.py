@@ -46,8 +46,11 @@ class GLImage(Resource):
 
         self._reads_bands = True
         self._scratch_format = pixels.shared
-        # Whether `download` and `upload` can address a pixel buffer, and not only host memory.
-        self.stays_on_device = not (self._context.features.es and pixels.shared.depth_bits)
+        # Whether `download` and `upload` are exact through a pixel buffer, and not only through host memory.
+        # Mesa's conversions between floats and fixed-point depth can land on a neighbouring value.
+        features, depth_bits = self._context.features, pixels.shared.depth_bits
+        drifts = depth_bits in (16, 24) and "Mesa" in features.version_text
+        self.stays_on_device = not (drifts or (features.es and depth_bits))
         try:
             self.download: _Transfer = self._choose_download()
         except BaseException:
