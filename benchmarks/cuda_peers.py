@@ -66,7 +66,8 @@ def finish():
 def texture_writers(size):
     """Each contender's texture, and its way to put a packed RGBA8 tensor there."""
     width, height = size
-    textures = {name: ctx.texture(size, 4) for name in ("raw cuGraphics", "torchgl", "cuda.core", "NumPy")}
+    names = ("raw cuGraphics", "torchgl", "cuda.core", "NumPy", "NumPy, a new array")
+    textures = {name: ctx.texture(size, 4) for name in names}
     raw = RawResource(checked(cu.cuGraphicsGLRegisterImage, textures["raw cuGraphics"].glo, GL_TEXTURE_2D, 2))
     copy = cu.CUDA_MEMCPY2D()
     copy.srcMemoryType, copy.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_DEVICE, cu.CUmemorytype.CU_MEMORYTYPE_ARRAY
@@ -99,9 +100,11 @@ def texture_writers(size):
     def by_numpy(tensor):
         textures["NumPy"].write(host.copy_(tensor).numpy())
 
-    return dict(
-        zip(textures, zip(textures.values(), (by_raw, by_torchgl, by_core, by_numpy), strict=True), strict=True)
-    )
+    def by_new_array(tensor):
+        textures["NumPy, a new array"].write(tensor.cpu().numpy())
+
+    writers = (by_raw, by_torchgl, by_core, by_numpy, by_new_array)
+    return {name: (textures[name], write) for name, write in zip(names, writers, strict=True)}
 
 
 def show_tensor(label, size, planar):

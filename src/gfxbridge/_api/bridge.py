@@ -91,7 +91,7 @@ class Bridge:
             with ExitStack() as undo:
                 members = []
                 for each in adopted:
-                    members.append(graphics.open(each.handle, image=image))
+                    members.append(each.open(graphics, image=image))
                     undo.callback(members[-1].close)
                 opened = Stack(members) if stacked else members[0]
                 interpretation.of_resource(opened.description, dtype, shape)

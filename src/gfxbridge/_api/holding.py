@@ -35,7 +35,7 @@ class Session:
 
 
 class Hold:
-    __slots__ = ("_alone", "_discard", "_held", "_members", "_owners", "_queue", "_session", "_stream")
+    __slots__ = ("_alone", "_discard", "_held", "_links", "_members", "_owners", "_queue", "_session", "_stream")
 
     def __init__(
         self,
@@ -63,10 +63,13 @@ class Hold:
                 raise not_writable(member)
         if not members:
             return ()
-        session.engine.require_usable()
+        engine = session.engine
+        if engine.closed or engine.forked:
+            engine.require_usable()
+        self._links = links = [member.link for member in members]
         queue = session.arrays.begin(self._stream)
         try:
-            session.engine.acquire([member.link for member in members], queue, load=not self._discard)
+            engine.acquire(links, queue, load=not self._discard)
         except BaseException:
             session.arrays.end(queue)
             raise
@@ -100,15 +103,16 @@ class Hold:
 
     def _release(self, members: Sequence[Member], store: bool) -> None:
         session, queue = self._session, self._queue
+        links = self._links if members is self._members else [member.link for member in members]
         try:
             try:
                 for member in members:
                     member.view.revoke()
                 session.arrays.closing(queue)
             finally:
-                session.engine.release([member.link for member in members], queue, store=store)
+                session.engine.release(links, queue, store=store)
         except ContextError:
-            session.engine.strand([member.link for member in members], queue)
+            session.engine.strand(links, queue)
             raise
         finally:
             self._held = [] if members is self._held else [m for m in self._held if m not in members]

@@ -62,4 +62,6 @@ class Crop(Resource):
 
 
 def _rows_at(address: int, band: Band) -> NDArray[np.uint8]:
-    return np.frombuffer((ctypes.c_ubyte * band.nbytes).from_address(address), np.uint8).reshape(band.height, -1)
+    return np.ctypeslib.as_array(
+        ctypes.cast(address, ctypes.POINTER(ctypes.c_ubyte)), (band.height, band.nbytes // band.height)
+    )

@@ -20,6 +20,14 @@ class Resource(ABC):
     def check(self) -> None:
         """Raise if the object was deleted, or its size or format changed. Runs on every hand-off."""
 
+    def check_lent(self) -> None:
+        """`check` while a driver's own sharing holds the object, which the API may show as a mapping."""
+        self.check()
+
+    def storage_watch(self) -> Callable[[], bool] | None:
+        """Tells whether the object has had new storage of the same size since this call, if the API can."""
+        return None
+
     def bands(self, limit: int) -> list[Band]:
         """The pieces in which `read` and `write` can work: within `limit` bytes where the API allows."""
         return self.description.bands(limit)
@@ -48,27 +56,35 @@ class Resource(ABC):
 
 
 class Crossing(ABC):
-    """The graphics half of one batch's hand-off on the external route."""
+    """The graphics half of a hand-off in which compute sees buffers that stand for the resources."""
 
     @abstractmethod
-    def give(self, load: bool, semaphore: int | None) -> None:
-        """Copy the resources into their buffers if `load`, then signal `semaphore` or wait on the host."""
+    def give(self, load: bool, semaphore: int | None = None) -> None:
+        """Copy the resources into their buffers if `load`, then signal `semaphore`."""
 
     @abstractmethod
-    def take(self, store: Sequence[bool], semaphore: int | None) -> None:
+    def take(self, store: Sequence[bool], semaphore: int | None = None) -> None:
         """Make later graphics work wait for `semaphore`, then copy back the resources marked in `store`."""
 
 
-class GraphicsImporter(ABC):
+class Mover(ABC):
+    """Copies resources to and from buffers, on the device."""
+
+    @abstractmethod
+    def buffer_bytes(self, resource: Resource) -> int:
+        """The size of buffer that `resource` needs. Raises `RouteError` if it cannot be moved on the device."""
+
+    @abstractmethod
+    def crossing(self, pairs: Sequence[tuple[Resource, Resource]]) -> Crossing:
+        """Prepare for (resource, buffer) pairs. A resource that is its own buffer needs no copy."""
+
+
+class GraphicsImporter(Mover):
     """The graphics side of the external route."""
 
     device_uuid: bytes
     driver_uuid: bytes
     has_semaphores: bool
-
-    @abstractmethod
-    def require_movable(self, resource: Resource) -> None:
-        """Raise `RouteError` unless `resource` can be copied to and from a buffer on the device."""
 
     @abstractmethod
     def import_buffer(self, memory: Exported, nbytes: int) -> Resource: ...
@@ -79,16 +95,13 @@ class GraphicsImporter(ABC):
     @abstractmethod
     def delete_semaphore(self, semaphore: int) -> None: ...
 
-    @abstractmethod
-    def crossing(self, pairs: Sequence[tuple[Resource, Resource]]) -> Crossing:
-        """Prepare for (resource, imported buffer) pairs. A resource that is its own buffer needs no copy."""
-
 
 class Graphics(ABC):
     """A GL context or a Direct3D device."""
 
     adapter: Adapter
     native: NativeContext
+    mover: Mover | None = None
 
     @abstractmethod
     def is_current(self) -> bool:

@@ -114,7 +114,8 @@ class NativeName:
     """How a driver's own sharing names one resource."""
 
     handle: int  # a GL name or a COM pointer
-    target: int = 0  # GL: the texture target or GL_RENDERBUFFER; 0 for a buffer
+    # GL: the target, or 0 for a buffer. Direct3D 10 and 11: the subresource count. Direct3D 9: the adapter type.
+    target: int = 0
     level: int = 0  # mip level, subresource or plane
 
 

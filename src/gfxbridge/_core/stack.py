@@ -58,3 +58,8 @@ class Stack(Resource):
     def close(self) -> None:
         for member in self.members:
             member.close()
+
+
+def layers_of(resource: Resource) -> Sequence[Resource]:
+    """A stack's members, or any other resource alone."""
+    return resource.members if isinstance(resource, Stack) else [resource]

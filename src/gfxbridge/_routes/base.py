@@ -1,7 +1,7 @@
 """What every route provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
@@ -44,6 +44,7 @@ class Passage:
     def __init__(self, resource: Resource, memory: Memory[Any]) -> None:
         self.resource = resource
         self.memory = memory
+        self.check_held: Callable[[], None] = resource.check
 
     def close(self) -> None:
         self.memory.close()

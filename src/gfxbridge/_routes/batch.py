@@ -69,7 +69,7 @@ class Batch:
             keep = store and link.writable
             if keep:
                 try:
-                    link.resource.check()
+                    link.passage.check_held()
                 except BaseException as failure:
                     failures.append(failure)
                     keep = False

@@ -34,7 +34,8 @@ class _Turn:
 
     def __enter__(self) -> None:
         engine = self._engine
-        engine.require_usable()
+        if engine.closed or engine.forked:
+            engine.require_usable()
         engine.graphics.require_current()
         if engine.stranded:
             engine.rescue()

@@ -47,7 +47,8 @@ class _Passage(Passage):
 
 
 class _Handoff(Handoff):
-    def __init__(self, sides: _Sides, passages: Sequence[_Passage]) -> None:
+    def __init__(self, graphics: Graphics, sides: _Sides, passages: Sequence[_Passage]) -> None:
+        self._graphics = graphics
         self._crossing = sides.graphics.crossing([(p.resource, p.buffer) for p in passages])
         self._turnstile = sides.compute.turnstile([p.memory for p in passages])
         self._signals = passages[0].signals
@@ -59,7 +60,8 @@ class _Handoff(Handoff):
             self._crossing.give(load, signal.graphics)
             signal.compute.wait(queue)
         else:
-            self._crossing.give(load, None)
+            self._crossing.give(load)
+            self._graphics.finish()
         if self._turnstile:
             try:
                 self._turnstile.acquire(queue)
@@ -81,7 +83,7 @@ class _Handoff(Handoff):
             self._crossing.take(store, signal.graphics)
         else:
             queue.finish()
-            self._crossing.take(store, None)
+            self._crossing.take(store)
 
 
 class External(Transport[_Passage]):
@@ -126,19 +128,17 @@ class External(Transport[_Passage]):
         return "device"
 
     def open(self, resource: Resource, request: Request) -> _Passage:
-        self._sides.graphics.require_movable(resource)
-        nbytes = resource.description.nbytes
-        # Shaders move whole 32-bit words.
-        return _Passage(self, resource, *self._import(nbytes, padding=-nbytes % 4))
+        padded = self._sides.graphics.buffer_bytes(resource)
+        return _Passage(self, resource, *self._import(resource.description.nbytes, padded))
 
     def allocate(self, nbytes: int) -> _Passage:
-        buffer, memory = self._import(nbytes)
+        buffer, memory = self._import(nbytes, nbytes)
         return _Passage(self, buffer, buffer, memory)
 
-    def _import(self, nbytes: int, padding: int = 0) -> tuple[Resource, Memory[Any]]:
+    def _import(self, nbytes: int, padded: int) -> tuple[Resource, Memory[Any]]:
         sides = self._sides
-        with sides.exporter.memory(nbytes + padding) as export, ExitStack() as undo:
-            buffer = sides.graphics.import_buffer(export(), nbytes + padding)
+        with sides.exporter.memory(padded) as export, ExitStack() as undo:
+            buffer = sides.graphics.import_buffer(export(), padded)
             undo.callback(buffer.close)
             memory = sides.compute.import_memory(export(), nbytes)
             undo.pop_all()
@@ -147,7 +147,7 @@ class External(Transport[_Passage]):
     def handoff(self, passages: Sequence[_Passage]) -> Handoff:
         if passages[0].signals is None:
             passages[0].signals, self._spare = self._spare or self._new_signals(self._sides), None
-        return _Handoff(self._sides, passages)
+        return _Handoff(self.graphics, self._sides, passages)
 
     def close(self) -> None:
         if self._spare:

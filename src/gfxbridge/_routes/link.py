@@ -30,8 +30,9 @@ class Link:
         return self._mirror
 
     def form(self, image: bool) -> Memory[Any]:
-        mirror = self.mirror(image)
-        return mirror.memory if mirror else self.passage.memory
+        own = self.passage.memory
+        mirror = own.is_image != image and self.mirror(image)
+        return mirror.memory if mirror else own
 
     @property
     def memory(self) -> Memory[Any]:

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Hashable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
+from weakref import WeakSet
 
-from gfxbridge._core.compute import Compute, NativeSharing, Queue, Turnstile
-from gfxbridge._core.errors import RouteError
+from gfxbridge._core.compute import Compute, Memory, NativeSharing, Queue
+from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
 from gfxbridge._routes.proof import round_trip
@@ -17,30 +18,85 @@ _SAMPLE_BYTES = 252
 
 @runtime_checkable
 class _Sampled(Protocol):
+    @property
+    def sample_kind(self) -> Hashable:
+        """Equal for the resources for which one sample can vouch."""
+
     def sample(self) -> Resource:
         """A small new resource of the same kind and format."""
 
 
+class _Passage(Passage):
+    """`registered` is what the driver shares: the resource, or a buffer of ours that stands for it."""
+
+    def __init__(self, sharing: NativeSharing[Any], resource: Resource, registered: Resource, request: Request) -> None:
+        self._sharing = sharing
+        self._request = request
+        self.registered = registered
+        super().__init__(resource, self._register())
+        self.handoffs: WeakSet[_Handoff] = WeakSet()
+        self.is_stale = None
+        if registered is resource:
+            self.check_held = resource.check_lent
+            self.is_stale = resource.storage_watch()
+
+    def _register(self) -> Memory[Any]:
+        if self.registered.native is None:
+            raise RouteError("drivers cannot share this kind of object")
+        return self._sharing.register(self.registered.native, self.registered.description, self._request.access)
+
+    def renew(self) -> None:
+        """A driver goes on sharing the storage that an object had when it was registered."""
+        if self._request.fixed_memory:
+            raise ResourceError(f"{self.resource.description.label} has new storage. Share it again.")
+        stale, self.memory = self.memory, self._register()
+        stale.close()
+        self.is_stale = self.resource.storage_watch()
+        for handoff in self.handoffs:
+            handoff.prepare()
+
+    def close(self) -> None:
+        super().close()
+        if self.registered is not self.resource:
+            self.registered.close()
+
+
 class _Handoff(Handoff):
-    def __init__(self, graphics: Graphics, turnstile: Turnstile[Any], orders_itself: bool) -> None:
+    def __init__(self, graphics: Graphics, sharing: NativeSharing[Any], passages: Sequence[_Passage]) -> None:
         self._graphics = graphics
-        self._turnstile = turnstile
-        self._orders_itself = orders_itself
+        self._sharing = sharing
+        self._passages = passages
+        self._copied = [n for n, passage in enumerate(passages) if passage.registered is not passage.resource]
+        pairs = [(passages[n].resource, passages[n].registered) for n in self._copied]
+        self._crossing = graphics.mover.crossing(pairs) if graphics.mover and pairs else None
+        self.prepare()
+        for passage in passages:
+            passage.handoffs.add(self)
+
+    def prepare(self) -> None:
+        self._turnstile = self._sharing.turnstile([passage.memory for passage in self._passages])
 
     def acquire(self, queue: Queue, load: bool) -> None:
-        if not self._orders_itself:
+        for passage in self._passages:
+            if passage.is_stale and passage.is_stale():
+                passage.renew()
+        if self._crossing and load:
+            self._crossing.give(load)
+        if not self._sharing.orders_itself:
             self._graphics.finish()
         self._turnstile.acquire(queue)
 
     def release(self, queue: Queue, store: Sequence[bool]) -> None:
         self._turnstile.release(queue)
-        if not self._orders_itself:
+        if not self._sharing.orders_itself:
             queue.finish()
+        if self._crossing and True in store:
+            self._crossing.take([store[n] for n in self._copied])
 
 
-class Native(Transport[Passage]):
+class Native(Transport[_Passage]):
     name = "native"
-    summary = "the driver shares the object itself"
+    summary = "the driver's own sharing"
 
     def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
         super().__init__(graphics, compute)
@@ -57,28 +113,28 @@ class Native(Transport[Passage]):
     def copies(self, resource: Resource, request: Request) -> Copies:
         return "none" if resource.description.format is None or request.image else "device"
 
-    def open(self, resource: Resource, request: Request) -> Passage:
-        sharing = self._sharing
-        if resource.native is None:
-            raise RouteError("drivers cannot share this kind of object")
-        if sys.platform == "win32":
-            self._require_proof(resource)
-        passage = Passage(resource, sharing.register(resource.native, resource.description, request.access))
-        try:
+    def open(self, resource: Resource, request: Request) -> _Passage:
+        sharing, mover, registered = self._sharing, self.graphics.mover, resource
+        with ExitStack() as undo:
+            if mover and resource.description.format and not request.image:
+                # GL replaces a texture's storage unnoticed, as in glGenerateMipmap, and drivers go on sharing the
+                # old one. Packed bytes cost a copy anyway, so GL makes it, into a buffer that never changes.
+                registered = self.graphics.create_buffer(mover.buffer_bytes(resource))
+                undo.callback(registered.close)
+            if sys.platform == "win32" and registered.native:
+                self._require_proof(registered)
+            passage = _Passage(sharing, resource, registered, request)
+            undo.callback(passage.memory.close)
             # Some drivers accept an object and refuse it only when it is acquired.
             trial = self.handoff([passage])
             trial.acquire(self.compute.queue, False)
             trial.release(self.compute.queue, [False])
-        except BaseException:
-            passage.close()
-            raise
+            undo.pop_all()
         return passage
 
     def _require_proof(self, resource: Resource) -> None:
         """No Windows driver has been seen to work with this code, so each shows it on a resource of our own."""
-        own, key = resource.description, None
-        if isinstance(resource, _Sampled):
-            key = own.kind, own.format, bool(resource.native and resource.native.level)
+        key = resource.sample_kind if isinstance(resource, _Sampled) else None
         if key not in self._verdicts:
             sample = resource.sample() if isinstance(resource, _Sampled) else self.graphics.create_buffer(_SAMPLE_BYTES)
             with closing(sample):
@@ -87,14 +143,12 @@ class Native(Transport[Passage]):
             raise RouteError(fault)
 
     def _fault_in(self, sample: Resource) -> str | None:
-        assert sample.native is not None
         try:
-            with closing(Passage(sample, self._sharing.register(sample.native, sample.description, "rw"))) as passage:
+            with closing(_Passage(self._sharing, sample, sample, Request())) as passage:
                 round_trip(self.graphics, self.compute, sample, passage.memory, self.handoff([passage]))
         except RouteError as fault:
             return str(fault)
         return None
 
-    def handoff(self, passages: Sequence[Passage]) -> Handoff:
-        turnstile = self._sharing.turnstile([passage.memory for passage in passages])
-        return _Handoff(self.graphics, turnstile, self._sharing.orders_itself)
+    def handoff(self, passages: Sequence[_Passage]) -> Handoff:
+        return _Handoff(self.graphics, self._sharing, passages)

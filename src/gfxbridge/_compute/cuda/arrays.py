@@ -36,8 +36,7 @@ class _View(View):
         self._form = (shape, dtype, element_of(dtype))
         self._array: Borrowed | None = None
 
-    def open(self, memory: Memory[Any], queue: Any) -> Borrowed:
-        assert isinstance(memory, Linear)
+    def open(self, memory: Any, queue: Any) -> Borrowed:
         self._array = array = Borrowed(memory, *self._form, queue)
         array.expired_label = None
         return array
@@ -82,9 +81,9 @@ class CUDAArrays(Arrays[Stream]):
     def begin(self, stream: object) -> Stream:
         callers = streams.current_streams(self._ordinal) if stream is None else [streams.handle_of(stream)]
         # A side stream is a choice that the caller made; the legacy stream is only a default.
-        queue = Stream(self._device, max(callers, default=LEGACY), self.compute.timeout)
-        queue.others.update(callers, self._own_streams)
-        queue.others.discard(queue.handle)
+        queue = Stream(self._device, max(callers) if callers else LEGACY, self.compute.timeout)
+        if len(callers) > 1 or self._own_streams:
+            queue.others = {*callers, *self._own_streams} - {queue.handle}
         self.compute.continue_on(queue)
         return queue
 
@@ -162,7 +161,7 @@ class CUDAArrays(Arrays[Stream]):
 
     def used(self, operand: Operand, queue: Stream) -> None:
         source = operand.owner
-        if isinstance(source, Owned):
+        if not isinstance(source, _Source):
             source.written()
             return
         for own in self._own_streams:

@@ -53,8 +53,9 @@ class Context(Compute[Stream]):
             self._last_work.precede(stream.handle)
 
     def pause_on(self, stream: Stream) -> None:
-        self.continue_on(stream)
-        self._last_stream = stream.handle
+        if stream.handle != self._last_stream:
+            self.continue_on(stream)
+            self._last_stream = stream.handle
         if stream.handle != LEGACY:
             # The caller may destroy this stream before the next hand-off.
             self._last_work.record(stream.handle)

@@ -73,8 +73,7 @@ class Primary:
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` in this context, and return what it returns."""
-        current = cu.cuCtxGetCurrent()[1]
-        if current is not None and int(current) == self._handle:
+        if self._is_current():
             return function(*arguments)
         checked(cu.cuCtxPushCurrent, self.context)
         try:
@@ -83,7 +82,12 @@ class Primary:
             cu.cuCtxPopCurrent()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self.run(checked, function, *arguments)
+        """Call a function of the driver's in this context, and return its results."""
+        return checked(function, *arguments) if self._is_current() else self.run(checked, function, *arguments)
+
+    def _is_current(self) -> bool:
+        current = cu.cuCtxGetCurrent()[1]
+        return current is not None and int(current) == self._handle
 
     def free(self, function: Callable[..., Any], *arguments: Any) -> None:
         """A clean-up, which never raises."""

@@ -11,20 +11,13 @@ from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import Access, Description, Kind, NativeName
 
-_READ_ONLY, _SURFACE_LOAD_STORE = 1, 4
-_GL_CUBE_MAP, _GL_CUBE_FACES = 0x8513, range(0x8515, 0x851B)
+_READ_ONLY = 1
 _CHANNEL_BYTES = {0x01: 1, 0x02: 2, 0x03: 4, 0x08: 1, 0x09: 2, 0x0A: 4, 0x10: 2, 0x20: 4}
 
 
 def _register_gl(name: NativeName, description: Description, access: Access) -> int:
-    if description.kind == Kind.BUFFER:
-        return int(checked(cu.cuGraphicsGLRegisterBuffer, name.handle, _READ_ONLY if access == "r" else 0))
-    target = _GL_CUBE_MAP if name.target in _GL_CUBE_FACES else name.target
-    return int(checked(cu.cuGraphicsGLRegisterImage, name.handle, target, _SURFACE_LOAD_STORE))
-
-
-def _face_and_level(name: NativeName) -> tuple[int, int]:
-    return name.target - _GL_CUBE_FACES.start if name.target in _GL_CUBE_FACES else 0, name.level
+    """GL's images come as buffers."""
+    return int(checked(cu.cuGraphicsGLRegisterBuffer, name.handle, _READ_ONLY if access == "r" else 0))
 
 
 # Each runs with the context current, and returns a CUgraphicsResource.
@@ -45,18 +38,17 @@ class _Buffer(Linear):
 
 
 class _Image(Surface):
-    def __init__(self, device: Primary, resource: int, description: Description, layer: int, level: int) -> None:
+    def __init__(self, device: Primary, resource: int, description: Description) -> None:
         self._device = device
         self._description = description
         self.resource = cu.CUgraphicsResource(resource)
-        self._part = (layer, level)
         self._array = self.handle = 0
         self.dimensions = 3 if description.kind == Kind.IMAGE_3D else 2
         # Kernels in flight may use an earlier one.
         self._surfaces: list[int] = []
 
     def locate(self) -> None:
-        array = checked(cu.cuGraphicsSubResourceGetMappedArray, self.resource, *self._part)
+        array = checked(cu.cuGraphicsSubResourceGetMappedArray, self.resource, 0, 0)
         if int(array) == self._array:
             return
         own, actual = self._description, checked(cu.cuArray3DGetDescriptor, array)
@@ -111,7 +103,6 @@ class GraphicsSharing(NativeSharing[Stream]):
         if api not in REGISTRARS:
             raise RouteError(f"CUDA sharing is not offered for {api}")
         self._device = device
-        self._part = d3d11.layer_and_level if api == "d3d11" else _face_and_level
         self._registrar = REGISTRARS[api]
 
     def register(self, name: NativeName, description: Description, access: Access) -> Memory[Stream]:
@@ -122,7 +113,7 @@ class GraphicsSharing(NativeSharing[Stream]):
         resource = self._device.run(self._registrar, name, description, access)
         if description.kind == Kind.BUFFER:
             return _Buffer(self._device, resource)
-        return _Image(self._device, resource, description, *self._part(name))
+        return _Image(self._device, resource, description)
 
     def turnstile(self, memories: Sequence[Memory[Stream]]) -> Turnstile[Stream]:
         registered = [memory for memory in memories if isinstance(memory, _Buffer | _Image)]

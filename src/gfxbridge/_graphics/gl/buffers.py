@@ -57,11 +57,11 @@ class GLBuffer(Resource):
         self.name = name
         self.offset = 0
         self._label = label = f"GL buffer {name}"
-        gl, features = context.gl, context.features
+        gl = context.gl
         if not gl.glIsBuffer(name):
             raise missing(label)
-        query = ("glGetNamedBufferParameteri64v", name) if features.direct_state_access else None
-        query = query or ("glGetBufferParameteri64v", _READ)
+        self._direct = context.features.direct_state_access
+        query = ("glGetNamedBufferParameteri64v", name) if self._direct else ("glGetBufferParameteri64v", _READ)
         self._exists = gl.prepare("glIsBuffer", name)
         self._state = Queries(gl, [(*query, GL.BUFFER_SIZE), (*query, GL.BUFFER_ACCESS_FLAGS)])
         self._storage = Queries(gl, [(*query, GL.BUFFER_IMMUTABLE_STORAGE), (*query, GL.BUFFER_STORAGE_FLAGS)])
@@ -103,7 +103,7 @@ class GLBuffer(Resource):
             self.write(ctypes.addressof(zeros), band)
 
     def _ask(self, queries: Queries) -> list[int]:
-        if self._context.features.direct_state_access:
+        if self._direct:
             return queries.ask()
         with self._context.scope(f"inspecting {self._label}") as scope:
             scope.bind_buffer(_READ, self.name)
@@ -113,16 +113,31 @@ class GLBuffer(Resource):
         immutable, flags = self._ask(self._storage) if self._context.features.buffer_storage else (0, 0)
         return flags if immutable else _MUTABLE_FLAGS
 
-    def check(self) -> None:
+    def check_lent(self) -> None:
+        self._check_size()
+
+    def _check_size(self) -> int:
+        """Returns the flags with which the buffer is mapped."""
         if self.watched:
             self.watched.check()
         if not self._exists():
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
-        size, access = self._ask(self._state)
+        size, access = self._state.ask() if self._direct else self._ask(self._state)
         if size != self._size:
             raise ResourceError(
                 f"{self._label} was resized from {self._size} to {size} bytes after it was shared. Share it again."
             )
+        return access
+
+    def storage_watch(self) -> Callable[[], bool] | None:
+        if "GL_NV_shader_buffer_load" not in self._context.features.extensions:
+            return None
+        address = Queries(self._context.gl, [("glGetNamedBufferParameterui64vNV", self.name, GL.BUFFER_GPU_ADDRESS_NV)])
+        address.note()
+        return address.changed
+
+    def check(self) -> None:
+        access = self._check_size()
         if self._mapped_by_us:
             if not access:
                 raise ResourceError(

@@ -14,12 +14,12 @@ from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.bindings import CL_GL_CONTEXT, current_binding
 from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.crossing import GLMover
 from gfxbridge._graphics.gl.external import Importer
 from gfxbridge._graphics.gl.features import Features, identify
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
-from gfxbridge._graphics.gl.queries import Queries
 from gfxbridge._graphics.gl.scope import Scope, failure
 from gfxbridge._graphics.gl.shaders import Shaders
 
@@ -42,11 +42,16 @@ class _Marker:
         self.name = gl.glCreateShader(GL.VERTEX_SHADER)
         gl.glShaderSource(self.name, 1, (TEXT * 1)(b" " * next(_marker_lengths)), None)
         self._exists = gl.prepare("glIsShader", self.name)
-        self._length = Queries(gl, [("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH)])
-        self._length.note()
+        self._length = ctypes.c_int32()
+        self._ask = gl.prepare("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH, ctypes.byref(self._length))
+        self._ask()
+        self._expected = self._length.value
 
     def is_visible(self) -> bool:
-        return bool(self._exists()) and not self._length.changed()
+        if not self._exists():
+            return False
+        self._ask()
+        return self._length.value == self._expected
 
 
 class GLContext(Graphics):
@@ -59,6 +64,8 @@ class GLContext(Graphics):
         self.gl = gl = Functions(SIGNATURES, binding.resolve)
         self.features = Features(gl)
         self.scope = Scope(gl, self.features)
+        if self.features.memory_barriers:
+            self._barrier = gl.prepare("glMemoryBarrier", GL.ALL_BARRIER_BITS)
         self.native = NativeContext("gl", ((CL_GL_CONTEXT, self.handle), (binding.display_property, binding.display())))
         self._current = binding.current
         self._whole_share_group = whole_share_group
@@ -67,6 +74,7 @@ class GLContext(Graphics):
             self._marker = _Marker(gl)
         self.shaders = Shaders(self)
         self.scratch = ScratchTextures(self)
+        self.mover = GLMover(self)
         self._run_postponed()
 
     def is_current(self) -> bool:
@@ -75,7 +83,7 @@ class GLContext(Graphics):
         return eligible and self._marker.is_visible()
 
     def require_current(self) -> None:
-        if not self.is_current():
+        if not ((self._current() == self.handle and self._marker.is_visible()) or self.is_current()):
             raise ContextError(self._why_not_current())
         if _postponed:
             self._run_postponed()
@@ -118,7 +126,7 @@ class GLContext(Graphics):
     def barrier(self) -> None:
         """Shaders' stores reach later commands only across a barrier, which the host may have left out."""
         if self.features.memory_barriers:
-            self.gl.glMemoryBarrier(GL.ALL_BARRIER_BITS)
+            self._barrier()
 
     def finish(self) -> None:
         gl = self.gl

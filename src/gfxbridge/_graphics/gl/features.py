@@ -48,7 +48,6 @@ class Features:
         self.layered_attachments = self._since((3, 2), (3, 2))
         self.viewport_arrays = self._since((4, 1))
         self.srgb_switch = not self.es or has("GL_EXT_sRGB_write_control")
-        self.srgb_fetch_as_stored = has("GL_EXT_texture_sRGB_decode")
 
     def _since(self, desktop: tuple[int, int], es: tuple[int, int] = (99, 0)) -> bool:
         return self.version >= (es if self.es else desktop)

@@ -48,6 +48,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glUnmapBuffer": (BYTE, U32),
     "glGetBufferParameteri64v": (None, U32, U32, PTR),
     "glGetNamedBufferParameteri64v": (None, U32, U32, PTR),
+    "glGetNamedBufferParameterui64vNV": (None, U32, U32, PTR),
     "glBindBufferBase": (None, U32, U32, U32),
     "glBindBufferRange": (None, U32, U32, U32, SIZE, SIZE),
     # Textures

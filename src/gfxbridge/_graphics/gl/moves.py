@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gfxbridge._core.graphics import Resource
-from gfxbridge._core.stack import Stack
+from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer
@@ -22,7 +22,7 @@ _BAND_BYTES = 256 << 20
 def _places(pairs: Sequence[tuple[Resource, GLBuffer]]) -> Iterator[tuple[Resource, GLBuffer, int]]:
     for resource, buffer in pairs:
         if resource is not buffer:
-            for index, member in enumerate(resource.members if isinstance(resource, Stack) else [resource]):
+            for index, member in enumerate(layers_of(resource)):
                 yield member, buffer, index * member.description.nbytes
 
 

@@ -91,7 +91,7 @@ class Scope:
         self._get_error = gl.prepare("glGetError")
         self._queries: dict[Hashable, Queries] = {}
         self._undo: dict[Hashable, Call] = {}
-        self._host_errors: list[int] = []
+        self._host_errors: Sequence[int] = ()
         self._framebuffers: dict[int, int] = {}
         self._depth = 0
         self._doing = ""
@@ -105,7 +105,8 @@ class Scope:
 
     def __enter__(self) -> "Scope":
         if not self._depth:
-            self._host_errors = self.take_errors()
+            first = self._get_error()
+            self._host_errors = [first, *self.take_errors()] if first else ()
         self._depth += 1
         return self
 

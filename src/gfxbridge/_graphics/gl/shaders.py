@@ -106,8 +106,6 @@ class Shaders:
         name = generate(gl.glGenSamplers)
         gl.glSamplerParameteri(name, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
         gl.glSamplerParameteri(name, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
-        if self._context.features.srgb_fetch_as_stored:
-            gl.glSamplerParameteri(name, GL.TEXTURE_SRGB_DECODE_EXT, GL.SKIP_DECODE_EXT)
         return name
 
     def plan(self, storage: TextureStorage, rows: int, offset: int, *, outward: bool) -> Pass | None:
@@ -139,7 +137,8 @@ class Shaders:
             and not (storage.samples or storage.pixels.is_legacy or pixels.order == "BGRA")
             # Signed normalised values have two spellings of -1, and a fetch gives only one.
             and not (pixels.encoding == Encoding.NORMALISED and pixels.dtype.kind == "i")
-            and (not pixels.srgb or features.srgb_fetch_as_stored)
+            # texelFetch decodes sRGB, whatever the sampler says.
+            and not pixels.srgb
             # Desktop GL has exact transfers for these. A fetch may change a NaN's bits.
             and (features.es or not (storage.target in CUBE_FACES or pixels.dtype == "f2"))
         )

@@ -55,7 +55,7 @@ class Watched:
     def check(self) -> None:
         if not self._exists():
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
-        if self.changed():
+        if self.changed() if self._bind else self._queries.changed():
             raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
 
 

@@ -1,0 +1,38 @@
+"""The kernels that address CUDA arrays. Only Direct3D 11 uses them, so here a GL texture stands in for its textures."""
+
+import numpy as np
+import pytest
+
+import gfxbridge as gb
+from gfxbridge._compute.cuda import native
+from gfxbridge._compute.cuda.driver import checked, cu
+
+pytestmark = pytest.mark.gpu
+
+SURFACE_LOAD_STORE = 4
+
+
+@pytest.fixture
+def bridge(context, monkeypatch):
+    def register_image(name, description, access):
+        return int(checked(cu.cuGraphicsGLRegisterImage, name.handle, name.target, SURFACE_LOAD_STORE))
+
+    monkeypatch.setitem(native.REGISTRARS, "gl", register_image)
+    with gb.connect(compute="cuda") as made:
+        made._session.engine.graphics.mover = None
+        yield made
+
+
+@pytest.mark.parametrize("target", ["2d", "3d"])
+@pytest.mark.parametrize("format", ["R8", "RG16", "RGBA8", "RGBA16F", "R32F", "RGBA32UI"])
+def test_surfaces_are_read_written_and_viewed(objects, bridge, format, target):
+    image = objects.image(format, target)
+    shared = bridge.share(image.handle, route="native")
+    assert shared._member.link.passage.memory.is_image
+    assert shared.read().get().tobytes() == image.data.tobytes()
+    other = image.random(1)
+    shared.write(other)
+    image.assert_holds(other)
+    with shared.acquire() as view:
+        assert np.asarray(view).tobytes() == other.tobytes()
+    image.assert_holds(other)
