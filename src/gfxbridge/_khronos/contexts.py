@@ -1,5 +1,6 @@
 """Making sharing contexts, and finding the devices that one could have."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
 from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, UnavailableError
 from gfxbridge._core.records import NativeContext
-from gfxbridge._khronos import codes
+from gfxbridge._khronos import codes, d3d
 from gfxbridge._khronos.calls import Calls, counted
 from gfxbridge._khronos.extension import Extension
 from gfxbridge._khronos.gl import GL_SHARING
@@ -16,7 +17,8 @@ from gfxbridge._khronos.properties import OFFLINE_DEVICES_AMD, PLATFORM, Propert
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry, invalid_device, open_session, unusable_graphics
 
-EXTENSIONS: dict[str, Extension] = {GL_SHARING.api: GL_SHARING}
+_ON_WINDOWS = d3d.EXTENSIONS if sys.platform == "win32" else ()
+EXTENSIONS: dict[str, Extension] = {each.api: each for each in (GL_SHARING, *_ON_WINDOWS)}
 
 ALL_DEVICES = 0xFFFFFFFF
 _DEVICE_AVAILABLE, _DEVICE_PLATFORM = 0x1027, 0x1031
@@ -34,12 +36,15 @@ def create_context(
     devices = _devices(api, properties, handles)
     properties.require_options(api, devices)
     listed = counted([device.handle for device in devices])
-    if _driver_can_share(properties, devices):
+    extension, handle = _extension(properties), 0
+    if extension and _driver_can_share(properties, devices):
         with suppress(DriverError):
-            return api.create("clCreateContext", words(*properties.words()), *listed, *notify)
-    extension = _extension(properties)
+            handle = api.create("clCreateContext", words(*properties.words()), *listed, *notify)
+        # A driver that has only its vendor's twin of the extension is served by us, on the native route.
+        if handle and all(extension.name in device.extensions for device in devices):
+            return handle
     plain = properties.for_plain_context()
-    handle = api.create("clCreateContext", words(*plain) if plain[0] else None, *listed, *notify)
+    handle = handle or api.create("clCreateContext", words(*plain) if plain[0] else None, *listed, *notify)
     try:
         session = open_session(extension, properties, handle, devices) if extension else None
     except BaseException:

@@ -12,6 +12,9 @@ from gfxbridge._khronos.properties import Properties
 class Side(ABC):
     """The graphics context or device that a property list names. Making one only checks the handles."""
 
+    # False, once connected, if graphics could break when a thread of ours calls it while the program does.
+    allows_worker = True
+
     def match(self, device: Device) -> None:  # noqa: B027
         """Raise if `device` could not be bound. This is validate-only binding: it changes nothing."""
 

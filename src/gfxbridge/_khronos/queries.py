@@ -4,7 +4,7 @@ import struct
 
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device, list_devices
-from gfxbridge._khronos import contexts, handoffs
+from gfxbridge._khronos import contexts, d3d, handoffs
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.records import Event, SharedObject, SharingContext
 from gfxbridge._khronos.registry import CONTEXT_REFERENCES, EVENT_REFERENCES, Registry
@@ -28,6 +28,8 @@ def added_to_platform(api: Calls, platform: int) -> list[str]:
 
 def own_answer(registry: Registry, call: str, handle: int, parameter: int) -> bytes | None:
     """The bytes of an info call's answer, or None if the driver's will do."""
+    if (call, parameter) in d3d.QUERIES:
+        return d3d.answer(registry, call, handle, parameter)
     match registry.records.get(handle), call:
         case SharingContext() as context, "clGetContextInfo":
             return {

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import sys
 import threading
 from typing import Any
 
@@ -11,14 +12,14 @@ from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32
 from gfxbridge._khronos import codes
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.registry import Registry
-from gfxbridge._layer import common, gl
+from gfxbridge._layer import common, d3d, gl, media_guard
 from gfxbridge._layer.arguments import Hook, store
 from gfxbridge._layer.slots import SLOTS
 
 _log = logging.getLogger("gfxbridge")
 
 # Each needs a line in the ENTRIES of layer.c, and a signature in `Calls`.
-EXTENSION_HOOKS: dict[str, Hook] = {**gl.HOOKS}
+EXTENSION_HOOKS: dict[str, Hook] = {**gl.HOOKS, **(d3d.HOOKS if sys.platform == "win32" else {})}
 
 _BUCKETS = 4093
 
@@ -40,6 +41,9 @@ class _Layer:
             ("clGetExtensionFunctionAddress", "clGetExtensionFunctionAddressForPlatform"), self._find
         )
         hooks: dict[str, Hook] = {**common.HOOKS, **EXTENSION_HOOKS, **finders}
+        if tables.own[SLOTS["clSetKernelArg"]]:
+            self._registry.api.signatures = {**self._registry.api.signatures, **media_guard.SIGNATURES}
+            hooks |= media_guard.hooks(self._watch)
         self._callbacks = {name: self._callback(name, hook) for name, hook in hooks.items()}
         for name, slot in SLOTS.items():
             if tables.own[slot]:

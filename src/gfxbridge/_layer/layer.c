@@ -4,15 +4,13 @@
  * that it catches takes only integers and pointers, which 64-bit ABIs pass alike.
  */
 #define _GNU_SOURCE
-#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <signal.h>
 
 typedef intptr_t word;
-_Static_assert(sizeof(word) == 8, "the layer needs a 64-bit system");
+typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
 
 /* The calls that we catch: dispatch slot, name, number of arguments, and when Python has to see it.
  * ALWAYS starts Python if need be, and WATCHED is for calls about a handle that Python has a record of.
@@ -27,8 +25,8 @@ _Static_assert(sizeof(word) == 8, "the layer needs a 64-bit system");
     X(8, clGetContextInfo, 5, WATCHED) \
     X(17, clRetainMemObject, 1, WATCHED) \
     X(18, clReleaseMemObject, 1, WATCHED) \
-    X(20, clGetMemObjectInfo, 5, WATCHED) \
-    X(21, clGetImageInfo, 5, WATCHED) \
+    X(20, clGetMemObjectInfo, 5, WATCHED_OR(asks_for_direct3d(b))) \
+    X(21, clGetImageInfo, 5, WATCHED_OR(asks_for_direct3d(b))) \
     X(42, clGetEventInfo, 5, WATCHED) \
     X(65, clGetExtensionFunctionAddress, 1, ALWAYS) \
     X(84, clCreateUserEvent, 2, WATCHED) \
@@ -46,7 +44,48 @@ _Static_assert(sizeof(word) == 8, "the layer needs a 64-bit system");
     X(92, clCreateEventFromGLsyncKHR, 3, CREATOR(c)) \
     X(108, clCreateFromGLTexture, 6, CREATOR(f))
 
-enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
+#ifdef _WIN32
+#define DIRECT3D_ENTRIES(X) \
+    X(75, clGetDeviceIDsFromD3D10KHR, 7, COMMAND) \
+    X(76, clCreateFromD3D10BufferKHR, 4, CREATOR(d)) \
+    X(77, clCreateFromD3D10Texture2DKHR, 5, CREATOR(e)) \
+    X(78, clCreateFromD3D10Texture3DKHR, 5, CREATOR(e)) \
+    X(79, clEnqueueAcquireD3D10ObjectsKHR, 6, COMMAND) \
+    X(80, clEnqueueReleaseD3D10ObjectsKHR, 6, COMMAND) \
+    X(109, clGetDeviceIDsFromD3D11KHR, 7, COMMAND) \
+    X(110, clCreateFromD3D11BufferKHR, 4, CREATOR(d)) \
+    X(111, clCreateFromD3D11Texture2DKHR, 5, CREATOR(e)) \
+    X(112, clCreateFromD3D11Texture3DKHR, 5, CREATOR(e)) \
+    X(113, clCreateFromDX9MediaSurfaceKHR, 6, CREATOR(f)) \
+    X(114, clEnqueueAcquireD3D11ObjectsKHR, 6, COMMAND) \
+    X(115, clEnqueueReleaseD3D11ObjectsKHR, 6, COMMAND) \
+    X(116, clGetDeviceIDsFromDX9MediaAdapterKHR, 8, COMMAND) \
+    X(117, clEnqueueAcquireDX9MediaSurfacesKHR, 6, COMMAND) \
+    X(118, clEnqueueReleaseDX9MediaSurfacesKHR, 6, COMMAND)
+
+/* These must refuse a media surface that is not acquired. They are caught only in a program that has
+ * loaded Direct3D 9, so that every other program launches kernels through the driver's own pointer. */
+#define MEDIA_ENTRIES(X) \
+    X(36, clRetainKernel, 1, WATCHED) \
+    X(37, clReleaseKernel, 1, WATCHED) \
+    X(38, clSetKernelArg, 4, USES(is_watched(a) || (c == sizeof(word) && lists_watched(1, d)))) \
+    X(51, clEnqueueReadImage, 11, USES(is_watched(b))) \
+    X(52, clEnqueueWriteImage, 11, USES(is_watched(b))) \
+    X(53, clEnqueueCopyImage, 9, USES(is_watched(b) || is_watched(c))) \
+    X(54, clEnqueueCopyImageToBuffer, 9, USES(is_watched(b))) \
+    X(55, clEnqueueCopyBufferToImage, 9, USES(is_watched(c))) \
+    X(57, clEnqueueMapImage, 12, USES(is_watched(b))) \
+    X(59, clEnqueueNDRangeKernel, 9, USES(is_watched(b))) \
+    X(60, clEnqueueTask, 5, USES(is_watched(b))) \
+    X(103, clEnqueueFillImage, 8, USES(is_watched(b))) \
+    X(104, clEnqueueMigrateMemObjects, 7, USES(lists_watched((uint32_t)b, c))) \
+    X(137, clCloneKernel, 2, WATCHED)
+#else
+#define DIRECT3D_ENTRIES(X)
+#define MEDIA_ENTRIES(X)
+#endif
+
+enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59, BINARY_MODE = 0x8000 };
 
 /* Python reads and writes this; dispatch.py declares the same layout. */
 static struct {
@@ -60,14 +99,21 @@ static struct {
 
 #ifdef _WIN32
 #include <windows.h>
+#ifdef _MSC_VER
+#pragma comment(lib, "advapi32")
+#endif
 #define EXPORT __declspec(dllexport)
-#define SETTING(name) _wgetenv(L##name)
+#define SETTING(name) setting(L"" name)
 #define SET_ARGV "PyConfig_SetArgv"
+#define DECODE "PyUnicode_FromWideChar"
+#define LENGTH wcslen
 typedef wchar_t letter;
+typedef volatile LONG shared_int;
 
-static SRWLOCK start_lock = SRWLOCK_INIT;
-static void lock(void) { AcquireSRWLockExclusive(&start_lock); }
-static void unlock(void) { ReleaseSRWLockExclusive(&start_lock); }
+typedef SRWLOCK mutex;
+#define UNLOCKED SRWLOCK_INIT
+#define lock AcquireSRWLockExclusive
+#define unlock ReleaseSRWLockExclusive
 static void *symbol(void *library, const char *name) { return (void *)GetProcAddress(library, name); }
 static void *load(const letter *path) { return LoadLibraryExW(path, NULL, LOAD_WITH_ALTERED_SEARCH_PATH); }
 
@@ -85,20 +131,93 @@ static void pin(void *address) {
     GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN, address, &module);
 }
 
-typedef void (*interrupt_action)(int);
-static void save_interrupt(interrupt_action *saved) { signal(SIGINT, *saved = signal(SIGINT, SIG_IGN)); }
-static void restore_interrupt(interrupt_action *saved) { signal(SIGINT, *saved); }
+/* The loader's own test for when to distrust the environment. `gfxbridge run` asks it too. */
+EXPORT int gfxbridge_is_elevated(void) {
+    union { TOKEN_MANDATORY_LABEL label; char room[sizeof(TOKEN_MANDATORY_LABEL) + SECURITY_MAX_SID_SIZE]; } level;
+    HANDLE token;
+    DWORD size;
+    if (!OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &token)) return 1;
+    BOOL known = GetTokenInformation(token, TokenIntegrityLevel, &level, sizeof level, &size);
+    CloseHandle(token);
+    if (!known) return 1;
+    PSID sid = level.label.Label.Sid;
+    return *GetSidSubAuthority(sid, *GetSidSubAuthorityCount(sid) - 1) > SECURITY_MANDATORY_MEDIUM_RID;
+}
+
+/* Not getenv: the host may have changed the environment through another C runtime than ours. */
+static letter *variable(const letter *name) {
+    DWORD room = GetEnvironmentVariableW(name, NULL, 0);
+    letter *value = room ? calloc(room, sizeof *value) : NULL;
+    if (value) GetEnvironmentVariableW(name, value, room);
+    return value;
+}
+
+/* Settings name code to run, so an elevated program takes them only from where an administrator put them. */
+static const letter *setting(const letter *name) {
+    if (!gfxbridge_is_elevated()) return variable(name);
+    const letter *key = L"SOFTWARE\\gfxbridge";
+    DWORD size;
+    if (RegGetValueW(HKEY_LOCAL_MACHINE, key, name, RRF_RT_REG_SZ, NULL, NULL, &size)) return NULL;
+    letter *value = calloc(size, 1);
+    if (value) RegGetValueW(HKEY_LOCAL_MACHINE, key, name, RRF_RT_REG_SZ, NULL, value, &size);
+    return value;
+}
+
+/* The loader offers a registered layer to every program. It serves only those that name it. */
+static int is_wanted(void) {
+    HMODULE own = NULL;
+    DWORD flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    GetModuleHandleExW(flags, (const letter *)&tables, &own);
+    letter *names = variable(L"OPENCL_LAYERS"), *next;
+    int wanted = 0;
+    for (letter *name = names; name && !wanted; name = next) {
+        if ((next = wcschr(name, L';'))) *next++ = 0;
+        wanted = GetModuleHandleW(name) == own;
+    }
+    free(names);
+    return wanted;
+}
+
+/* DLLs' destructors run after Windows has ended every other thread, of which one may have held the GIL. */
+static int is_exiting(void) {
+    static BOOLEAN(NTAPI *volatile ask)(void);
+    if (!ask) ask = symbol(GetModuleHandleA("ntdll.dll"), "RtlDllShutdownInProgress");
+    return ask && ask();
+}
+
+static int uses_direct3d9(void) { return GetModuleHandleA("d3d9.dll") != NULL; }
+
+static int asks_for_direct3d(word parameter) {
+    uint32_t asked = (uint32_t)parameter;
+    return (asked >= 0x2028 && asked <= 0x202A) || (asked >= 0x4015 && asked <= 0x401F);
+}
+
+/* Python puts the standard streams in binary mode, in a C runtime that the host may share. */
+static void ignore_closed_stream(void) {}
+static void exchange_stream_modes(int modes[3]) {
+    void *runtime = GetModuleHandleA("ucrtbase.dll");
+    int (*set_mode)(int, int) = symbol(runtime, "_setmode");
+    void *(*set_handler)(void *) = symbol(runtime, "_set_thread_local_invalid_parameter_handler");
+    if (!set_mode || !set_handler) return;
+    void *handler = set_handler((void *)ignore_closed_stream);
+    for (int stream = 0; stream < 3; stream++) modes[stream] = set_mode(stream, modes[stream]);
+    set_handler(handler);
+}
 #else
 #include <dlfcn.h>
 #include <pthread.h>
 #define EXPORT __attribute__((visibility("default")))
 #define SETTING(name) getenv(name)
 #define SET_ARGV "PyConfig_SetBytesArgv"
+#define DECODE "PyUnicode_DecodeFSDefaultAndSize"
+#define LENGTH strlen
 typedef char letter;
+typedef _Atomic int shared_int;
 
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
-static void lock(void) { pthread_mutex_lock(&start_lock); }
-static void unlock(void) { pthread_mutex_unlock(&start_lock); }
+typedef pthread_mutex_t mutex;
+#define UNLOCKED PTHREAD_MUTEX_INITIALIZER
+#define lock pthread_mutex_lock
+#define unlock pthread_mutex_unlock
 static void *symbol(void *library, const char *name) { return dlsym(library, name); }
 /* Extension modules expect the interpreter's symbols to be global. */
 static void *load(const letter *path) { return dlopen(path, RTLD_NOW | RTLD_GLOBAL); }
@@ -113,9 +232,11 @@ static void pin(void *address) {
     if (dladdr(address, &found)) dlopen(found.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-typedef struct sigaction interrupt_action;
-static void save_interrupt(interrupt_action *saved) { sigaction(SIGINT, NULL, saved); }
-static void restore_interrupt(interrupt_action *saved) { sigaction(SIGINT, saved, NULL); }
+#define is_wanted() 1
+#define is_exiting() 0
+#define uses_direct3d9() 0
+#define asks_for_direct3d(parameter) 0
+#define exchange_stream_modes(modes) (void)modes
 #endif
 
 /* ---- The interpreter ---- */
@@ -132,7 +253,7 @@ static struct {
     int (*run)(const char *);
 } py;
 
-static atomic_int state;
+static shared_int state;
 enum { ASLEEP, FOUND, SERVING, FAILED };
 
 static int give_up(const char *cause) {
@@ -148,16 +269,23 @@ static int create_interpreter(void *library) {
     word config[512];
     ((void (*)(void *))symbol(library, "PyConfig_InitIsolatedConfig"))(config);
     py_status status = ((py_status (*)(void *, word, const letter **))symbol(library, SET_ARGV))(config, 1, &executable);
+    int modes[3] = {BINARY_MODE, BINARY_MODE, BINARY_MODE};
+    exchange_stream_modes(modes);
     if (!status.kind) status = ((py_status (*)(void *))symbol(library, "Py_InitializeFromConfig"))(config);
+    exchange_stream_modes(modes);
     ((void (*)(void *))symbol(library, "PyConfig_Clear"))(config);
     if (status.kind) return give_up(status.message ? status.message : "Python did not start");
 
-    /* The first import of this module takes Ctrl-C over, whatever the configuration says. */
-    interrupt_action interrupt;
-    save_interrupt(&interrupt);
+    static const letter nothing[1];
+    const letter *folders = SETTING("GFXBRIDGE_PYTHON_PATH");
+    if (!folders) folders = nothing;
+    void *text = ((void *(*)(const letter *, word))symbol(library, DECODE))(folders, LENGTH(folders));
+    ((int (*)(const char *, void *))symbol(library, "PySys_SetObject"))("_gfxbridge_path", text);
+    /* The first import of _signal takes Ctrl-C over if the host has no handler, whatever the configuration says. */
     py.run("import _signal, os, sys\n"
-           "sys.path[:0] = filter(None, os.environ.get('GFXBRIDGE_PYTHON_PATH', '').split(os.pathsep))");
-    restore_interrupt(&interrupt);
+           "if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:\n"
+           "    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)\n"
+           "sys.path[:0] = filter(None, sys._gfxbridge_path.split(os.pathsep))");
     ((void *(*)(void))symbol(library, "PyEval_SaveThread"))();
     return FOUND;
 }
@@ -197,10 +325,12 @@ static void leave_python(py_turn turn) {
  * then, for which a thread that has the GIL may be waiting. For that reason too, our own lock is not held
  * while we wait for the GIL; `start` may run on several threads. */
 static void wake(void) {
+    static mutex starting = UNLOCKED;
+    if (state == SERVING || is_exiting()) return;
     if (state == ASLEEP) {
-        lock();
+        lock(&starting);
         if (state == ASLEEP) state = find_interpreter();
-        unlock();
+        unlock(&starting);
     }
     if (state == FOUND && py.is_initialized()) {
         char code[128];
@@ -214,19 +344,29 @@ static void wake(void) {
 
 /* ---- The calls ---- */
 
-static int is_serving(void) { return state == SERVING && py.is_initialized(); }
+static int is_serving(void) { return state == SERVING && py.is_initialized() && !is_exiting(); }
 static int wakes(void) { return wake(), is_serving(); }
 /* Once a Python host has finalised, the driver must still not see the sharing calls: PoCL exits on them. */
-static int has_ended(void) { return wake(), state == SERVING && !py.is_initialized(); }
+static int has_ended(void) { return wake(), state == SERVING && !is_serving(); }
 
 static word refuse_creation(word error) {
     if (error) *(int32_t *)error = INVALID_OPERATION;
     return 0;
 }
 
+static int is_watched(word handle) { return tables.watched[(uintptr_t)handle % BUCKETS] != 0; }
+
+static inline int lists_watched(uint32_t count, word list) {
+    for (uint32_t index = 0; list && index < count; index++)
+        if (is_watched(((const word *)list)[index])) return 1;
+    return 0;
+}
+
 #define ALWAYS if (wakes())
 #define ASKS_FOR(one, other) if (((uint32_t)b == one || (uint32_t)b == other) && wakes())
-#define WATCHED if (tables.watched[(uintptr_t)a % BUCKETS] && is_serving())
+#define USES(condition) if ((condition) && is_serving())
+#define WATCHED USES(is_watched(a))
+#define WATCHED_OR(condition) USES(is_watched(a) || condition)
 #define CREATOR(error) if (has_ended()) return refuse_creation(error); if (is_serving())
 #define COMMAND if (has_ended()) return INVALID_OPERATION; if (is_serving())
 
@@ -238,6 +378,10 @@ static word refuse_creation(word error) {
 #define LIST6(type) LIST5(type), type f
 #define LIST7(type) LIST6(type), type g
 #define LIST8(type) LIST7(type), type h
+#define LIST9(type) LIST8(type), type i
+#define LIST10(type) LIST9(type), type j
+#define LIST11(type) LIST10(type), type k
+#define LIST12(type) LIST11(type), type l
 #define CALL(function, count) ((word (*)(LIST##count(word)))function)(LIST##count())
 
 #define DEFINE(slot, name, count, when) \
@@ -251,6 +395,8 @@ static word refuse_creation(word error) {
         return CALL(tables.next[slot], count); \
     }
 ENTRIES(DEFINE)
+DIRECT3D_ENTRIES(DEFINE)
+MEDIA_ENTRIES(DEFINE)
 
 /* ---- What loaders look for. Newer ones silently skip a layer that lacks any of these. ---- */
 
@@ -268,18 +414,23 @@ EXPORT int32_t clGetLayerInfo(uint32_t parameter, size_t room, void *value, size
 
 EXPORT int32_t clInitLayer(uint32_t count, void *const *next, uint32_t *own_count, void *const **own) {
     if (!next || !own_count || !own) return INVALID_VALUE;
+    if (!is_wanted()) return INVALID_OPERATION;
     /* Loaders' tables differ in length, and one process can hold two loaders. They reach the same drivers,
      * so the first serves both. Python keeps pointers into it and into us, so neither may be unloaded. */
     *own_count = count < SLOTS ? count : SLOTS;
     *own = tables.own;
-    static atomic_flag busy = ATOMIC_FLAG_INIT;
-    while (atomic_flag_test_and_set(&busy)) continue;
+    static mutex installing = UNLOCKED;
+    lock(&installing);
     if (!tables.next[0]) {
         memcpy(tables.next, next, *own_count * sizeof *next);
 #define INSTALL(slot, name, count, when) tables.own[slot] = (void *)name;
         ENTRIES(INSTALL)
+        DIRECT3D_ENTRIES(INSTALL)
+        if (uses_direct3d9()) {
+            MEDIA_ENTRIES(INSTALL)
+        }
     }
-    atomic_flag_clear(&busy);
+    unlock(&installing);
     pin(tables.next[0]);
     pin(&tables);
     return 0;
