@@ -1,8 +1,14 @@
 """What the Direct3D tests have in common."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from windows.direct3d import noise, same
+
+TESTS = Path(__file__).parents[1]
 
 
 def on(*versions):
@@ -23,3 +29,11 @@ def assert_round_trip(side, resource, index=0):
         assert same(resource.read(other), fresh if other == index else part)
     resource.parts[index] = fresh
     return shared
+
+
+def python(*arguments, status=0):
+    """What a new interpreter prints. It can import the test packages."""
+    result = subprocess.run([sys.executable, *arguments], cwd=TESTS, capture_output=True, text=True)
+    assert result.returncode == status, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    return result.stdout

@@ -1,30 +1,32 @@
 """Direct3D devices whose reference counts are checked after every test."""
 
 import ctypes
-import gc
 
 import pytest
-
-import gfxbridge as gb
 from support import sides
 
-pytest.register_assert_rewrite("windows.direct3d")
+import gfxbridge as gb
+
+pytest.register_assert_rewrite("windows.cases", "windows.direct3d")
 
 from windows import direct3d  # noqa: E402
 from windows.standins.build import built  # noqa: E402
 
 
+class _Devices(dict):
+    def __missing__(self, version):
+        return self.setdefault(version, direct3d.DEVICES[version]())
+
+
 @pytest.fixture(scope="session")
 def devices():
     """Making a device is slow, so tests share one of each version."""
-    return {}
+    return _Devices()
 
 
 @pytest.fixture(params=direct3d.DEVICES)
 def device(request, devices):
     """A resource that leaks keeps its device too, so one count shows them all."""
-    if request.param not in devices:
-        devices[request.param] = direct3d.DEVICES[request.param]()
     device = devices[request.param]
     before = direct3d.references(device.pointer)
     yield device
@@ -55,6 +57,5 @@ def standin():
         return loaded[-1]
 
     yield load
-    gc.collect()
     for library in loaded:
         assert ctypes.windll.kernel32.FreeLibrary(ctypes.c_void_p(library._handle))

@@ -14,6 +14,15 @@ VERTEX, CONSTANT, SHADER_RESOURCE, RENDER_TARGET, DEPTH_STENCIL = 1, 4, 8, 0x20,
 CPU_WRITE, CPU_READ = 0x10000, 0x20000
 RGBA8, BGRA8 = 28, 87
 NV12, YV12, A8R8G8B8 = 0x3231564E, 0x32315659, 21
+# A few formats of either API, each as its number, the type of a channel and the count of channels.
+TEXELS = {
+    texel[0]: texel
+    for texel in [
+        *[(number, "u1", 4) for number in (RGBA8, BGRA8, A8R8G8B8)],
+        *[(number, "u1", 1) for number in (NV12, YV12)],
+        *[(41, "f4", 1), (10, "f2", 4)],
+    ]
+}
 
 
 def vtable(pointer):
@@ -120,13 +129,11 @@ class Device:
 
 
 class Resource:
-    def __init__(self, device, kind, layout, parts, usage, bind, cpu, tail=(0,), initial=True):
-        self.device, self.kind, self.layout, self.parts = device, kind, layout, parts
-        # D3D11_SUBRESOURCE_DATA has the layout of a mapping.
-        pitches = [(*part.strides[-3::-1], 0, 0)[:2] for part in parts]
-        data = (Mapping * len(parts))(*((p.ctypes.data, *pitch) for p, pitch in zip(parts, pitches, strict=True)))
-        desc = words(*layout, usage, bind, cpu, *tail, 0)
-        self.pointer = device.keep(make(device.pointer, device.slots[kind], desc, data if initial else None))
+    """`layout` is the start of its description, up to the usage. `parts` has an array for each subresource."""
+
+    def __init__(self, device, pointer, kind, layout, parts, usage, bind):
+        self.device, self.pointer, self.kind, self.layout, self.parts = device, pointer, kind, layout, parts
+        self.usage, self.is_render_target = usage, bool(bind & RENDER_TARGET)
 
     def part(self, index=0):
         module = self.device.module
@@ -156,27 +163,54 @@ class Resource:
         self.device.command("UpdateSubresource", self.pointer, index, None, data.ctypes.data, *pitches)
 
 
+def _subresources(size, texel, mips, slices):
+    _, dtype, channels = texel
+    return [
+        noise((*(max(1, extent >> index % mips) for extent in size), channels), dtype, index)
+        for index in range(mips * slices)
+    ]
+
+
 class DXGIDevice(Device):
     def command(self, name, *arguments):
         return call(self.context, self.slots[name], *arguments)
 
+    def _resource(self, kind, layout, parts, usage, bind, cpu, tail=(0,), initial=True):
+        # D3D11_SUBRESOURCE_DATA has the layout of a mapping.
+        pitches = [(*part.strides[-3::-1], 0, 0)[:2] for part in parts]
+        data = (Mapping * len(parts))(*((p.ctypes.data, *pitch) for p, pitch in zip(parts, pitches, strict=True)))
+        pointer = make(
+            self.pointer, self.slots[kind], words(*layout, usage, bind, cpu, *tail, 0), data if initial else None
+        )
+        return Resource(self, self.keep(pointer), kind, layout, parts, usage, bind)
+
     def buffer(self, nbytes=1001, *, usage=DEFAULT, bind=VERTEX, cpu=0, tail=(0,)):
-        return Resource(self, "Buffer", (nbytes,), [noise(nbytes)], usage, bind, cpu, tail)
+        return self._resource("Buffer", (nbytes,), [noise(nbytes)], usage, bind, cpu, tail)
 
     def texture(
         self, size=(5, 7), texel=(RGBA8, "u1", 4), *, mips=1, slices=1, samples=1, usage=DEFAULT, bind=8, cpu=0
     ):
         """`size` is (H, W) or (D, H, W). Each subresource starts with noise of its own."""
-        number, dtype, channels = texel
-        parts = [
-            noise((*(max(1, extent >> index % mips) for extent in size), channels), dtype, index)
-            for index in range(mips * slices)
-        ]
+        parts = _subresources(size, texel, mips, slices)
         if len(size) == 3:
-            return Resource(self, "Texture3D", (*size[::-1], mips, number), parts, usage, bind, cpu)
-        layout = (*size[::-1], mips, slices, number, samples, 0)
+            return self._resource("Texture3D", (*size[::-1], mips, texel[0]), parts, usage, bind, cpu)
+        layout = (*size[::-1], mips, slices, texel[0], samples, 0)
         initial = samples == 1 and not bind & DEPTH_STENCIL
-        return Resource(self, "Texture2D", layout, parts, usage, bind, cpu, initial=initial)
+        return self._resource("Texture2D", layout, parts, usage, bind, cpu, initial=initial)
+
+    def found(self, pointer):
+        """Someone else's resource, in a format of `TEXELS`. Only the shapes and types of its `parts` are true."""
+        dimension, desc = c_uint(), words(*[0] * 11)
+        call(pointer, 7, byref(dimension))
+        call(pointer, self.slots["GetDesc"], desc)
+        kind, length = {1: ("Buffer", 1), 3: ("Texture2D", 7), 4: ("Texture3D", 5)}[dimension.value]
+        if kind == "Buffer":
+            parts = [noise(desc[0])]
+        elif kind == "Texture2D":
+            parts = _subresources(desc[1::-1], TEXELS[desc[4]], desc[2], desc[3])
+        else:
+            parts = _subresources(desc[2::-1], TEXELS[desc[4]], desc[3], 1)
+        return Resource(self, pointer, kind, desc[:length], parts, *desc[length : length + 2])
 
     def clear(self, texture, *colour):
         target = make(self.pointer, self.slots["RenderTargetView"], texture.pointer, None)
@@ -201,7 +235,7 @@ class Direct3D11(DXGIDevice):
     slots = _slots(
         "Buffer=3 Texture2D=5 Texture3D=6 RenderTargetView=9 Query=24 Predicate=25 GetDeviceRemovedReason=39 "
         "SetPredication=30 GetPredication=86 CopySubresourceRegion=46 CopyResource=47 UpdateSubresource=48 "
-        "ClearRenderTargetView=50"
+        "ClearRenderTargetView=50 GetDesc=10"
     )
 
     def __init__(self, flags=0):
@@ -228,7 +262,7 @@ class Direct3D10(DXGIDevice):
     slots = _slots(
         "Buffer=71 Texture2D=73 Texture3D=74 RenderTargetView=76 Query=87 Predicate=88 GetDeviceRemovedReason=63 "
         "SetPredication=21 GetPredication=53 CopySubresourceRegion=32 CopyResource=33 UpdateSubresource=34 "
-        "ClearRenderTargetView=35"
+        "ClearRenderTargetView=35 GetDesc=12"
     )
 
     def __init__(self, flags=0):
@@ -250,7 +284,7 @@ class Surface:
 
     def __init__(self, device, pointer, number, parts, lockable=True):
         self.device, self.pointer, self.number, self.parts, self.lockable = device, pointer, number, parts, lockable
-        self.data = parts[0]
+        self.data, self.usage, self.is_render_target = parts[0], DEFAULT, not lockable
 
     def part(self, index=0):
         return gb.d3d9.Surface(self.pointer, index)
@@ -303,6 +337,13 @@ class Surface:
         return self
 
 
+def _planes(size, texel):
+    number, dtype, channels = texel
+    half = size[0] // 2, size[1] // 2
+    chroma = {NV12: [(*half, 2)], YV12: [(*half, 1)] * 2}.get(number, [])
+    return [noise(shape, dtype, seed) for seed, shape in enumerate([(*size, channels), *chroma])]
+
+
 class Direct3D9(Device):
     module, invalid_device, invalid_resource = gb.d3d9, -1010, -1011
     _SOFTWARE_VERTICES, _MULTITHREADED = 0x20, 4
@@ -324,12 +365,14 @@ class Direct3D9(Device):
 
     def texture(self, size=(5, 7), texel=(A8R8G8B8, "u1", 4), *, pool=0):
         """An off-screen plain surface."""
-        number, dtype, channels = texel
-        pointer = self.keep(make(self.pointer, 36, *size[::-1], number, pool, after=[None]))
-        half = size[0] // 2, size[1] // 2
-        chroma = {NV12: [(*half, 2)], YV12: [(*half, 1)] * 2}.get(number, [])
-        parts = [noise(shape, dtype, seed) for seed, shape in enumerate([(*size, channels), *chroma])]
-        return Surface(self, pointer, number, parts).filled()
+        pointer = self.keep(make(self.pointer, 36, *size[::-1], texel[0], pool, after=[None]))
+        return Surface(self, pointer, texel[0], _planes(size, texel)).filled()
+
+    def found(self, pointer):
+        """Someone else's plain surface or render target. Only the shapes and types of its `parts` are true."""
+        desc = words(*[0] * 8)
+        must(call(pointer, 12, desc))
+        return Surface(self, pointer, desc[0], _planes(desc[:5:-1], TEXELS[desc[0]]), lockable=not desc[2] & 1)
 
     def render_target(self, size=(5, 7), samples=0):
         pointer = self.keep(make(self.pointer, 28, *size[::-1], A8R8G8B8, samples, 0, 0, after=[None]))

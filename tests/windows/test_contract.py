@@ -2,11 +2,8 @@
 
 import ctypes
 import gc
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import comtypes
 import numpy as np
@@ -14,7 +11,7 @@ import pyopencl as cl
 import pytest
 
 import gfxbridge as gb
-from windows.cases import assert_round_trip, on
+from windows.cases import TESTS, assert_round_trip, on, python
 from windows.direct3d import noise, references, release, same
 
 
@@ -69,9 +66,10 @@ def test_a_texture_can_be_an_opencl_image(device):
 
 
 def test_a_callers_own_queue_works(device):
-    queue, texture = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1])), device.texture()
+    context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
+    queue, texture = cl.CommandQueue(context), device.texture()
     with gb.connect(device.handle, queue) as bridge, bridge.share(texture.handle).acquire() as view:
-        assert view.context == queue.context
+        assert view.context == context
         assert same(view.get(), texture.data)
 
 
@@ -171,13 +169,10 @@ def test_a_program_that_closes_nothing_keeps_its_exit_status():
         "block = gb.connect(device.handle, 'opencl').share(device.texture().handle).acquire()\n"
         "block.__enter__(); sys.exit(7)"
     )
-    result = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True)
-    assert (result.returncode, b"Traceback" in result.stderr) == (7, False)
+    python("-c", script, status=7)
 
 
-def test_the_example_runs():
-    example = Path(__file__).parents[2] / "examples" / "d3d11_frame.py"
-    result = subprocess.run([sys.executable, example], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert "(3, 360, 641) float32" in result.stdout
-    assert "[1.0, 0.4, 0.2]" in result.stdout
+def test_the_example():
+    output = python(TESTS.parent / "examples" / "d3d11_frame.py")
+    assert "(3, 360, 641) float32" in output
+    assert "[1.0, 0.4, 0.2]" in output

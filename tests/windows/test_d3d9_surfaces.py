@@ -3,9 +3,9 @@
 import ctypes
 
 import pytest
+from support.sides import Side
 
 import gfxbridge as gb
-from support.sides import Side
 from windows import direct3d as d3d
 from windows.cases import assert_round_trip, on, on_d3d9
 

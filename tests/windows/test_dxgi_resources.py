@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from support.sides import Side
 
 import gfxbridge as gb
-from support.sides import Side
 from windows import direct3d as d3d
 from windows.cases import assert_round_trip, on, on_dxgi
 from windows.direct3d import noise, same

@@ -9,13 +9,13 @@ root=$(realpath -m "${GFXBRIDGE_WINE_DIR:-$repo/build/wine}")
 
 python_version=3.12
 apt_packages=(
-    wine wine64 xvfb xauth gcc-mingw-w64-x86-64
+    wine wine64 xvfb xauth gcc-mingw-w64-x86-64 opencl-c-headers
     libgl1 libglx-mesa0 libgl1-mesa-dri
 )
 # pip evaluates markers for the host, so pytest's Windows-only colorama is named here.
 wheels=(
     numpy pyopencl comtypes moderngl glcontext glfw pillow
-    pytest pytest-timeout hypothesis colorama intel-opencl-rt
+    pytest pytest-timeout hypothesis colorama intel-opencl-rt cuda-bindings
 )
 
 usage() {
@@ -96,26 +96,6 @@ run() {
     launch "$@"
 }
 
-install_apt_packages() {
-    local package missing=() as_root=()
-    python3 -m pip --version &>/dev/null || missing+=(python3-pip)
-    for package in "${apt_packages[@]}"; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
-            missing+=("$package")
-    done
-    ((${#missing[@]})) || return 0
-
-    command -v apt-get >/dev/null || die "setup needs Debian or Ubuntu: apt-get was not found"
-    if ((EUID != 0)); then
-        command -v sudo >/dev/null || die "sudo was not found; as root, install: ${missing[*]}"
-        as_root=(sudo)
-    fi
-    say "installing ${missing[*]}"
-    "${as_root[@]}" apt-get -qq update
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
-        install --no-install-recommends "${missing[@]}"
-}
-
 install_python() {
     say "installing Windows Python $python_version and its wheels"
     micromamba create --quiet --yes --prefix "$root/python" --platform win-64 \
@@ -141,7 +121,9 @@ create_prefix() {
 setup() {
     is_ready || command -v micromamba >/dev/null ||
         die "micromamba is not on PATH; install it, as it fetches Windows Python from conda-forge"
-    install_apt_packages
+    python3 -m pip --version &>/dev/null || apt_packages+=(python3-pip)
+    "$repo/scripts/apt-install" "${apt_packages[@]}"
+    python3 "$repo/tests/windows/standins/build.py"
     is_ready && return
     rm -rf "$root"/{ready,python,site,prefix}
     mkdir -p "$root/prefix"

@@ -25,14 +25,15 @@ def round_trip(
     outward, homeward = _pattern(whole.nbytes, 1), _pattern(whole.nbytes, 2)
     with ExitStack() as owned:
         host = owned.enter_context(closing(compute.host_block(whole.nbytes))).address
-        mirror = compute.mirror(memory, sample.description, "rw") if memory.is_image else None
-        linear = owned.enter_context(closing(mirror)).memory if mirror else memory
         ctypes.memmove(host, outward, whole.nbytes)
         sample.write(host, whole)
         ctypes.memset(host, 0, whole.nbytes)
 
         handoff.acquire(queue, True)
         try:
+            # CUDA tells an image's layout only once it has been acquired.
+            mirror = compute.mirror(memory, sample.description, "rw") if memory.is_image else None
+            linear = owned.enter_context(closing(mirror)).memory if mirror else memory
             if mirror:
                 mirror.fill(queue)
             linear.download(queue, host, whole)

@@ -3,7 +3,7 @@
 import ctypes
 from functools import cache
 
-from gfxbridge._core.errors import DriverError
+from gfxbridge._core.errors import DriverError, RouteError
 from gfxbridge._core.records import Access, Description, Kind, NativeName
 from gfxbridge._ffi import I32, PTR, U32, Functions, exports
 
@@ -28,6 +28,9 @@ def luid_and_chain_bit(device: int) -> tuple[bytes, int] | tuple[None, None]:
 
 def register(name: NativeName, description: Description, access: Access) -> int:
     """Returns a CUgraphicsResource. CUDA has no read-only registration for Direct3D."""
+    if name.target > 1:
+        # CUDA maps a resource whole, which would take the other subresources from Direct3D unannounced.
+        raise RouteError("CUDA shares a texture only whole, and this one has mip levels or slices")
     resource, flags = PTR(), 0 if description.kind == Kind.BUFFER else _SURFACE_LOAD_STORE
     code = _driver().cuGraphicsD3D11RegisterResource(ctypes.byref(resource), name.handle, flags)
     if code or not resource.value:

@@ -4,9 +4,9 @@ import threading
 import weakref
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from gfxbridge._core.errors import ContextError, ResourceError
 from gfxbridge._core.graphics import Graphics, Resource
@@ -134,12 +134,26 @@ class Direct3DResource(Resource):
         self.key = resource.identity(), index
         self._references = ExitStack()
 
+    @classmethod
+    def of(cls, device: Direct3DDevice, resource: com.Reference, *which: Any) -> Self:
+        """Takes over `resource`, even on failure."""
+        try:
+            return cls(device, resource, *which)
+        except BaseException:
+            resource.release()
+            raise
+
     def _own(self, reference: com.Reference) -> com.Reference:
         return self._references.enter_context(reference)
 
+    @property
+    @abstractmethod
+    def sample_kind(self) -> Hashable:
+        """Equal for resources whose samples are alike."""
+
     @abstractmethod
     def sample(self) -> "Direct3DResource":
-        """A small new resource of this kind and format, on which to try a driver's sharing."""
+        """A small new resource of this kind, format and use, on which to try a driver's sharing."""
 
     def check(self) -> None:
         self.device.require_alive()

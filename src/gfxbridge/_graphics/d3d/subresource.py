@@ -15,19 +15,11 @@ if TYPE_CHECKING:
     from gfxbridge._graphics.d3d.device import DXGIDevice
 
 _CPU_BOTH = D3D.CPU_READ | D3D.CPU_WRITE
+_TEXTURE_BINDS = D3D.BIND_SHADER_RESOURCE | D3D.BIND_RENDER_TARGET | D3D.BIND_UNORDERED_ACCESS
 
 
 class Subresource(Direct3DResource):
     device: "DXGIDevice"
-
-    @classmethod
-    def of(cls, device: "DXGIDevice", resource: com.Reference, kind: Kind, index: int) -> "Subresource":
-        """Takes over `resource`, even on failure."""
-        try:
-            return cls(device, resource, kind, index)
-        except BaseException:
-            resource.release()
-            raise
 
     def __init__(self, device: "DXGIDevice", resource: com.Reference, kind: Kind, index: int) -> None:
         super().__init__(device, resource, index)
@@ -35,12 +27,14 @@ class Subresource(Direct3DResource):
         self.desc = desc = D3D.DESCS[kind]()
         resource.GetDesc(ctypes.byref(desc))
         self._is_depth = bool(desc.bind & D3D.BIND_DEPTH_STENCIL)
+        # UpdateSubresource silently skips depth buffers, and under Wine staging resources too.
+        self._written_by_copy = self._is_depth or desc.usage == D3D.USAGE_STAGING
         if desc.usage == D3D.USAGE_IMMUTABLE or desc.samples > 1:
             self.khronos_refusal = "multisampled" if desc.samples > 1 else "immutable"
         self.description = self._describe(kind)
         self.is_linear = kind == Kind.BUFFER and desc.usage == D3D.USAGE_STAGING and desc.cpu_access == _CPU_BOTH
         if not self.khronos_refusal and not self._is_depth:
-            self.native = NativeName(resource.pointer, desc.mips, index)
+            self.native = NativeName(resource.pointer, desc.mips * desc.slices, index)
         self._staging: com.Reference | None = None
         self._staged_bytes = 0
         self._resolved = self._resolve_target() if desc.samples > 1 else None
@@ -71,7 +65,10 @@ class Subresource(Direct3DResource):
         return self.description.pixels.dxgi[0]
 
     def _resolve_target(self) -> com.Reference:
-        if self._is_depth or not self.device.supports(self._typed_format, D3D.SUPPORT_RESOLVE):
+        pixels = self.description.pixels
+        # Every device resolves UNORM formats, although Wine's do not always say so.
+        is_unorm = pixels.encoding == formats.Encoding.NORMALISED and pixels.dtype.kind == "u"
+        if self._is_depth or not (is_unorm or self.device.supports(self._typed_format, D3D.SUPPORT_RESOLVE)):
             raise self.device.invalid_resource(
                 f"{self.description.label} is multisampled, and Direct3D cannot resolve its format. "
                 "Resolve it in a shader, and share the result."
@@ -93,7 +90,7 @@ class Subresource(Direct3DResource):
     def _staging_for(self, band: Band) -> com.Reference:
         """One staging resource serves every band and frame: a band with fewer bytes always fits in it."""
         if self._staging is None or band.nbytes > self._staged_bytes:
-            access = _CPU_BOTH if self._is_depth else D3D.CPU_READ
+            access = _CPU_BOTH if self._written_by_copy else D3D.CPU_READ
             larger = self._own(self._create(band, usage=D3D.USAGE_STAGING, cpu_access=access))
             if self._staging:
                 self._staging.release()
@@ -113,13 +110,16 @@ class Subresource(Direct3DResource):
         self._staging_for(bands[0])
         return bands
 
+    def _corner(self, band: Band) -> tuple[int, int, int]:
+        return (band.offset, 0, 0) if self.description.kind == Kind.BUFFER else (0, band.y, band.z)
+
     def _box(self, band: Band) -> object:
         description = self.description
         if band.nbytes == description.nbytes:
             return None
-        if description.kind == Kind.BUFFER:
-            return ctypes.byref(D3D.Box(band.offset, 0, 0, band.offset + band.nbytes, 1, 1))
-        return ctypes.byref(D3D.Box(0, band.y, band.z, description.width, band.y + band.height, band.z + band.depth))
+        x, y, z = self._corner(band)
+        width = band.nbytes if description.kind == Kind.BUFFER else description.width
+        return ctypes.byref(D3D.Box(x, y, z, x + width, y + band.height, z + band.depth))
 
     def read(self, address: int, band: Band) -> None:
         device, staging = self.device, self._staging_for(band)
@@ -139,11 +139,11 @@ class Subresource(Direct3DResource):
         device, target = self.device, (self.resource.pointer, self.index)
         if self.desc.usage == D3D.USAGE_DYNAMIC:
             self._fill(self.resource, self.index, D3D.MAP_WRITE_DISCARD, address, band)
-        elif self._is_depth:
-            staging = self._staging_for(band)
+        elif self._written_by_copy:
+            staging, filled = self._staging_for(band), self._box(band._replace(offset=0, y=0, z=0))
             self._fill(staging, 0, D3D.MAP_WRITE, address, band)
             with device:
-                device.commands.CopySubresourceRegion(*target, 0, 0, 0, staging.pointer, 0, None)
+                device.commands.CopySubresourceRegion(*target, *self._corner(band), staging.pointer, 0, filled)
         else:
             with device:
                 device.commands.UpdateSubresource(*target, self._box(band), *tight(address, band))
@@ -165,15 +165,22 @@ class Subresource(Direct3DResource):
     def unmap(self) -> None:
         self.device.unmap(self.resource, 0)
 
-    def sample(self) -> "Subresource":
-        # Odd sizes show a wrong pitch, and the last subresource shows a driver that ignores the index.
-        kind, bind = self.description.kind, D3D.BIND_SHADER_RESOURCE
-        desc: D3D.Desc
+    def _sample_desc(self) -> D3D.Desc:
+        # Odd sizes show a wrong pitch. Drivers lay render targets out in ways of their own, so the use is kept.
+        own, kind = self.desc, self.description.kind
+        use = {"usage": own.usage, "cpu_access": 0 if own.usage == D3D.USAGE_DEFAULT else own.cpu_access}
         if kind == Kind.BUFFER:
-            desc = D3D.BufferDesc(252, bind=D3D.BIND_VERTEX_BUFFER)
-        elif kind == Kind.IMAGE_2D:
-            mips, slices = min(self.desc.mips, 2), min(self.desc.slices, 2)
-            desc = D3D.Texture2DDesc(35, 7, mips, slices, self.desc.format, 1, bind=bind)
-        else:
-            desc = D3D.Texture3DDesc(35, 7, 5, min(self.desc.mips, 2), self.desc.format, bind=bind)
+            return D3D.BufferDesc(252, bind=D3D.BIND_VERTEX_BUFFER if own.bind else 0, **use)
+        mips, use["bind"] = min(own.mips, 2), own.bind & _TEXTURE_BINDS
+        if kind == Kind.IMAGE_2D:
+            return D3D.Texture2DDesc(35, 7, mips, min(own.slices, 2), own.format, 1, **use)
+        return D3D.Texture3DDesc(35, 7, 5, mips, own.format, **use)
+
+    @property
+    def sample_kind(self) -> bytes:
+        return bytes(self._sample_desc())
+
+    def sample(self) -> "Subresource":
+        # The last subresource shows a driver that ignores the index.
+        kind, desc = self.description.kind, self._sample_desc()
         return Subresource.of(self.device, self.device.create(kind, desc), kind, desc.mips * desc.slices - 1)

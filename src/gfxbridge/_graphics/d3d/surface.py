@@ -2,11 +2,11 @@
 
 import ctypes
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from gfxbridge._core import formats
-from gfxbridge._core.errors import ArgumentError, FormatError
+from gfxbridge._core.errors import ArgumentError, DeviceLostError, DriverError, FormatError, OutOfMemoryError
 from gfxbridge._core.records import Band, Description, Kind, NativeName
 from gfxbridge._ffi import PTR
 from gfxbridge._graphics import com
@@ -35,15 +35,6 @@ _PLANAR = {
 class Plane(Direct3DResource):
     device: "Device9"
 
-    @classmethod
-    def of(cls, device: "Device9", surface: com.Reference, plane: int) -> "Plane":
-        """Takes over `surface`, even on failure."""
-        try:
-            return cls(device, surface, plane)
-        except BaseException:
-            surface.release()
-            raise
-
     def __init__(self, device: "Device9", surface: com.Reference, plane: int) -> None:
         super().__init__(device, surface, plane)
         self.index = plane
@@ -68,13 +59,23 @@ class Plane(Direct3DResource):
         # What Direct3D can read back: the surface itself, or a plain render target that it is first drawn to.
         self._target = surface
         if not self._can_lock():
-            shape = desc.width, desc.height, desc.format
-            with self._references:
-                self._lockable = self._own(device.create_surface(*shape, D3D.POOL_SYSTEMMEM))
+            with ExitStack() as made:
+                twin = device.create_surface(desc.width, desc.height, desc.format, D3D.POOL_SYSTEMMEM)
+                self._lockable = made.enter_context(twin)
                 if desc.multisample or not desc.usage & D3D.USAGE_RENDERTARGET:
-                    self._target = self._own(device.create_render_target(*shape))
-                kept = self._references.pop_all()
-            self._references = kept
+                    self._target = made.enter_context(self._plain_target())
+                self._references = made.pop_all()
+
+    def _plain_target(self) -> com.Reference:
+        try:
+            return self.device.create_render_target(self.desc.width, self.desc.height, self.desc.format)
+        except (DeviceLostError, OutOfMemoryError):
+            raise
+        except DriverError as cause:
+            raise self.device.invalid_resource(
+                f"{self.description.label} cannot be locked, and its format makes no render target, so Direct3D "
+                "cannot read it back. Create its texture with D3DUSAGE_DYNAMIC."
+            ) from cause
 
     def _find_layout(self, label: str) -> _Layout:
         desc = self.desc
@@ -146,5 +147,12 @@ class Plane(Direct3DResource):
             with self.device:
                 self.device.device.call("UpdateSurface", self._lockable.pointer, None, self.resource.pointer, None)
 
+    @property
+    def sample_kind(self) -> tuple[int, int, int]:
+        return self.desc.format, self.desc.usage & D3D.USAGE_RENDERTARGET, self.index
+
     def sample(self) -> "Plane":
-        return Plane.of(self.device, self.device.create_surface(70, 34, self.desc.format, D3D.POOL_DEFAULT), self.index)
+        device, shape = self.device, (70, 34, self.desc.format)
+        if self.desc.usage & D3D.USAGE_RENDERTARGET and self.desc.format not in _PLANAR:
+            return Plane.of(device, device.create_render_target(*shape), self.index)
+        return Plane.of(device, device.create_surface(*shape, D3D.POOL_DEFAULT), self.index)

@@ -1,12 +1,10 @@
 """Setting aside the thread's GL context while one of our own is in use."""
 
-import ctypes
-import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from gfxbridge._ffi import I32, PTR, U32, Functions, exports
+from gfxbridge._graphics.libraries import already_loaded
 
 _SIGNATURES = {
     **dict.fromkeys(
@@ -54,11 +52,12 @@ def _release_wgl(wgl: Functions) -> _Restore | None:
     return lambda: wgl.wglMakeCurrent(surface, context)
 
 
-if sys.platform == "win32":
-    _LOAD_MODE, _RELEASES = 0, {"opengl32.dll": _release_wgl}
-else:
-    _LOAD_MODE = os.RTLD_NOLOAD
-    _RELEASES = {"libEGL.so.1": _release_egl, "libGLX.so.0": _release_glx, "libGL.so.1": _release_glx}
+_RELEASES = {
+    "libEGL.so.1": _release_egl,
+    "libGLX.so.0": _release_glx,
+    "libGL.so.1": _release_glx,
+    "opengl32.dll": _release_wgl,
+}
 _libraries: dict[str, Functions] = {}
 
 
@@ -66,7 +65,7 @@ def _release() -> _Restore | None:
     for name, release in _RELEASES.items():
         if name not in _libraries:
             with suppress(OSError):
-                _libraries[name] = Functions(_SIGNATURES, exports(ctypes.CDLL(name, mode=_LOAD_MODE)))
+                _libraries[name] = Functions(_SIGNATURES, exports(already_loaded(name)))
         if name in _libraries and (restore := release(_libraries[name])):
             return restore
     return None
