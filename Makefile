@@ -13,17 +13,18 @@ PYTEST = $(BIN)/python -m pytest -q -o cache_dir=build/pytest/$@ $(ARGS)
 XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
 IN_PARALLEL := --no-print-directory --keep-going --output-sync=target
 
-GL_PACKAGES := libegl1 libgl1 libgl1-mesa-dri libvulkan1
+# PoCL links each kernel with gcc's tools.
+DEMO_PACKAGES := gcc libc6-dev libegl1 libgl1 libgl1-mesa-dri libvulkan1
 QT_PACKAGES := libdbus-1-3 libfontconfig1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 \
 	libxkbcommon-x11-0
-TEST_PACKAGES := $(GL_PACKAGES) $(QT_PACKAGES) gcc git libc6-dev libegl-dev libgl-dev libgles2 libglu1-mesa \
-	mesa-vulkan-drivers ocl-icd-opencl-dev pocl-opencl-icd python3-dev xauth xdotool xvfb
+TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) git libegl-dev libgl-dev libgles2 libglu1-mesa \
+	mesa-vulkan-drivers ocl-icd-opencl-dev pocl-opencl-icd python3-dev vulkan-validationlayers xauth xdotool xvfb
 
 # Longest first, so that the cores finish together.
 SUITES := test-contract test-reliability test-release test-integrations test-cli test-khronos test-profiles test-unit
 CHECKS := test-windows $(SUITES) test-intel lint
 
-.PHONY: demo doctor test test-gpu ci $(CHECKS) setup-demo setup-test setup-windows test-packages python
+.PHONY: demo doctor test test-gpu ci $(CHECKS) setup-demo setup-test setup-windows demo-packages test-packages python
 
 demo doctor: setup-demo
 	$(DEMO)/bin/gfxbridge $@ $(ARGS)
@@ -49,9 +50,9 @@ test-contract:
 
 # Mesa reads its overrides once, so each kind of GL context has a process of its own.
 test-profiles:
-	$(PYTEST) tests/contract --profile compat --sides cpu-mapped,opencl-staged
-	$(PYTEST) tests/contract --exhaustive --profile gl33 --sides cpu-mapped,cpu-staged
-	$(PYTEST) tests/contract --exhaustive --profile es --sides cpu-mapped,cpu-staged
+	$(PYTEST) tests/contract --gl-debug --profile compat --sides cpu-mapped,opencl-external
+	$(PYTEST) tests/contract --gl-debug --exhaustive --profile gl33 --sides cpu-mapped,cpu-staged
+	$(PYTEST) tests/contract --gl-debug --exhaustive --profile es --sides cpu-mapped,cpu-staged
 	$(XVFB) $(PYTEST) tests/contract --binding glx --sides cpu-mapped,opencl-staged
 
 test-khronos:
@@ -61,10 +62,11 @@ test-reliability test-integrations test-cli test-release: test-%:
 	$(PYTEST) tests/$*
 
 test-intel: $(INTEL)/vendors/intel.icd
-	OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors) $(PYTEST) tests/contract --sides opencl-mapped,opencl-staged
+	OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors) \
+		$(PYTEST) tests/contract tests/reliability/test_model.py --sides opencl-mapped,opencl-staged
 
 test-windows: setup-windows
-	tests/windows/wine.sh python -m pytest -q $(ARGS) tests/windows tests/release/test_docs.py
+	tests/windows/wine.sh python -m pytest -q $(ARGS) tests/windows tests/cli/test_doctor.py tests/release/test_docs.py
 
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
 test-gpu:
@@ -89,9 +91,11 @@ $(VENV)/pip.installed $(DEMO)/pip.installed: | python
 	@touch $@
 
 setup-demo: $(DEMO)/demo.installed
-	@scripts/apt-install $(GL_PACKAGES)
 
-$(DEMO)/demo.installed: pyproject.toml | $(DEMO)/pip.installed
+demo-packages:
+	@scripts/apt-install $(DEMO_PACKAGES)
+
+$(DEMO)/demo.installed: pyproject.toml | $(DEMO)/pip.installed demo-packages
 	$(DEMO)/bin/python $(PIP_INSTALL) --editable '.[demo]'
 	@touch $@
 

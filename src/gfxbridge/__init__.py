@@ -1,5 +1,8 @@
 """Share OpenGL and Direct3D resources with OpenCL, CUDA and NumPy, on any driver."""
 
+import importlib as _importlib
+from types import ModuleType as _ModuleType
+
 from gfxbridge import d3d9, d3d10, d3d11, gl
 from gfxbridge._api.bridge import Bridge
 from gfxbridge._api.connect import connect
@@ -46,3 +49,10 @@ __all__ = [
     "egl_device_index",
     "gl",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    # Most programs use neither of these fronts, so each is imported when it is first named.
+    if name in ("compat", "khr"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,12 @@
 import numpy as np
+import pytest
+
+# Values for the `bridge` fixture, in a test that needs no display.
+ON_ANY_MACHINE = [
+    "cpu",
+    "opencl",
+    *(pytest.param(api, marks=pytest.mark.gpu, id=f"{api} on a GPU") for api in ("opencl", "cuda")),
+]
 
 
 def noise(*shape, seed=0):

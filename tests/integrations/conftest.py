@@ -4,6 +4,13 @@ from support.desktop import the_desktop
 import gfxbridge as gb
 from gfxbridge._graphics.gl.current import context_set_aside
 
+_NOT_FOR_A_GPU = ("test_pyglet.py", "test_viewer.py", "test_vispy.py")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A GPU machine has no display, and need not have the windowing libraries."""
+    return (config.option.gpu and collection_path.name in _NOT_FOR_A_GPU) or None
+
 
 @pytest.fixture
 def desktop(monkeypatch):

@@ -5,7 +5,9 @@ import gfxbridge as gb
 from gfxbridge._cli.headless import headless_context
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 
-from .arrays import contents, noise
+from .arrays import ON_ANY_MACHINE, contents, noise
+
+pytestmark = pytest.mark.parametrize("bridge", ON_ANY_MACHINE, indirect=True)
 
 
 @pytest.fixture

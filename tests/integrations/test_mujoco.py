@@ -1,8 +1,11 @@
-import mujoco
+import importlib
+
 import numpy as np
 import pytest
 
 import gfxbridge as gb
+
+from .arrays import ON_ANY_MACHINE
 
 WIDTH, HEIGHT = 101, 67
 SCENE = """
@@ -17,15 +20,19 @@ SCENE = """
 
 
 @pytest.fixture
-def host(desktop):
-    gl = mujoco.GLContext(WIDTH, HEIGHT)
-    gl.make_current()
-    yield gl
-    gl.free()
+def mujoco(pytestconfig):
+    return (pytest.importorskip if pytestconfig.option.gpu else importlib.import_module)("mujoco")
+
+
+@pytest.fixture
+def host(context):
+    with context.another(profile="compat"):
+        yield
 
 
 @pytest.mark.parametrize("samples", [0, 4])
-def test_a_frame_equals_mujoco_s_own_readback(bridge, samples):
+@pytest.mark.parametrize("bridge", ON_ANY_MACHINE, indirect=True)
+def test_a_frame_equals_mujoco_s_own_readback(mujoco, bridge, samples):
     model = mujoco.MjModel.from_xml_string(SCENE.format(WIDTH, HEIGHT, samples))
     data, scene, camera = mujoco.MjData(model), mujoco.MjvScene(model, maxgeom=10), mujoco.MjvCamera()
     context, view = mujoco.MjrContext(model, 100), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)

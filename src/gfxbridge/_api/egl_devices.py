@@ -39,7 +39,7 @@ def list_egl_devices(egl: EGL) -> list[EGLDevice]:
     handles = (PTR * count.value)()
     if not (count.value and egl.egl.eglQueryDevicesEXT(count.value, handles, ctypes.byref(count))):
         return []
-    return [EGLDevice(handle, _identify(egl, index, handle)) for index, handle in enumerate(handles[: count.value])]
+    return [EGLDevice(handle, _identify(egl, index, handle)) for index, handle in enumerate(handles) if handle]
 
 
 def _identify(egl: EGL, index: int, device: int) -> Adapter:

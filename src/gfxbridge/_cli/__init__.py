@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -29,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = importlib.import_module(f"{__name__}.{name}")
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
+    if arguments.subcommand != "run" and isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe's encoding may lack a character of a device's or a file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(command.main(arguments))
     except InteropError as error:

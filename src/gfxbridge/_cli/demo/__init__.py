@@ -6,6 +6,8 @@ from pathlib import Path
 
 from gfxbridge._core.errors import UnavailableError
 
+_PACKAGES = {"moderngl": "moderngl", "PIL": "Pillow"}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", nargs="?", type=Path, metavar="IMAGE", help="a picture to filter; omit for particles")
@@ -13,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if missing := [name for name in ("moderngl", "PIL") if not find_spec(name)]:
+    if missing := [package for module, package in _PACKAGES.items() if not find_spec(module)]:
         raise UnavailableError(
             f"The demo needs {' and '.join(missing)}. In a clone of gfxbridge, run: pip install '.[demo]'"
         )

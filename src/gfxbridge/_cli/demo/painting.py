@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from gfxbridge._api.bridge import Bridge
-from gfxbridge._cli.demo.screen import covering_triangle
+from gfxbridge._cli.demo.programs import build_kernel, covering_triangle
 from gfxbridge._core.errors import ArgumentError
 
 # Kuwahara's filter: each pixel takes the mean of the calmest of the four squares that meet at it, which
@@ -64,7 +63,7 @@ class Painting:
         self._photo = bridge.share(gl.texture(self.size, 4, np.ascontiguousarray(pixels)), access="r")
         self._texture = gl.texture(self.size, 4)
         self._painting = bridge.share(self._texture, access="w")
-        self._paint = cl.Kernel(cl.Program(bridge.context, _KERNEL).build(), "paint")
+        self._paint = build_kernel(bridge.context, _KERNEL, "paint")
         self._triangle = covering_triangle(gl, _SHADER)
         self.route = self._painting.route
 

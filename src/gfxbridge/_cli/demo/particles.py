@@ -4,13 +4,13 @@ from typing import Any
 
 import moderngl
 import numpy as np
-import pyopencl as cl
 
 from gfxbridge._api.bridge import Bridge
-from gfxbridge._cli.demo.screen import covering_triangle
+from gfxbridge._cli.demo.programs import build_kernel, covering_triangle
 
 _COUNT = 1_000_000
 _LIFETIME_SECONDS, _STEPS_PER_LIFETIME = 9.0, 48
+_START = 2.5  # a moment from which the flow settles into a shape that fills the frame
 
 # Particles leave a ring and drift in a swirling flow, so together they form a sheet that folds like smoke.
 # Each is (x, y, z, age). Time is in lifetimes, and a negative age is the wait until birth.
@@ -21,7 +21,7 @@ float3 wave(float3 turns) {  // close to a sine, and much cheaper on a CPU
     return t * (0.775f + 0.225f * fabs(t));
 }
 
-// No component depends on its own axis, so the flow never compresses.
+// No wave depends on its own axis, so the waves fold the sheet without bunching it up.
 float3 flow(float3 p, float time) {
     float3 broad = wave(p.yzx * 0.55f + (float3)(0.1f, 0.4f, 0.7f) + time * 0.35f);
     float3 fine = wave(p.zxy * 1.25f + (float3)(0.6f, 0.2f, 0.9f) - time * 0.6f);
@@ -49,7 +49,7 @@ out vec3 light;
 void main() {
     float age = particle.w;
     float x = particle.x * cos(turn) + particle.z * sin(turn), z = particle.z * cos(turn) - particle.x * sin(turn);
-    gl_Position = vec4(x * 9.0 / 16.0, particle.y, 0.0, 1.42 - 0.15 * z);
+    gl_Position = vec4(x * 9.0 / 16.0, particle.y, 0.0, 1.5 - 0.15 * z);
     light = mix(vec3(1.0, 0.42, 0.08), vec3(0.95, 0.10, 0.32), smoothstep(0.05, 0.35, age));
     light = mix(light, vec3(0.22, 0.20, 1.0), smoothstep(0.3, 0.6, age));
     light = mix(light, vec3(0.04, 0.65, 1.0), smoothstep(0.55, 0.85, age));
@@ -68,16 +68,17 @@ uniform sampler2D film;
 in vec2 place;
 out vec4 colour;
 void main() {
-    vec2 texel = 0.5 / vec2(textureSize(film, 0));
+    vec2 texel = 1.0 / vec2(textureSize(film, 0));
     vec3 light = vec3(0.0);
-    for (int i = 0; i < 4; i++) {
-        vec2 corner = (vec2(i & 1, i >> 1) * 2.0 - 1.0) * texel;
-        light += 0.25 * textureLod(film, place + corner, 0.0).rgb;
-        light += 0.02 * textureLod(film, place + 12.0 * corner, 3.0).rgb;
-        light += 0.02 * textureLod(film, place + 48.0 * corner, 5.0).rgb;
+    // Taps on a widening spiral, from ever coarser mip levels, soften the grain and add a glow.
+    for (int i = 0; i < 12; i++) {
+        vec2 direction = vec2(cos(2.4 * i), sin(2.4 * i)) * texel;
+        float level = 2.0 + 0.3 * i;
+        if (i < 4) light += 0.25 * textureLod(film, place + (vec2(i & 1, i >> 1) - 0.5) * texel, 0.0).rgb;
+        light += 0.02 * textureLod(film, place + direction * exp2(level - 1.0), level).rgb;
     }
     vec3 night = vec3(0.002, 0.003, 0.009);
-    colour = vec4(pow(1.0 - exp(-0.085 * light - night), vec3(1.0 / 1.9)), 1.0);
+    colour = vec4(pow(1.0 - exp(-0.12 * light - night), vec3(1.0 / 1.9)), 1.0);
 }
 """
 
@@ -86,13 +87,13 @@ class Particles:
     size = (1280, 720)
 
     def __init__(self, gl: Any, bridge: Bridge) -> None:
-        self._gl, self._queue, self._time = gl, bridge.queue, 0.0
+        self._gl, self._queue, self._time = gl, bridge.queue, _START
         self._particles = bridge.buffer((_COUNT, 4), np.float32)
         unborn = np.zeros((_COUNT, 4), np.float32)
         # The golden ratio spreads births evenly, where random ones would look grainy.
         unborn[:, 3] = np.arange(_COUNT) * (1 + 5**0.5) / 2 % 1 - 1
         self._particles.write(unborn)
-        self._drift = cl.Kernel(cl.Program(bridge.context, _KERNEL).build(), "drift")
+        self._drift = build_kernel(bridge.context, _KERNEL, "drift")
         self.route = self._particles.route
 
         vertices = gl.external_buffer(self._particles.name, unborn.nbytes)
@@ -123,7 +124,7 @@ class Particles:
         self._points.program["turn"] = 0.5 * np.sin(self._time - 1)
         self._points.render(vertices=_COUNT)
         gl.disable(moderngl.BLEND)
-        self._film.build_mipmaps(max_level=5)
+        self._film.build_mipmaps(max_level=6)
         target.use()
         self._film.use()
         self._develop.render()

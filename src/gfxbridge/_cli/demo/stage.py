@@ -18,6 +18,8 @@ from gfxbridge._core.errors import UnavailableError
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 from gfxbridge._viewer.window import Window, fit
 
+_PATIENCE_SECONDS = 1800  # A CPU takes minutes over the largest pictures.
+
 
 def run(image: Path | None, out: Path | None) -> None:
     if out:
@@ -37,10 +39,11 @@ def run(image: Path | None, out: Path | None) -> None:
 
 @contextmanager
 def _scene(picture: Picture | None) -> Iterator[tuple[Any, Painting | Particles]]:
-    with connect(compute="opencl") as bridge:
+    with connect(compute="opencl", timeout=_PATIENCE_SECONDS) as bridge:
         gl = attach_moderngl()
         scene = Painting(gl, bridge, picture.pixels) if picture else Particles(gl, bridge)
-        print(f"{repr(bridge).strip('<>')}\nRoute: {scene.route}", flush=True)
+        print(f"Graphics: {gl.info['GL_RENDERER']}\nCompute:  {bridge.queue.device.name}")
+        print(f"Route:    {scene.route.name} (copies: {scene.route.copies}); `gfxbridge doctor` says why", flush=True)
         scene.settle()
         yield gl, scene
 

@@ -11,6 +11,11 @@ from gfxbridge._cli.doctor.report import Device, Report
 
 _NVIDIA_OPENCL, _NVIDIA_EGL = "libnvidia-opencl.so.1", "libEGL_nvidia.so.0"
 _CUDA = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_CPU_OPENCL = (
+    "pip install intel-opencl-rt"
+    if sys.platform == "win32"
+    else "apt install pocl-opencl-icd, or pip install 'pyopencl[pocl]'"
+)
 
 
 def of(report: Report) -> Iterator[str]:
@@ -55,10 +60,7 @@ def _for_compute(report: Report) -> Iterator[str]:
     if not _has_nvidia(opencl) and _is_installed(_NVIDIA_OPENCL):
         yield _for_unlisted_nvidia_opencl()
     elif not opencl:
-        yield (
-            "There is no OpenCL device. Install your GPU's OpenCL driver, or one for the CPU: "
-            + ("pip install intel-opencl-rt" if sys.platform == "win32" else "pip install 'pyopencl[pocl]'")
-        )
+        yield f"There is no OpenCL device. Install your GPU's OpenCL driver, or one for the CPU: {_CPU_OPENCL}"
     elif not any(device.gpu for device in opencl) and (gpus := [each for each in report.graphics if each.gpu]):
         yield (
             f"OpenCL runs only on the CPU. Install the OpenCL driver for {gpus[0].name} "

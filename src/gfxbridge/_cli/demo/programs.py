@@ -1,0 +1,21 @@
+"""Building the scenes' kernels and shaders."""
+
+import warnings
+from typing import Any
+
+import pyopencl as cl
+
+from gfxbridge._viewer.painter import COVERING_TRIANGLE
+
+
+def build_kernel(context: cl.Context, source: str, name: str) -> cl.Kernel:
+    # NVIDIA's compiler writes a log even when all is well, and PyOpenCL warns of any log.
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        return cl.Kernel(cl.Program(context, source).build(), name)
+
+
+def covering_triangle(gl: Any, fragment_shader: str) -> Any:
+    """A vertex array whose `render()` runs the shader on every pixel, with `place` from 0 to 1."""
+    triangle = gl.vertex_array(gl.program(vertex_shader=COVERING_TRIANGLE, fragment_shader=fragment_shader), [])
+    triangle.vertices = 3
+    return triangle

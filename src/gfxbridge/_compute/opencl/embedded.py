@@ -1,0 +1,34 @@
+"""The PoCL of `pyopencl[pocl]` links each kernel with the system's tools, and aborts the process if one is missing."""
+
+import shutil
+from glob import glob
+
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core.errors import UnavailableError
+
+_DRIVER_VERSION, _EMBEDDED_VERSION = 0x102D, "3.0-rc2"
+_LIBRARIES = (
+    ("/usr/lib*/gcc/*/*/libgcc.a", "/opt/rh/*/root/usr/lib/gcc/*/*/libgcc.a"),
+    ("/usr/lib*/libc.so", "/usr/lib/*/libc.so"),
+)
+
+
+def without_doomed(devices: list[Device]) -> list[Device]:
+    """The devices on which a kernel can run. Raises if that leaves none of them."""
+    others = [each for each in devices if _driver_version(each) != _EMBEDDED_VERSION]
+    if len(others) == len(devices) or _can_link():
+        return devices
+    if not others:
+        raise UnavailableError(
+            "The only OpenCL driver is that of pyopencl[pocl], which needs ld, libgcc and the C library's "
+            "development files to run a kernel. On Debian or Ubuntu: apt install gcc libc6-dev"
+        )
+    return others
+
+
+def _driver_version(device: Device) -> str:
+    return device.api.text("clGetDeviceInfo", device.handle, _DRIVER_VERSION)
+
+
+def _can_link() -> bool:
+    return bool(shutil.which("ld")) and all(any(map(glob, places)) for places in _LIBRARIES)

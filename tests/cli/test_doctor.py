@@ -1,0 +1,109 @@
+import json
+import os
+import re
+
+import pytest
+from support.desktop import python, the_desktop
+
+import gfxbridge as gb
+
+KINDS = ["bridge.buffer", "buffer", "RGBA8 texture", "RGBA32F texture", "depth texture", "renderbuffer"]
+
+
+@pytest.fixture
+def hidden(tmp_path):
+    """Variables that hide every driver from a loader."""
+    return {"gl": {"__EGL_VENDOR_LIBRARY_FILENAMES": tmp_path / "none.json"}, "opencl": {"OCL_ICD_VENDORS": tmp_path}}
+
+
+def doctor(*words, **variables):
+    result = python("-m", "gfxbridge", "doctor", *words, **variables)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result.returncode, json.loads(result.stdout) if words else " ".join(result.stdout.split())
+
+
+def routes(report, compute):
+    pair = next(pair for pair in report["pairs"] if pair["compute"].startswith(compute))
+    return [(trip["route"], trip["copies"]) for trip in pair["resources"]]
+
+
+def test_every_kind_of_resource_is_proven_on_every_pair(command):
+    result = command("doctor", "--json")
+    report = json.loads(result.out)
+    assert (result.status, report["ok"]) == (0, True)
+    assert {device["api"] for device in report["compute"]} >= {"opencl", "cpu"}
+    for pair in report["pairs"]:
+        assert [trip["kind"] for trip in pair["resources"]] == KINDS
+        assert all(trip["reason"] and not trip["error"] for trip in pair["resources"])
+    assert routes(report, "cpu") == [("mapped", "none")] * 2 + [("mapped", "host")] * 4
+
+
+def test_the_text_has_the_devices_and_the_routes(command):
+    report, text = json.loads(command("doctor", "--json").out), command("doctor").out
+    for device in report["graphics"] + report["compute"]:
+        assert device["name"] in text
+    assert re.search(r"^  bridge\.buffer +mapped +none +exact$", text, re.M)
+    assert text.endswith("Every round trip was exact.\n")
+    assert ("DXGI adapters" in text) == (os.name == "nt")
+
+
+@pytest.mark.parametrize(("broken", "error"), [("write", "GL did not see"), ("read", "Compute did not see")])
+def test_a_route_that_loses_data_is_caught(command, monkeypatch, broken, error):
+    monkeypatch.setattr(gb.Shared, broken, lambda _, array: array)
+    result = command("doctor")
+    assert result.status == 1
+    assert all(re.search(rf"^  {kind} .*FAILED: {error}", result.out, re.M) for kind in KINDS)
+    assert "failed a round trip" in result.out
+
+
+if os.name == "nt":
+
+    def test_dxgi_adapters_are_listed(command):
+        adapter = json.loads(command("doctor", "--json").out)["dxgi"][0]
+        assert int(adapter["luid"], 16)
+        assert f"{adapter['name']}, LUID {adapter['luid']}" in command("doctor").out
+
+else:
+
+    def test_no_driver_at_all(hidden):
+        status, text = doctor(**hidden["gl"], **hidden["opencl"])
+        assert status == 1
+        assert "apt install libegl1 libgl1 libgl1-mesa-dri" in text
+        assert "pip install 'pyopencl[pocl]'" in text
+        assert doctor("--json", **hidden["gl"], **hidden["opencl"])[1]["graphics"] == []
+
+    @pytest.mark.parametrize("library", ["libEGL.so.1", "libOpenCL.so.1", "libcuda.so.1"])
+    def test_a_library_that_does_not_load(tmp_path, library):
+        (tmp_path / library).write_text("not a library")
+        status, text = doctor(LD_LIBRARY_PATH=tmp_path)
+        assert (status, "apt install libegl1" in text) == ((1, True) if "EGL" in library else (0, False))
+
+    def test_without_opencl_numpy_still_works(hidden):
+        status, report = doctor("--json", **hidden["opencl"])
+        assert status == 0
+        assert [pair["compute"] for pair in report["pairs"]] == ["cpu"]
+        assert any("no OpenCL device" in advice for advice in report["advice"])
+
+    def test_without_egl_it_uses_glx(hidden):
+        status, report = doctor("--json", display=the_desktop().display, **hidden["gl"])
+        assert (status, [device["id"] for device in report["graphics"]]) == (0, ["GLX"])
+
+    def test_a_display_that_does_not_answer():
+        status, report = doctor("--json", display="malformed")
+        assert status == 0
+        assert "no X server answers" in report["unavailable"]["GLX"]
+
+    @pytest.mark.parametrize(("version", "status"), [("3.3", 0), ("2.1", 1)])
+    def test_an_old_driver(version, status):
+        result = doctor(MESA_GL_VERSION_OVERRIDE=version)
+        assert result[0] == status
+        assert "OpenGL 3.3" in result[1]
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_nothing_goes_through_the_host():
+    status, report = doctor("--json")
+    assert status == 0
+    paired = {"pairs": [pair for pair in report["pairs"] if pair["same_device"]]}
+    assert routes(paired, "OpenCL") == [("external", "none")] + [("external", "device")] * 5
+    assert "host" not in {copies for _, copies in routes(paired, "cuda")}

@@ -1,0 +1,44 @@
+"""Importing the package loads no driver and no optional package, and changes nothing in the process."""
+
+import json
+import re
+
+from support.desktop import python
+
+from .surface import MODULES
+
+PROGRAM = """
+import json, logging, os, sys, threading, numpy
+def libraries():
+    with open("/proc/self/maps") as maps:
+        return {line.split()[-1].rpartition("/")[2] for line in maps if ".so" in line}
+def state():
+    return dict(os.environ), threading.active_count(), list(logging.root.handlers), list(sys.path)
+before, was, had = libraries(), state(), set(sys.modules)
+for name in sys.argv[1:]:
+    __import__(name)
+packages = {name.partition(".")[0] for name in sys.modules.keys() - had} - sys.stdlib_module_names
+print(json.dumps([sorted(libraries() - before), sorted(packages), state() == was]))
+"""
+DRIVERS = re.compile(r"GL|OpenCL|pocl|cuda|nvidia|nvrtc|vulkan|X11|glfw|_dri")
+
+
+def imported(*modules):
+    result = python("-W", "error", "-c", PROGRAM, *modules)
+    assert result.stderr == ""
+    libraries, packages, unchanged = json.loads(result.stdout)
+    return list(filter(DRIVERS.search, libraries)), set(packages) - {"numpy"}, unchanged
+
+
+def test_importing_loads_nothing():
+    assert imported("gfxbridge", "gfxbridge._cli") == ([], {"gfxbridge"}, True)
+
+
+def test_the_fronts_on_pyopencl_load_its_loader_but_no_driver():
+    (library,) = imported(*MODULES)[0]
+    assert library.startswith("libOpenCL")
+
+
+def test_every_public_module_is_an_attribute_of_the_package():
+    result = python("-c", f"import gfxbridge; print({', '.join(f'{name}.__name__' for name in MODULES)})")
+    assert result.stdout.split() == MODULES

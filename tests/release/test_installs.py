@@ -1,0 +1,121 @@
+"""Each way to install, in a new environment outside the checkout. Needs the package index.
+
+GFXBRIDGE_TEST_PYTHON names another interpreter to install into.
+"""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from PIL import Image, ImageOps
+from support.desktop import ROOT, environment
+
+pytestmark = pytest.mark.timeout(900)
+LAYER = "gfxbridge/_layer/libgfxbridge_layer.so"
+
+
+def run(*words, cwd=None, status=0, **variables):
+    setting = environment(PYTHONPATH="", **variables)
+    result = subprocess.run(list(map(str, words)), cwd=cwd, env=setting, capture_output=True, text=True)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + (result.stderr if status else "")
+
+
+class User:
+    """Someone with a virtual environment and a folder."""
+
+    def __init__(self, home):
+        self.home, self.bin = home, home / "venv/bin"
+        run(os.environ.get("GFXBRIDGE_TEST_PYTHON", sys.executable), "-m", "venv", "--without-pip", home / "venv")
+
+    def pip(self, *words, **variables):
+        run(sys.executable, "-m", "pip", "--python", self.bin / "python", *words, cwd=self.home, **variables)
+
+    def install(self, requirement, **variables):
+        self.pip("uninstall", "--yes", "gfxbridge")
+        self.pip("install", "--no-compile", requirement, **variables)
+
+    def gfxbridge(self, *words, **options):
+        return run(self.bin / "gfxbridge", *words, cwd=self.home, **options)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a clone would have it, with no build products."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    author = ("-c", "user.name=tests", "-c", "user.email=", "-c", "commit.gpgsign=false")
+    for words in (("init",), ("add", "."), (*author, "commit", "--message", "Everything")):
+        run("git", *words, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def sdist(repository):
+    run(sys.executable, "-m", "build", "--sdist", repository)
+    return next(repository.glob("dist/*.tar.gz"))
+
+
+@pytest.fixture(scope="module")
+def user(tmp_path_factory):
+    return User(tmp_path_factory.mktemp("user"))
+
+
+@pytest.fixture(scope="module")
+def wheel(user, sdist):
+    """Built from the sdist, which must therefore be complete."""
+    user.pip("wheel", "--no-deps", "--no-cache-dir", sdist)
+    return next(user.home.glob("*.whl"))
+
+
+def test_the_wheel_holds_the_package_and_nothing_else(wheel, repository):
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    sources = set(run("git", "ls-files", cwd=repository / "src").splitlines())
+    assert {name for name in sources if not name.endswith((".c", ".h"))} | {LAYER} <= packed <= sources | {LAYER}
+
+
+def test_with_no_extra_doctor_works_and_the_rest_names_its_extra(wheel, tmp_path):
+    user = User(tmp_path)
+    user.install(wheel)
+    report = json.loads(user.gfxbridge("doctor", "--json"))
+    assert (report["ok"], report["version"]) == (True, wheel.name.split("-")[1])
+    assert "[cuda]" in report["unavailable"]["CUDA"]
+    assert "[demo]" in user.gfxbridge("demo", status=1)
+    assert "[viewer]" in run(user.bin / "python", "-c", "import gfxbridge; gfxbridge.Viewer()", status=1)
+
+
+@pytest.mark.parametrize("source", ["wheel", "sdist with no compiler", "git URL"])
+def test_doctor_and_demo_run(user, source, wheel, sdist, repository, tmp_path):
+    compiler = "no compiler" not in source
+    url = {"wheel": wheel.as_uri(), "git URL": f"git+{repository.as_uri()}"}.get(source, sdist.as_uri())
+    user.install(
+        f"gfxbridge[demo] @ {url}", **({} if compiler else {"CC": tmp_path / "cc", "LDSHARED": tmp_path / "ld"})
+    )
+
+    # Where the extra brings an OpenCL driver, that one alone must do.
+    drivers = {"OCL_ICD_VENDORS": tmp_path} if platform.machine() == "x86_64" else {}
+    report = json.loads(user.gfxbridge("doctor", "--json", **drivers))
+    assert [pair["compute"] for pair in report["pairs"]] == ["OpenCL device 0", "cpu"]
+
+    ImageOps.expand(Image.new("RGB", (9, 7), "teal"), 8, "gold").save(tmp_path / "in.png")
+    user.gfxbridge("demo", tmp_path / "in.png", "--out", tmp_path / "out.png", **drivers)
+    # The filter keeps flat areas and their edges.
+    assert Image.open(tmp_path / "out.png").tobytes() == Image.open(tmp_path / "in.png").tobytes()
+
+    if drivers and not compiler:
+        # It needs a linker too. Without one it would abort the process.
+        bare = {**drivers, "PATH": user.bin}
+        assert "apt install gcc libc6-dev" in user.gfxbridge("doctor", **bare)
+        assert "apt install gcc libc6-dev" in user.gfxbridge("demo", status=1, **bare)
+    if compiler:
+        assert str(user.home / "venv") in user.gfxbridge("run", "--env").partition("OPENCL_LAYERS=")[2].split()[0]
+    else:
+        assert "no C compiler" in user.gfxbridge("run", "--env", status=1)
