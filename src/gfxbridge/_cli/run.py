@@ -1,6 +1,7 @@
 """`gfxbridge run`: give an unchanged program OpenCL sharing."""
 
 import argparse
+import ctypes
 import os
 import runpy
 import shlex
@@ -11,7 +12,7 @@ import sys
 from pathlib import Path
 
 from gfxbridge._core.errors import ArgumentError
-from gfxbridge._layer import environment
+from gfxbridge._layer import environment, windows
 
 # As shells report them.
 _CANNOT_EXECUTE, _NOT_FOUND = 126, 127
@@ -20,6 +21,9 @@ _CANNOT_EXECUTE, _NOT_FOUND = 126, 127
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--env", action="store_true", help="print the layer's environment for a shell, and exit")
     parser.add_argument("--verbose", action="store_true", help="log the route that each shared object takes")
+    registry = parser.add_mutually_exclusive_group()
+    registry.add_argument("--register", action="store_true", help="on Windows: let elevated programs use the layer")
+    registry.add_argument("--unregister", action="store_true", help="on Windows: undo --register")
     parser.add_argument(
         "command",
         nargs=argparse.REMAINDER,
@@ -30,10 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if arguments.register or arguments.unregister:
+        if command or arguments.env:
+            raise ArgumentError("--register and --unregister run no program. Pass one of them alone.")
+        print(windows.register() if arguments.register else windows.unregister())
+        return 0
     if bool(command) == arguments.env:
         raise ArgumentError("Name a program to run, or pass --env alone to print the environment.")
     if command and command[0].endswith(".py"):
         return _run_script(command, arguments.verbose)
+    if sys.platform == "win32":
+        windows.require_reachable()
     added = environment.variables(os.environ) | ({"GFXBRIDGE_VERBOSE": "1"} if arguments.verbose else {})
     if command:
         return _run_program(command, {**os.environ, **added})
@@ -73,7 +84,8 @@ def _run_program(command: list[str], variables: dict[str, str]) -> int:
         if sys.platform == "win32":
             # The console sends Ctrl-C to the program too.
             signal.signal(signal.SIGINT, lambda *_: None)
-            return subprocess.call(command, env=variables)
+            # sys.exit turns a status that does not fit a C long, such as a crash's, into -1.
+            return ctypes.c_int32(subprocess.call(command, env=variables)).value
         # Becoming the program passes its signals and exit status through. Python ignores these two.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)

@@ -41,9 +41,6 @@ class Side(ABC):
     def leave_worker(self) -> None:  # noqa: B027
         """On the worker's thread, as it ends."""
 
-    def flush(self) -> None:  # noqa: B027
-        """Submit this thread's graphics work."""
-
     @abstractmethod
     def fence(self) -> Callable[[], bool]:
         """Mark this thread's graphics work so far. The worker polls the result until it first gives True."""

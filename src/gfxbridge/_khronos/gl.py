@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,17 +15,21 @@ from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
 from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._graphics.gl.functions import SIGNATURES
-from gfxbridge._graphics.gl.hidden import SHARE_GROUPS
 from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.textures import CUBE_FACES, KINDS, Sampling, TextureStorage
 from gfxbridge._khronos import codes
 from gfxbridge._khronos.extension import Command, Extension, Side
+from gfxbridge._khronos.handoffs import COMMAND_FENCE
 from gfxbridge._khronos.properties import DISPLAYS, GL_CONTEXT, Properties
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import Job
 
-COMMAND_FENCE = 0x200D
+if sys.platform == "win32":
+    from gfxbridge._graphics.gl.hidden_wgl import SHARE_GROUPS
+else:
+    from gfxbridge._graphics.gl.hidden import SHARE_GROUPS
+
 TEXTURE_TARGET, MIPMAP_LEVEL, NUM_SAMPLES = 0x2004, 0x2005, 0x2012
 CURRENT_DEVICE, DEVICES = 0x2006, 0x2007
 
@@ -72,7 +77,11 @@ class GLSide(Side):
 
     def connect(self, timeout: float) -> Graphics:
         self._graphics = GLContext(timeout, whole_share_group=True)
+        self._group.prepare(self._graphics.features)
         return self._graphics
+
+    def unbind(self, device: Device) -> None:
+        self._group.discard()
 
     def enter_worker(self) -> None:
         self._group.join(self._graphics.features if self._graphics else None)
@@ -83,14 +92,11 @@ class GLSide(Side):
     def leave_worker(self) -> None:
         self._group.leave()
 
-    def flush(self) -> None:
-        self._gl.glFlush()
-
     def fence(self) -> Callable[[], bool]:
         assert self._graphics
         self._graphics.barrier()
         sync = self._gl.glFenceSync(GL.SYNC_GPU_COMMANDS_COMPLETE, 0)
-        self.flush()
+        self._gl.glFlush()
 
         def has_passed() -> bool:
             if not self.is_worker_usable():
@@ -108,7 +114,7 @@ class GLSide(Side):
         """Whether one of the program's sync objects is signalled."""
         if not self._gl.glIsSync(sync):
             raise ResourceError(f"{sync:#x} is not a GL sync object of this share group. Pass one from glFenceSync.")
-        self.flush()
+        self._gl.glFlush()
         return self._is_signalled(sync)
 
     def follow(self, sync: int) -> Callable[[], bool]:

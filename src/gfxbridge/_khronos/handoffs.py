@@ -12,7 +12,7 @@ from gfxbridge._ffi import U32
 from gfxbridge._khronos import codes
 from gfxbridge._khronos.calls import Calls, counted
 from gfxbridge._khronos.extension import Command, Extension
-from gfxbridge._khronos.records import SharedObject, SharingContext
+from gfxbridge._khronos.records import Event, SharedObject, SharingContext
 from gfxbridge._khronos.worker import Job
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("gfxbridge")
 
-COMMAND_USER, EVENT_COMMAND = 0x1204, 0x11D1
+COMMAND_USER, COMMAND_FENCE, EVENT_COMMAND = 0x1204, 0x200D, 0x11D1
 _QUEUE_DEVICE = 0x1091
 _MARKER, _BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
 
@@ -44,6 +44,9 @@ def enqueue(
     for event in waits:
         if api.context_of("event", event) != owner:
             raise ContextError("An event in the wait list belongs to another context than the queue. Leave it out.")
+        record = registry.records.get(event)
+        if isinstance(record, Event) and record.command == COMMAND_FENCE and command is not extension.acquire:
+            raise ArgumentError("Only an acquire can wait for a GL fence's event. Leave it out.", codes.INVALID_EVENT)
     if not handles:
         event = api.enqueued(_MARKER, queue, waits=waits) if wants_event else 0
     elif context := registry.context(owner, extension):
@@ -117,7 +120,10 @@ class _Handoff:
     def submit(self, wants_event: bool) -> int:
         api = self._api
         is_current = self._session.engine.graphics.is_current()
-        event = self._acquire(is_current) if self._acquires else self._release(is_current)
+        if not self._session.side.allows_worker:
+            event = self._within_the_call()
+        else:
+            event = self._acquire(is_current) if self._acquires else self._release(is_current)
         for record in self._objects:
             forget_queue(api, record)
             if self._acquires:
@@ -126,6 +132,21 @@ class _Handoff:
         if event:
             return _deliver(api, event, wants_event)
         return api.enqueued(_MARKER, self._queue, waits=self._waits) if wants_event else 0
+
+    def _within_the_call(self) -> int:
+        """For graphics that only the caller's thread may touch: an acquire copies at once, and a release blocks."""
+        api, timeout = self._api, self._session.timeout
+        if self._acquires:
+            self._move()
+            return api.enqueued(_BARRIER, self._queue, waits=self._waits) if self._waits else 0
+        turn = self._turn()
+        try:
+            wait_until(lambda: api.status(turn) <= 0, "The OpenCL work ahead of a blocking release", timeout)
+            self._move(store=api.status(turn) == 0)
+        except BaseException:
+            api.clReleaseEvent(turn)
+            raise
+        return turn
 
     def _acquire(self, is_current: bool) -> int:
         session = self._session
@@ -148,7 +169,8 @@ class _Handoff:
                 if self._waits:
                     api.call(_BARRIER, self._queue, *counted(self._waits), None)
                 session.engine.release(self._links, Queue(api, self._queue, session.timeout))
-                session.side.flush()
+                # Every GL context may use the objects once the event is complete, so GL's half must be over too.
+                self._wait(session.side.fence(), patience)
                 return 0
             if self._has_passed(patience):
                 self._move()
@@ -160,12 +182,10 @@ class _Handoff:
         return event
 
     def _stays_on_device(self) -> bool:
-        """Whether the caller's queue and graphics context can order the hand-off between them, with no host wait."""
+        """Whether the caller's queue and graphics context can order the hand-off between them on the GPU."""
         session = self._session
-        # A program that needed the worker may have other contexts, which only a finished hand-off reaches.
         return (
-            not session.has_worker
-            and all(link.route.name == "external" for link in self._links)
+            all(link.route.name == "external" for link in self._links)
             and self._api.scalar("clGetCommandQueueInfo", self._queue, _QUEUE_DEVICE) == session.compute.device.handle
         )
 

@@ -38,10 +38,6 @@ class Session:
             self._undo = undo.pop_all()
 
     @property
-    def has_worker(self) -> bool:
-        return self._worker is not None
-
-    @property
     def worker(self) -> Worker:
         """Started on first use: most programs call from their graphics thread and never need it."""
         with self._worker_lock:

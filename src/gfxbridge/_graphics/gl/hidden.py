@@ -1,6 +1,8 @@
 """Contexts of our own in a program's share group, for threads where the program has none current."""
 
 import ctypes
+import os
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from gfxbridge._graphics.gl.features import Features
 _DESKTOP_VERSIONS = ((4, 6), (4, 5), (4, 3), (3, 3))
 _ES_VERSIONS = ((3, 2), (3, 1), (3, 0))
 _CORE, _COMPATIBILITY, _ES = 1, 2, 4
+_ARB_MAJOR, _ARB_MINOR, _ARB_PROFILE, _ARB_ON_RESET, _ARB_LOSE_CONTEXT = 0x2091, 0x2092, 0x9126, 0x8256, 0x8252
 
 
 def _attributes(*values: int) -> ctypes.Array[ctypes.c_int32]:
@@ -29,6 +32,13 @@ def _candidates(like: Features | None, es: bool) -> Iterator[tuple[int, int, int
             yield *version, profile, robust
 
 
+def arb_attributes(like: Features | None) -> Iterator[ctypes.Array[ctypes.c_int32]]:
+    """The lists to try in turn with GLX's or WGL's CreateContextAttribsARB, which use the same numbers."""
+    for major, minor, profile, robust in _candidates(like, bool(like and like.es)):
+        asked = [_ARB_MAJOR, major, _ARB_MINOR, minor, _ARB_PROFILE, profile]
+        yield _attributes(*asked, *[_ARB_ON_RESET, _ARB_LOSE_CONTEXT] * robust, 0)
+
+
 class ShareGroup(ABC):
     """The contexts that share objects with `context`. Making one checks the handles and creates nothing."""
 
@@ -40,6 +50,12 @@ class ShareGroup(ABC):
 
     def is_named_context_current(self) -> bool:
         return (self.binding.current(), self.binding.display()) == (self.context, self.display)
+
+    def prepare(self, like: Features | None) -> None:  # noqa: B027
+        """Where the program's context is current: do what `join` could not do on another thread."""
+
+    def discard(self) -> None:  # noqa: B027
+        """Undo a `prepare` that no `join` followed."""
 
     @abstractmethod
     def join(self, like: Features | None) -> None:
@@ -137,10 +153,23 @@ _XLIB_SIGNATURES: dict[str, tuple[Any, ...]] = {
     "XFree": (I32, PTR),
 }
 _GLX_SCREEN, _GLX_DRAWABLE_TYPE, _GLX_PBUFFER_BIT, _GLX_HEIGHT, _GLX_WIDTH = 0x800C, 0x8010, 4, 0x8040, 0x8041
-_GLX_MAJOR, _GLX_MINOR, _GLX_PROFILE, _GLX_ON_RESET, _GLX_LOSE_CONTEXT = 0x2091, 0x2092, 0x9126, 0x8256, 0x8252
+_X_PROTOCOL_OFFSET = 2 * ctypes.sizeof(PTR) + 8  # of `proto_major_version` in a Display
 
 _ignore_x_error = ctypes.CFUNCTYPE(I32, PTR, PTR)(lambda display, event: 0)
 _x_handler_lock = threading.RLock()
+
+
+def _is_x_display(address: int) -> bool:
+    """Xlib trusts its pointers. The kernel reads this one for us, and fails where we would crash."""
+    reader, writer = os.pipe()
+    try:
+        os.write(writer, (ctypes.c_char * 4).from_address(address + _X_PROTOCOL_OFFSET))
+        return int.from_bytes(os.read(reader, 4), sys.byteorder) == 11
+    except OSError:
+        return False
+    finally:
+        os.close(reader)
+        os.close(writer)
 
 
 class _GLXGroup(ShareGroup):
@@ -151,6 +180,8 @@ class _GLXGroup(ShareGroup):
         self._xlib = Functions(_XLIB_SIGNATURES, exports(ctypes.CDLL("libX11.so.6")))
         self._hidden = self._pbuffer = 0
         if not self.is_named_context_current():
+            if not _is_x_display(display):
+                raise self._unknown()
             self._screen()
 
     @contextmanager
@@ -182,12 +213,8 @@ class _GLXGroup(ShareGroup):
         config = configs[0]
         self._xlib.XFree(configs)
         with self._surviving_errors():
-            for major, minor, profile, robust in _candidates(like, bool(like and like.es)):
-                asked = [_GLX_MAJOR, major, _GLX_MINOR, minor, _GLX_PROFILE, profile]
-                asked += [_GLX_ON_RESET, _GLX_LOSE_CONTEXT] * robust
-                self._hidden = glx.glXCreateContextAttribsARB(
-                    display, config, self.context, True, _attributes(*asked, 0)
-                )
+            for attributes in arb_attributes(like):
+                self._hidden = glx.glXCreateContextAttribsARB(display, config, self.context, True, attributes)
                 if self._hidden:
                     break
             else:
