@@ -300,6 +300,8 @@ if __name__ == "__main__":
     with headless_context():
         ctx = attach_moderngl()
         stage = Stage()
+        # moderngl binds this again after each call on another framebuffer, so the stage has something to draw on.
+        ctx.simple_framebuffer((1, 1)).use()
         torch.zeros(1, device="cuda")
         Device().set_current()
         core_stream = Device().default_stream

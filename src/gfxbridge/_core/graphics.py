@@ -119,6 +119,10 @@ class Graphics(ABC):
     def finish(self) -> None:
         """Wait, with a deadline, for all graphics work issued so far."""
 
+    def quick_check(self, resources: Sequence[Resource]) -> Callable[[], bool] | None:
+        """A test that is true only if `check` would pass for all of `resources`, where that is quicker."""
+        return None
+
     def create_buffer(self, nbytes: int) -> Resource:
         """A new buffer, which closing the resource deletes."""
         raise ArgumentError("bridge.buffer() makes GL buffers. On Direct3D, create a buffer and share() it.")

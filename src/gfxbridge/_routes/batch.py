@@ -21,6 +21,8 @@ class Batch:
             if link in links[:position]:
                 raise OwnershipError(f"{link.description.label} is in the batch twice. List it once.")
         self.links = links
+        self._unchanged = links[0].transport.graphics.quick_check([link.resource for link in links]) if links else None
+        self._writes = any(link.writable for link in links)
         self._mirrors = [
             (position, mirror)
             for position, (link, image) in enumerate(zip(links, images, strict=True))
@@ -35,10 +37,12 @@ class Batch:
         ]
 
     def acquire(self, queue: Queue, load: bool) -> None:
+        checked = self._unchanged and self._unchanged()
         for link in self.links:
             if link.held or link.closing:
                 raise unavailable(link)
-            link.resource.check()
+            if not checked:
+                link.resource.check()
         entered = 0
         try:
             for handoff, _ in self._groups:
@@ -64,10 +68,11 @@ class Batch:
                 raise OwnershipError(f"{link.description.label} is not acquired. Acquire it first.")
         failures: list[BaseException] = []
         wanted = []
+        checked = store and self._unchanged and self._writes and self._unchanged()
         for link in self.links:
             link.held = False
             keep = store and link.writable
-            if keep:
+            if keep and not checked:
                 try:
                     link.passage.check_held()
                 except BaseException as failure:

@@ -111,12 +111,13 @@ class Native(Transport[_Passage]):
         return self.compute.native_sharing(self.graphics.native)
 
     def copies(self, resource: Resource, request: Request) -> Copies:
-        return "none" if resource.description.format is None or request.image else "device"
+        direct = request.image or (resource.description.format is None and resource.native is not None)
+        return "none" if direct else "device"
 
     def open(self, resource: Resource, request: Request) -> _Passage:
         sharing, mover, registered = self._sharing, self.graphics.mover, resource
         with ExitStack() as undo:
-            if mover and resource.description.format and not request.image:
+            if mover and self.copies(resource, request) == "device":
                 # GL replaces a texture's storage unnoticed, as in glGenerateMipmap, and drivers go on sharing the
                 # old one. Packed bytes cost a copy anyway, so GL makes it, into a buffer that never changes.
                 registered = self.graphics.create_buffer(mover.buffer_bytes(resource))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import gfxbridge as gb
 from gfxbridge._cli.bench.stage import Stage
 from gfxbridge._cli.bench.timing import Frame, medians, pipelined
+from gfxbridge._cli.demo.programs import build_kernel
 
 _SIZES = {"256²": (256, 256), "1080p": (1920, 1080), "4K": (3840, 2160)}
 _MIB = 1 << 20
@@ -40,7 +41,7 @@ class Workloads:
     def __init__(self, stage: Stage, bridge: gb.Bridge, seconds: float) -> None:
         self._stage, self._bridge, self._seconds = stage, bridge, seconds
         self._queue = bridge.queue
-        self._kernel = cl.Kernel(cl.Program(bridge.context, _KERNEL).build(), "add_one")
+        self._kernel = build_kernel(bridge.context, _KERNEL, "add_one")
         self._word = cl.Buffer(bridge.context, cl.mem_flags.READ_WRITE, _WORD_BYTES)
         self._random = np.random.default_rng(0)
 

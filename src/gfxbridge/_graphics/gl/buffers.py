@@ -70,8 +70,10 @@ class GLBuffer(Resource):
         if not self._size:
             raise ResourceError(f"{label} is empty. Give it storage, with glBufferData, before sharing it.")
         self.description = Description(label, Kind.BUFFER, self._size)
-        self.native = NativeName(name)
+        # Registering a buffer with CUDA moves its storage, which cuts a persistent mapping loose.
+        self.native = None if self._storage_flags() & GL.MAP_PERSISTENT_BIT else NativeName(name)
         self.watched: Watched | None = None
+        self.spare: GLBuffer | None = None  # only an imported buffer has one
         self._keeper = 0
         self.on_close: list[Callable[[], None]] = []
         self.check()
@@ -170,13 +172,26 @@ class GLBuffer(Resource):
                 with temporary_buffer(context, _READ, band.nbytes, address):
                     context.gl.glCopyBufferSubData(_READ, _WRITE, 0, start, band.nbytes)
 
-    def copy_with(self, other: "GLBuffer", offset: int, *, outward: bool) -> None:
-        """Copy to or from `other` on the device, inside a scope."""
-        ends = [(self.name, self.offset), (other.name, offset)]
+    def copy_with(self, other: "GLBuffer", start: int = 0, *, outward: bool) -> None:
+        """Copy the bytes from `start` on, to or from the same place in `other`, inside a scope."""
+        ends = [(self.name, self.offset + start), (other.name, start)]
         (source, read_at), (target, write_at) = ends if outward else ends[::-1]
         self._context.scope.bind_buffer(_READ, source)
         self._context.scope.bind_buffer(_WRITE, target)
-        self._context.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, self.description.nbytes)
+        self._context.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, self.description.nbytes - start)
+
+    def note_foreign_writes(self) -> None:
+        """Tell GL, inside a scope, that another API has written to this imported buffer.
+
+        NVIDIA's driver serves reads by the CPU from a copy in host memory until GL itself writes to the
+        buffer, whatever barrier or semaphore came between. So copy one byte out and back.
+        """
+        if self.spare is not None:
+            scope, copy = self._context.scope, self._context.gl.glCopyBufferSubData
+            scope.bind_buffer(_READ, self.name)
+            scope.bind_buffer(_WRITE, self.spare.name)
+            copy(_READ, _WRITE, 0, 0, 1)
+            copy(_WRITE, _READ, 0, 0, 1)
 
     def _can_map(self, flags: int) -> bool:
         return self._storage_flags() & flags == flags and not self._ask(self._state)[1]

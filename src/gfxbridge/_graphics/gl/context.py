@@ -3,12 +3,13 @@
 import ctypes
 import itertools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from gfxbridge._core.errors import ContextError
 from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
 from gfxbridge._core.records import NativeContext
+from gfxbridge._core.stack import layers_of
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._graphics.gl import enums as GL
@@ -18,13 +19,15 @@ from gfxbridge._graphics.gl.crossing import GLMover
 from gfxbridge._graphics.gl.external import Importer
 from gfxbridge._graphics.gl.features import Features, identify
 from gfxbridge._graphics.gl.functions import SIGNATURES
-from gfxbridge._graphics.gl.images import ScratchTextures
+from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
 from gfxbridge._graphics.gl.scope import Scope, failure
 from gfxbridge._graphics.gl.shaders import Shaders
+from gfxbridge._graphics.gl.storage import joint_watch
 
 # Waiting in slices keeps Ctrl-C working.
 _WAIT_SLICE_NS = 50_000_000
+_FEWEST_CHECKED_TOGETHER = 3
 
 # Deletions asked for on the wrong thread, by context handle. They outlive the bridges that left them.
 _postponed: dict[int, deque[tuple["GLContext", Callable[[], None]]]] = {}
@@ -112,7 +115,24 @@ class GLContext(Graphics):
         with self.scope("inspecting an object"):
             return open_handle(self, handle, image)
 
-    def create_buffer(self, nbytes: int) -> Resource:
+    def quick_check(self, resources: Sequence[Resource]) -> Callable[[], bool] | None:
+        layers = [layer for resource in resources for layer in layers_of(resource)]
+        images = [layer for layer in layers if isinstance(layer, GLImage)]
+        if len(images) < max(len(layers), _FEWEST_CHECKED_TOGETHER):
+            return None
+        parts = [watched for image in images for watched in image.watched]
+        if any(part.binds for part in parts):
+            return None  # Binding a deleted name could make a new object.
+        changed = joint_watch(self, parts)
+
+        def unchanged() -> bool:
+            with self.scope("checking resources") as scope:
+                found = changed()
+                return not (scope.take_errors() or found)
+
+        return unchanged
+
+    def create_buffer(self, nbytes: int) -> GLBuffer:
         gl = self.gl
         return GLBuffer.create(self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_DRAW))
 

@@ -20,7 +20,8 @@ class _Crossing(Crossing):
         self._context = context
         self._pairs = pairs
         self._buffers = (U32 * len(pairs))(*(buffer.name for _, buffer in pairs))
-        self._outward = Moves(context, pairs, outward=True)
+        # Planned at first use, when the resources have just been checked.
+        self._outward: Moves | None = None
         self._inward: dict[tuple[bool, ...], Moves] = {}
         self._semaphore_calls: dict[tuple[str, int], Call] = {}
         self._flush = context.gl.prepare("glFlush")
@@ -36,6 +37,7 @@ class _Crossing(Crossing):
         with context.scope("handing resources to compute") as scope:
             context.barrier()
             if load:
+                self._outward = self._outward or Moves(context, self._pairs, outward=True)
                 self._outward.run()
             if semaphore is not None:
                 # A signal that nothing waits for would put the semaphore out of step for good.
@@ -63,12 +65,11 @@ class GLMover(Mover):
             if not isinstance(member, GLImage | GLBuffer):
                 raise RouteError("a region of a texture is copied only through the host")
             if isinstance(member, GLImage) and not member.stays_on_device:
-                raise RouteError(f"OpenGL ES cannot move {member.description.pixels.name} on the device")
+                raise RouteError(f"this GL driver cannot move {member.description.pixels.name} exactly on the device")
         # Shaders move whole 32-bit words.
         return -(-resource.description.nbytes // 4) * 4
 
     def crossing(self, pairs: Sequence[tuple[Resource, Resource]]) -> Crossing:
         buffers = [(resource, buffer) for resource, buffer in pairs if isinstance(buffer, GLBuffer)]
         assert len(buffers) == len(pairs)
-        with self._context.scope("preparing a hand-off"):
-            return _Crossing(self._context, buffers)
+        return _Crossing(self._context, buffers)

@@ -58,6 +58,12 @@ class Importer(GLMover, GraphicsImporter):
             forget()
             raise
         buffer.on_close.append(forget)
+        try:
+            buffer.spare = self._context.create_buffer(1)
+        except BaseException:
+            buffer.close()
+            raise
+        buffer.on_close.append(buffer.spare.close)
         return buffer
 
     def import_semaphore(self, semaphore: Exported) -> int:

@@ -9,6 +9,15 @@ from gfxbridge._ffi import Functions
 from gfxbridge._graphics.gl import enums as GL
 
 _SOFTWARE = re.compile("llvmpipe|softpipe|swrast|swiftshader|basic render|gdi generic", re.IGNORECASE)
+# What our compute shaders need beyond GLSL 3.30.
+COMPUTE_EXTENSIONS = (
+    "GL_ARB_compute_shader",
+    "GL_ARB_explicit_uniform_location",
+    "GL_ARB_shader_image_load_store",
+    "GL_ARB_shader_storage_buffer_object",
+    "GL_ARB_shading_language_420pack",
+    "GL_ARB_shading_language_packing",
+)
 
 
 def get_integer(gl: Functions, parameter: int) -> int:
@@ -21,6 +30,7 @@ class Features:
     def __init__(self, gl: Functions) -> None:
         self.version_text = (gl.glGetString(GL.VERSION) or b"").decode(errors="replace")
         self.es = self.version_text.startswith("OpenGL ES")
+        self.is_mesa = "Mesa" in self.version_text
         numbers = re.search(r"(\d+)\.(\d+)", self.version_text)
         self.version = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
         if not self._since((3, 3), (3, 0)):
@@ -35,10 +45,15 @@ class Features:
         self.compatibility = bool(profile & GL.CONTEXT_COMPATIBILITY_PROFILE_BIT)
         self.direct_state_access = self._since((4, 5)) or has("GL_ARB_direct_state_access")
         self.sub_image_reads = self._since((4, 5)) or has("GL_ARB_get_texture_sub_image")
-        self.compute_shaders = self._since((4, 3), (3, 1)) and (self.es or has("GL_ARB_compute_shader"))
+        # NVIDIA gives a program that asks for 3.3, as moderngl does, just that version, and the rest as extensions.
+        self.compute_by_extensions = not self._since((4, 3), (3, 0)) and all(
+            map(has, (*COMPUTE_EXTENSIONS, "GL_ARB_transform_feedback2"))
+        )
+        in_core = self._since((4, 3), (3, 1)) and (self.es or has("GL_ARB_compute_shader"))
+        self.compute_shaders = in_core or self.compute_by_extensions
         self.memory_barriers = self._since((4, 2), (3, 1)) or has("GL_ARB_shader_image_load_store")
         self.image_copies = self._since((4, 3), (3, 2)) or has("GL_ARB_copy_image")
-        self.buffer_clears = self._since((4, 3))
+        self.buffer_clears = self._since((4, 3)) or has("GL_ARB_clear_buffer_object")
         self.buffer_textures = self._since((3, 1), (3, 2))
         self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or has("GL_ARB_texture_buffer_range")
         self.buffer_storage = self._since((4, 4)) or has("GL_ARB_buffer_storage") or has("GL_EXT_buffer_storage")

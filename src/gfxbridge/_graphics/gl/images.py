@@ -16,6 +16,7 @@ from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.shaders import Pass
 from gfxbridge._graphics.gl.storage import Storage, Watched
 from gfxbridge._graphics.gl.textures import Texture, TextureStorage
+from gfxbridge._graphics.gl.transfers import Place
 
 if TYPE_CHECKING:
     from gfxbridge._graphics.gl.context import GLContext
@@ -32,7 +33,7 @@ class GLImage(Resource):
     def __init__(self, storage: Storage, attachment: Watched | None = None) -> None:
         self.storage = storage
         self._context = storage.context
-        self._attachment = attachment
+        self.watched = [attachment, storage.watched] if attachment else [storage.watched]
         self._scratch: GLImage | None = None
         pixels = storage.pixels
         read_only = "multisampled" if storage.samples else "32-bit fixed-point depth" if pixels.inexact else None
@@ -49,7 +50,7 @@ class GLImage(Resource):
         # Whether `download` and `upload` are exact through a pixel buffer, and not only through host memory.
         # Mesa's conversions between floats and fixed-point depth can land on a neighbouring value.
         features, depth_bits = self._context.features, pixels.shared.depth_bits
-        drifts = depth_bits in (16, 24) and "Mesa" in features.version_text
+        drifts = depth_bits in (16, 24) and features.is_mesa
         self.stays_on_device = not (drifts or (features.es and depth_bits))
         try:
             self.download: _Transfer = self._choose_download()
@@ -94,9 +95,8 @@ class GLImage(Resource):
         )
 
     def check(self) -> None:
-        if self._attachment:
-            self._attachment.check()
-        self.storage.watched.check()
+        for watched in self.watched:
+            watched.check()
 
     def bands(self, limit: int) -> list[Band]:
         return self.description.bands(limit) if self._reads_bands else [self.description.whole]
@@ -144,7 +144,12 @@ class GLImage(Resource):
                 # Drivers copy both planes as bits, but depth alone through floats, which drifts at 24 bits.
                 transfers.copy_rows(theirs, ours, part.height, GL.STENCIL_BUFFER_BIT)
                 planes = GL.DEPTH_BUFFER_BIT | GL.STENCIL_BUFFER_BIT
-            transfers.copy_rows(ours, theirs, part.height, planes)
+            self._from_scratch(ours, theirs, part.height, planes)
+
+    def _from_scratch(self, ours: Place, theirs: Place, rows: int, planes: int | None = None) -> None:
+        # If filling the scratch texture failed, it holds another image's rows.
+        self._context.scope.raise_errors()
+        transfers.copy_rows(ours, theirs, rows, planes)
 
     def shader_passes(self, offset: int, *, outward: bool) -> list[Pass] | None:
         """Dispatches that move the whole image to or from the buffer at `offset`, if that is exact."""
@@ -163,9 +168,10 @@ class GLImage(Resource):
             ends = ((self.storage, y, z), (scratch, 0, 0))
             calls: list[Call]
             if outward:
-                calls = [partial(transfers.copy_rows, *ends, part.height), *step.calls]
+                # llvmpipe starts a dispatch while a blit is still under way.
+                calls = [partial(transfers.copy_rows, *ends, part.height), context.barrier, *step.calls]
             else:
-                calls = [*step.calls, context.barrier, partial(transfers.copy_rows, *ends[::-1], part.height)]
+                calls = [*step.calls, context.barrier, partial(self._from_scratch, *ends[::-1], part.height)]
             passes.append(step._replace(calls=calls, relies_on=None))
         return passes
 

@@ -10,7 +10,7 @@ from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.images import GLImage
-from gfxbridge._graphics.gl.storage import Watched
+from gfxbridge._graphics.gl.storage import Watched, joint_watch
 
 if TYPE_CHECKING:
     from gfxbridge._graphics.gl.context import GLContext
@@ -33,13 +33,14 @@ class Moves:
         self._context = context
         self._outward = outward
         self._places = list(_places(pairs))
+        self._aliases = [buffer for resource, buffer in pairs if resource is buffer and not outward]
         self._plan()
 
     def _plan(self) -> None:
         gl = self._context.gl
         self._dispatches: list[Call] = []
         self._transfers: list[Call] = []
-        self._relies_on: list[Watched] = []
+        relies_on: list[Watched] = []
         self._fetched: set[int] = set()
         program = bound = 0
         for member, buffer, offset in self._places:
@@ -48,6 +49,8 @@ class Moves:
             passes = None
             if isinstance(member, GLImage) and not spills:
                 passes = member.shader_passes(offset, outward=self._outward)
+            elif isinstance(member, GLBuffer):
+                passes = self._context.shaders.plan_copy(member, buffer, outward=self._outward)
             if passes is None:
                 self._transfers.append(partial(self._transfer, member, buffer, offset))
                 continue
@@ -59,15 +62,17 @@ class Moves:
                     program = step.program
                     self._dispatches.append(gl.prepare("glUseProgram", program))
                 self._dispatches += step.calls
-                self._relies_on += [step.relies_on] if step.relies_on else []
+                bound = 0 if isinstance(member, GLBuffer) else bound
+                relies_on += [step.relies_on] if step.relies_on else []
                 self._fetched |= {step.fetches_from} if step.fetches_from else set()
+        self._is_outdated = joint_watch(self._context, relies_on)
 
     def run(self) -> None:
         context = self._context
-        for watched in self._relies_on:
-            if watched.changed():
-                self._plan()
-                break
+        for buffer in self._aliases:
+            buffer.note_foreign_writes()
+        if self._is_outdated():
+            self._plan()
         if self._dispatches:
             if not context.scope.borrow_program():
                 for place in self._places:
@@ -83,8 +88,10 @@ class Moves:
             call()
 
     def _transfer(self, member: Resource, buffer: GLBuffer, offset: int) -> None:
+        if not self._outward:
+            buffer.note_foreign_writes()
         if isinstance(member, GLBuffer):
-            member.copy_with(buffer, offset, outward=self._outward)
+            member.copy_with(buffer, outward=self._outward)
             return
         assert isinstance(member, GLImage)
         scope = self._context.scope

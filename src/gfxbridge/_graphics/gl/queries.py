@@ -18,7 +18,15 @@ class Queries:
             gl.prepare(name, *arguments, ctypes.byref(self.answers, 8 * index))
             for index, (name, *arguments) in enumerate(queries)
         ]
+        self._queries = queries
         self._noted = b""
+
+    @classmethod
+    def joined(cls, gl: Functions, parts: Sequence["Queries"]) -> "Queries":
+        """One set that has changed when any of `parts` has."""
+        whole = cls(gl, [query for part in parts for query in part._queries])
+        whole._noted = b"".join(part._noted for part in parts)
+        return whole
 
     def ask(self) -> list[int]:
         for call in self._calls:

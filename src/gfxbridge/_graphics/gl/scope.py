@@ -82,6 +82,14 @@ def failure(code: int, doing: str) -> DriverError:
     return DriverError(f"GL reported error {code:#06x} while {doing}. `gfxbridge doctor` checks the driver.")
 
 
+def _storage_queries(index: int) -> list[Query]:
+    return [
+        ("glGetIntegeri_v", GL.SHADER_STORAGE_BUFFER_BINDING, index),
+        ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_START, index),
+        ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_SIZE, index),
+    ]
+
+
 class Scope:
     """`with scope("doing what"):` undoes each change made through it, and raises for GL errors inside it."""
 
@@ -195,7 +203,8 @@ class Scope:
         if GL.CURRENT_PROGRAM in self._undo:
             return True
         gl = self._gl
-        program, capturing, generic, buffer, start, size, *image = self._ask("program", self._program_queries)
+        program, capturing, generic, *rest = self._ask("program", self._program_queries)
+        storage, image = rest[:3], rest[3:]
         doomed = ctypes.c_int32()
         if program:
             gl.glGetProgramiv(program, GL.DELETE_STATUS, ctypes.byref(doomed))
@@ -207,24 +216,30 @@ class Scope:
             gl.glUseProgram(program)
             if image:
                 gl.glBindImageTexture(0, *image)
-            if size:
-                gl.glBindBufferRange(GL.SHADER_STORAGE_BUFFER, 0, buffer, start, size)
-            else:
-                gl.glBindBufferBase(GL.SHADER_STORAGE_BUFFER, 0, buffer)
-            if generic != buffer:
+            self._bind_storage(0, *storage)
+            if generic != storage[0]:
                 gl.glBindBuffer(GL.SHADER_STORAGE_BUFFER, generic)
 
         self._undo[GL.CURRENT_PROGRAM] = restore
         return True
+
+    def borrow_second_storage_buffer(self) -> None:
+        """Free storage buffer 1 too. Call after `borrow_program`."""
+        if "storage" not in self._undo:
+            self._undo["storage"] = partial(self._bind_storage, 1, *self._ask("storage", lambda: _storage_queries(1)))
+
+    def _bind_storage(self, index: int, buffer: int, start: int, size: int) -> None:
+        if size:
+            self._gl.glBindBufferRange(GL.SHADER_STORAGE_BUFFER, index, buffer, start, size)
+        else:
+            self._gl.glBindBufferBase(GL.SHADER_STORAGE_BUFFER, index, buffer)
 
     def _program_queries(self) -> list[Query]:
         return [
             ("glGetIntegerv", GL.CURRENT_PROGRAM),
             ("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE),
             ("glGetIntegerv", GL.SHADER_STORAGE_BUFFER_BINDING),
-            ("glGetIntegeri_v", GL.SHADER_STORAGE_BUFFER_BINDING, 0),
-            ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_START, 0),
-            ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_SIZE, 0),
+            *_storage_queries(0),
             *(("glGetIntegeri_v", parameter, 0) for parameter in _IMAGE_UNIT if not self._features.es),
         ]
 

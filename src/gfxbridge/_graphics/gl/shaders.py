@@ -1,14 +1,15 @@
 """Compute shaders that move texels to and from a buffer. On GPUs they far outrun pixel transfers."""
 
 import ctypes
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gfxbridge._core.errors import DriverError
 from gfxbridge._core.formats import Encoding, Format
 from gfxbridge._ffi import TEXT, Call
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.features import get_integer
+from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.features import COMPUTE_EXTENSIONS, get_integer
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.textures import CUBE_FACES, Sampling, TextureStorage
 
@@ -37,6 +38,8 @@ _RAW = {
 _FACE_DIRECTIONS = ("1, -t, -s", "-1, -t, s", "s, 1, t", "s, -1, -t", "s, -t, 1", "-s, -t, -1")
 
 _TILE, _LINE, _MOST_GROUPS = (32, 8), 256, 65535
+# Below this, borrowing a program takes longer than GL's own copy.
+_LEAST_COPIED_BYTES = 512 << 10
 
 _COMMON = """
 layout(local_size_x = {across}, local_size_y = {down}) in;
@@ -47,14 +50,27 @@ ivec3 position(uint texel) {{
 }}
 """
 
+# Two rows at a time keep more loads in flight. An odd last row is moved twice.
 _BY_TEXEL = """
+#define WORD words[size.w + (uint(p.z) * size.y + uint(p.y)) * size.x + uint(p.x)]
+{word} get(ivec3 p) {{ return {get}; }}
+void put(ivec3 p, {word} value) {{ {put}; }}
 void main() {{
-    uvec3 id = gl_GlobalInvocationID;
+    uvec3 id = gl_GlobalInvocationID * uvec3(1, 2, 1);
     if (id.x >= size.x || id.y >= size.y) return;
-    ivec3 p = ivec3(id);
-    uint at = size.w + (id.z * size.y + id.y) * size.x + id.x;
-    {move}
+    ivec3 upper = ivec3(id), lower = ivec3(id.x, min(id.y + 1u, size.y - 1u), id.z);
+    {word} first = get(upper), second = get(lower);
+    put(upper, first);
+    put(lower, second);
 }}
+"""
+
+_BETWEEN_BUFFERS = """
+layout(std430, binding = 1) buffer Copies { uvec4 copies[]; };
+void main() {
+    uint at = gl_GlobalInvocationID.y * gl_NumWorkGroups.x * gl_WorkGroupSize.x + gl_GlobalInvocationID.x;
+    if (at < size.x) copies[at] = words[at];
+}
 """
 
 # For parts narrower than the buffer's 32-bit words: small texels, or a fetched texel's channels.
@@ -106,6 +122,9 @@ class Shaders:
         name = generate(gl.glGenSamplers)
         gl.glSamplerParameteri(name, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
         gl.glSamplerParameteri(name, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
+        # A sampler that repeats makes a rectangle texture incomplete.
+        for axis in (GL.TEXTURE_WRAP_S, GL.TEXTURE_WRAP_T):
+            gl.glSamplerParameteri(name, axis, GL.CLAMP_TO_EDGE)
         return name
 
     def plan(self, storage: TextureStorage, rows: int, offset: int, *, outward: bool) -> Pass | None:
@@ -123,6 +142,23 @@ class Shaders:
         if outward and offset % 4 == 0 and self.can_fetch(storage):
             return self._fetch_pass(storage, rows, offset)
         return None
+
+    def plan_copy(self, own: GLBuffer, other: GLBuffer, *, outward: bool) -> list[Pass] | None:
+        """Dispatches between two buffers, if they are quicker than GL's own copy. They rebind storage buffer 0."""
+        context, gl, nbytes = self._context, self._context.gl, own.description.nbytes
+        if not context.features.compute_shaders or nbytes < _LEAST_COPIED_BYTES or own.offset:
+            return None
+        bulk, step = nbytes - nbytes % 16, 1 << self.largest_buffer.bit_length() - 1
+        calls: list[Call] = [context.scope.borrow_second_storage_buffer]
+        for start in range(0, bulk, step):
+            length = min(step, bulk - start)
+            for index, end in enumerate((own, other) if outward else (other, own)):
+                calls.append(gl.prepare("glBindBufferRange", GL.SHADER_STORAGE_BUFFER, index, end.name, start, length))
+            calls.append(gl.prepare("glUniform4ui", 0, length // 16, 0, 0, 0))
+            calls.append(gl.prepare("glDispatchCompute", *_line_groups(length // 4)))
+        if bulk < nbytes:
+            calls.append(partial(own.copy_with, other, bulk, outward=outward))
+        return [Pass(self._program(_BETWEEN_BUFFERS, "uvec4", (_LINE, 1)), calls)]
 
     def _has_image_format(self, storage: TextureStorage) -> bool:
         pixels = storage.pixels.shared
@@ -153,10 +189,10 @@ class Shaders:
         head = f"layout(binding = 0, {qualifier}) uniform {access} uimage{suffix} image;"
         load = f"imageLoad(image, {at})"
         if texel >= 4:
-            value = "words[at].xyxy" if word == "uvec2" else "uvec4(words[at])"
-            move = f"words[at] = {word}({load});" if outward else f"imageStore(image, {at}, {value});"
-            program = self._program(head + _BY_TEXEL.format(move=move), word, _TILE)
-            groups = (-(-storage.width // _TILE[0]), -(-rows // _TILE[1]), storage.depth)
+            value = "value.xyxy" if word == "uvec2" else "uvec4(value)"
+            get, put = (f"{word}({load})", "WORD = value") if outward else ("WORD", f"imageStore(image, {at}, {value})")
+            program = self._program(head + _BY_TEXEL.format(word=word, get=get, put=put), word, _TILE)
+            groups = (-(-storage.width // _TILE[0]), -(-rows // (2 * _TILE[1])), storage.depth)
         else:
             part = f"uvec4(word >> shift & {(1 << 8 * texel) - 1}u)"
             move = f"word |= {load}.x << shift;" if outward else f"imageStore(image, {at}, {part});"
@@ -197,7 +233,10 @@ class Shaders:
         return Pass(program, calls, target, storage.texture.watch(sampling.parameters))
 
     def _program(self, body: str, word: str, group: tuple[int, int]) -> int:
-        version = "310 es\nprecision highp float;\nprecision highp int;" if self._context.features.es else "430"
+        features = self._context.features
+        version = "310 es\nprecision highp float;\nprecision highp int;" if features.es else "430"
+        if features.compute_by_extensions:
+            version = "330" + "".join(f"\n#extension {name} : require" for name in COMPUTE_EXTENSIONS)
         source = f"#version {version}{_COMMON.format(across=group[0], down=group[1], word=word)}{body}"
         if source not in self._programs:
             self._programs[source] = self._link(source)

@@ -38,6 +38,7 @@ class Watched:
     ) -> None:
         self._scope = context.scope
         self._label, self._bind, self._change = label, bind, change
+        self.binds = bind is not None
         self._exists = context.gl.prepare(*exists)
         self._queries = Queries(context.gl, queries)
         with self._scope(f"inspecting {label}"):
@@ -57,6 +58,13 @@ class Watched:
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
         if self.changed() if self._bind else self._queries.changed():
             raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
+
+
+def joint_watch(context: "GLContext", parts: Sequence[Watched]) -> Callable[[], bool]:
+    """Whether any of `parts` has changed, in one pass. Asking about a deleted object is a GL error."""
+    if any(part.binds for part in parts):
+        return lambda: any(part.changed() for part in parts)
+    return Queries.joined(context.gl, [part._queries for part in parts]).changed
 
 
 class Storage:

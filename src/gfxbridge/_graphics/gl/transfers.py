@@ -17,6 +17,9 @@ from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.storage import Storage
 from gfxbridge._graphics.gl.textures import TextureStorage
 
+# A row of an image: its storage, y and z.
+Place = tuple[Storage, int, int]
+
 
 def _host_array(address: int, nbytes: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), dtype)
@@ -110,7 +113,9 @@ def readback_for(storage: Storage) -> Readback | None:
 
 def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) -> None:
     gl, shared = storage.context.gl, storage.pixels.shared
-    as_integers = _reads_depth_as_integers(storage)
+    # NVIDIA's framebuffer reads make integers from the floats, and those land on a neighbouring value.
+    features = storage.context.features
+    as_integers = _reads_depth_as_integers(storage) and (features.is_mesa or features.es)
     data = pixel_formats.native_depth(shared) if as_integers else readback[:2]
     region = (0, band.y, storage.width, band.height, *data)
     for z, at in slices(band, pointer):
@@ -146,10 +151,8 @@ def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
         copy_to_host(context, GL.COPY_READ_BUFFER, 0, band.nbytes, address)
 
 
-def copy_rows(
-    source: tuple[Storage, int, int], target: tuple[Storage, int, int], rows: int, planes: int | None = None
-) -> None:
-    """Copy on the device between (storage, y, z) places, resolving samples. `planes` is a blit's mask."""
+def copy_rows(source: Place, target: Place, rows: int, planes: int | None = None) -> None:
+    """Copy on the device, resolving samples. `planes` is a blit's mask."""
     (read, read_y, read_z), (draw, draw_y, draw_z) = source, target
     context, shared, width = read.context, read.pixels.shared, read.width
     plain = not (read.samples or shared.stencil) and read.pixels.sized and draw.pixels.sized

@@ -1,0 +1,50 @@
+"""What the device routes do only for large buffers, for large batches, or on one driver."""
+
+import numpy as np
+import pytest
+from support import enums as GL
+from support import state
+from support.formats import assert_same_bits, random_array
+from support.objects import read_buffer
+
+import gfxbridge as gb
+
+pytestmark = pytest.mark.only(lambda case: case.route in ("native", "external"))
+
+
+@pytest.mark.parametrize("nbytes", [1 << 20, (1 << 20) + 13])
+def test_a_large_buffer_is_copied_whole_and_leaves_the_hosts_bindings(side, objects, nbytes):
+    gl, (first, second) = objects.gl, random_array((2, nbytes))
+    buffer, bystander = objects.buffer(first), objects.buffer(random_array(1024))
+    if objects.context.profile != "gl33":
+        gl.BindBufferRange(GL.SHADER_STORAGE_BUFFER, 1, bystander.name, 256, 512)
+    before = state.snapshot(gl)
+    with side.share(buffer).acquire() as view:
+        assert_same_bits(side.get(view), first)
+        side.put(view, second)
+    assert state.snapshot(gl) == before
+    assert_same_bits(buffer.read(), second)
+
+
+def test_every_readback_of_an_aliased_buffer_is_fresh(side, objects):
+    """NVIDIA's driver would answer all but the first from a copy in host memory."""
+    shared = side.buffer(256, "u4")
+    for frame in range(1, 4):
+        with shared.acquire() as view:
+            side.put(view, np.full(256, frame, "u4"))
+        assert (read_buffer(objects.context, shared.name, 256, "u4") == frame).all()
+
+
+@pytest.mark.parametrize("when", ["before", "inside"])
+@pytest.mark.parametrize("change", ["deleted", "resized"])
+def test_a_change_to_one_image_of_many_is_named(side, objects, change, when):
+    images = [objects.image() for _ in range(4)]
+    shared = side.share(images)
+    shared.read()
+    spoil = images[2].delete if change == "deleted" else lambda: images[2].define((3, 3))
+    if when == "before":
+        spoil()
+    with pytest.raises(gb.ResourceError, match=f"texture {images[2].name} was {change}"), shared.acquire():
+        assert when == "inside"
+        spoil()
+    images[3].assert_holds(images[3].data)
