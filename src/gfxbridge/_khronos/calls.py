@@ -4,12 +4,12 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
+from gfxbridge._compute.opencl import d3d_sharing
 from gfxbridge._compute.opencl.api import OpenCL, words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.errors import ArgumentError, DriverError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, U64, Resolver
 from gfxbridge._khronos import codes
-from gfxbridge._khronos.d3d_calls import SIGNATURES as _D3D_SIGNATURES
 
 _EVENTS = (U32, PTR, PTR)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -32,7 +32,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "clGetGLObjectInfo": (I32, PTR, PTR, PTR),
     "clGetGLTextureInfo": (I32, PTR, U32, SIZE, PTR, PTR),
     "clCreateEventFromGLsyncKHR": (PTR, PTR, PTR, PTR),
-    **_D3D_SIGNATURES,
+    **d3d_sharing.SIGNATURES,
 }
 
 _CONTEXT_DEVICES, _PLATFORM_EXTENSIONS = 0x1081, 0x0904

@@ -158,6 +158,8 @@ def _share(
             undo.callback(resource.close)
             assert isinstance(resource, Direct3DResource)
             check(resource)
+            # A memory object cannot follow a mapping, and Direct3D may map a buffer at a new address each time.
+            resource.is_linear = False
             undo.pop_all()
         return resource
 
