@@ -1,7 +1,7 @@
 """Share OpenGL and Direct3D resources with OpenCL, CUDA and NumPy, on any driver."""
 
 import importlib as _importlib
-from types import ModuleType as _ModuleType
+import typing as _typing
 
 from gfxbridge import d3d9, d3d10, d3d11, gl
 from gfxbridge._api.bridge import Bridge
@@ -25,6 +25,7 @@ from gfxbridge._core.errors import (
 from gfxbridge._routes.base import Route
 from gfxbridge._viewer.viewer import Viewer
 
+__version__ = "0.1.0"
 __all__ = [
     "ArgumentError",
     "Bridge",
@@ -50,9 +51,13 @@ __all__ = [
     "gl",
 ]
 
+if _typing.TYPE_CHECKING:
+    from gfxbridge import compat as compat
+    from gfxbridge import khr as khr
+else:
 
-def __getattr__(name: str) -> _ModuleType:
-    # Most programs use neither of these fronts, so each is imported when it is first named.
-    if name in ("compat", "khr"):
-        return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name):
+        # These fronts import PyOpenCL, so each waits until it is named.
+        if name in ("compat", "khr"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

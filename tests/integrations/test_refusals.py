@@ -40,3 +40,8 @@ except gb.ArgumentError as refusal:
 """
     result = python("-c", program)
     assert "GPUTexture. wgpu gives no access" in result.stdout, result.stderr
+
+
+def test_what_is_shared_is_not_shared_again(context):
+    with gb.connect(compute="cpu") as bridge, pytest.raises(gb.ArgumentError, match="already shared"):
+        bridge.share(bridge.buffer(4, "u1"))

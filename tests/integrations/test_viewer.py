@@ -160,6 +160,12 @@ def test_a_bad_size(size):
         gb.Viewer(size=size)
 
 
+def test_a_size_or_an_image_is_no_title():
+    for first in ((640, 480), RGB):
+        with pytest.raises(gb.ArgumentError, match="title"):
+            gb.Viewer(first)
+
+
 def test_another_thread_is_refused(viewer):
     with ThreadPoolExecutor() as pool, pytest.raises(gb.ContextError, match="thread"):
         pool.submit(viewer.show, RGB).result()
@@ -189,7 +195,10 @@ def test_a_host_s_own_glfw_window_stays_current(desktop, viewer):
 
 @pytest.mark.parametrize(
     ("before", "message"),
-    [("assert 'glfw' not in sys.modules", "DISPLAY"), ("sys.modules['glfw'] = None", "pip install '.[viewer]'")],
+    [
+        ("assert 'glfw' not in sys.modules", "opened: X11: The DISPLAY"),
+        ("sys.modules['glfw'] = None", "pip install '.[viewer]'"),
+    ],
 )
 def test_no_display_or_no_extra(before, message):
     last_line = python("-c", f"import sys, gfxbridge; {before}; gfxbridge.Viewer()").stderr.splitlines()[-1]

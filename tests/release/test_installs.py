@@ -3,6 +3,7 @@
 GFXBRIDGE_TEST_PYTHON names another interpreter to install into.
 """
 
+import hashlib
 import json
 import os
 import platform
@@ -16,6 +17,7 @@ from PIL import Image, ImageOps
 from support.desktop import ROOT, environment
 
 pytestmark = pytest.mark.timeout(900)
+PYTHON = os.environ.get("GFXBRIDGE_TEST_PYTHON", sys.executable)
 LAYER = "gfxbridge/_layer/libgfxbridge_layer.so"
 
 
@@ -31,7 +33,7 @@ class User:
 
     def __init__(self, home):
         self.home, self.bin = home, home / "venv/bin"
-        run(os.environ.get("GFXBRIDGE_TEST_PYTHON", sys.executable), "-m", "venv", "--without-pip", home / "venv")
+        run(PYTHON, "-m", "venv", "--without-pip", home / "venv")
 
     def pip(self, *words, **variables):
         run(sys.executable, "-m", "pip", "--python", self.bin / "python", *words, cwd=self.home, **variables)
@@ -95,7 +97,9 @@ def test_with_no_extra_doctor_works_and_the_rest_names_its_extra(wheel, tmp_path
 @pytest.mark.parametrize("source", ["wheel", "sdist with no compiler", "git URL"])
 def test_doctor_and_demo_run(user, source, wheel, sdist, repository, tmp_path):
     compiler = "no compiler" not in source
-    url = {"wheel": wheel.as_uri(), "git URL": f"git+{repository.as_uri()}"}.get(source, sdist.as_uri())
+    # Without the digest, pip could reuse a wheel that it built from an earlier sdist at this path.
+    archive = f"{sdist.as_uri()}#sha256={hashlib.sha256(sdist.read_bytes()).hexdigest()}"
+    url = {"wheel": wheel.as_uri(), "git URL": f"git+{repository.as_uri()}"}.get(source, archive)
     user.install(
         f"gfxbridge[demo] @ {url}", **({} if compiler else {"CC": tmp_path / "cc", "LDSHARED": tmp_path / "ld"})
     )
@@ -115,7 +119,9 @@ def test_doctor_and_demo_run(user, source, wheel, sdist, repository, tmp_path):
         bare = {**drivers, "PATH": user.bin}
         assert "apt install gcc libc6-dev" in user.gfxbridge("doctor", **bare)
         assert "apt install gcc libc6-dev" in user.gfxbridge("demo", status=1, **bare)
-    if compiler:
-        assert str(user.home / "venv") in user.gfxbridge("run", "--env").partition("OPENCL_LAYERS=")[2].split()[0]
-    else:
+    layers = list(user.home.glob(f"venv/lib/*/site-packages/{LAYER}"))
+    assert len(layers) == compiler
+    if not compiler:
         assert "no C compiler" in user.gfxbridge("run", "--env", status=1)
+    elif PYTHON == sys.executable:  # Another may have no shared library.
+        assert f"OPENCL_LAYERS={layers[0]}" in user.gfxbridge("run", "--env")

@@ -12,6 +12,7 @@ from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._compute.opencl.api import loader
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.devices import Device, list_devices
+from gfxbridge._compute.opencl.embedded import without_doomed
 from gfxbridge._compute.opencl.native import EXTENSIONS
 from gfxbridge._core.errors import ArgumentError, InteropError, UnavailableError
 from gfxbridge._core.graphics import Graphics
@@ -62,7 +63,9 @@ def _compute_side(compute: Any, graphics: Graphics, timeout: float) -> Arrays[An
     if compute is None:
         with suppress(InteropError):
             return _on_cuda(graphics, timeout, None, same_gpu_only=True)
-        return _on_opencl(graphics, timeout) if list_devices(loader()) else NumPyArrays()
+        with suppress(UnavailableError):
+            return _on_opencl(graphics, timeout)
+        return NumPyArrays()
     if isinstance(compute, str):
         if compute == "cpu":
             return NumPyArrays()
@@ -120,5 +123,6 @@ def _on_opencl(graphics: Graphics, timeout: float, given: Any = None) -> Arrays[
     if isinstance(given, cl.Context):
         device = best_opencl_device([Device(api, each.int_ptr) for each in given.devices], graphics)
         return PyOpenCLArrays(Context(device, given.int_ptr, timeout))
-    device = best_opencl_device(list_devices(api), graphics) if given is None else Device(api, given.int_ptr)
+    candidates = list_devices(api) if given is None else [Device(api, given.int_ptr)]
+    device = best_opencl_device(without_doomed(candidates), graphics)
     return PyOpenCLArrays(Context.create(device, graphics.native, timeout))

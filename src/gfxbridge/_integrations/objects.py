@@ -21,6 +21,8 @@ def adopt(resource: object) -> Adopted:
     classes: dict[str, set[str]] = {}
     for base in type(resource).__mro__:
         classes.setdefault(base.__module__.partition(".")[0], set()).add(base.__name__)
+    if "Shared" in classes.get("gfxbridge", ()):
+        raise ArgumentError(f"{resource!r} is already shared. Use it as it is, or share the original object again.")
     if "gfxbridge" in classes and not _is_array(resource, classes):
         return Adopted(resource)
     for library in classes.keys() & _LIBRARIES.keys():

@@ -39,11 +39,13 @@ class Viewer:
     """
 
     def __init__(self, title: str = "gfxbridge", size: tuple[int, int] | None = None, *, vsync: bool = False) -> None:
+        if not isinstance(title, str):
+            raise ArgumentError(f"title is a {type(title).__name__}. Pass text here, size= by name, images to show().")
         self._first_size = None if size is None else _window_size(size)
         self._bridges: dict[Hashable, Bridge] = {}
         self._screen: _Screen | None = None
         self._frame: Size | None = None
-        self._window = Window(str(title), vsync=vsync)
+        self._window = Window(title, vsync=vsync)
         self._open = True
         try:
             with self._window.current():

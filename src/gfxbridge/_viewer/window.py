@@ -1,5 +1,6 @@
 """A glfw window that is a good guest: its context is current only when asked for."""
 
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -47,8 +48,10 @@ class Window:
             with context_set_aside():
                 self._handle = self._create()
         except glfw.GLFWError as cause:
+            # glfw's wrapper formats a message as: (code) b'text'
+            reason = re.sub(r"^\(\d+\) b?['\"](.*)['\"]$", r"\1", str(cause))
             raise UnavailableError(
-                f"No window can be opened: {cause}. Run on a display with OpenGL 3.3, or under xvfb-run."
+                f"No window can be opened: {reason}. Run on a display with OpenGL 3.3, or under xvfb-run."
             ) from cause
         finally:
             glfw.ERROR_REPORTING = reporting

@@ -1,10 +1,10 @@
 """Finding the devices, and testing those that `connect` would put together."""
 
-import importlib.metadata
 import platform
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gfxbridge import __version__
 from gfxbridge._api.connect import best_opencl_device, connect
 from gfxbridge._cli import headless
 from gfxbridge._cli.doctor.report import Device, Pair, Report, Trip
@@ -36,7 +36,7 @@ class _Compute(NamedTuple):
 
 
 def examine() -> Report:
-    report = Report(_version(), platform.python_version(), platform.platform())
+    report = Report(__version__, platform.python_version(), platform.platform())
     compute = list(_compute_devices(report))
     report.compute = [Device.of(each.api, each.id, each.adapter) for each in compute]
     try:
@@ -50,13 +50,6 @@ def examine() -> Report:
         except InteropError as failure:
             report.unavailable[name] = str(failure)
     return report
-
-
-def _version() -> str:
-    try:
-        return importlib.metadata.version("gfxbridge")
-    except importlib.metadata.PackageNotFoundError:
-        return "(not installed)"
 
 
 def _compute_devices(report: Report) -> Iterator[_Compute]:

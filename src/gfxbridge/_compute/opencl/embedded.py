@@ -20,8 +20,8 @@ def without_doomed(devices: list[Device]) -> list[Device]:
         return devices
     if not others:
         raise UnavailableError(
-            "The only OpenCL driver is that of pyopencl[pocl], which needs ld, libgcc and the C library's "
-            "development files to run a kernel. On Debian or Ubuntu: apt install gcc libc6-dev"
+            "The OpenCL driver of pyopencl[pocl] needs ld, libgcc and the C library's development files to run a "
+            "kernel. On Debian or Ubuntu: apt install gcc libc6-dev"
         )
     return others
 
