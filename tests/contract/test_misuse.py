@@ -2,11 +2,7 @@
 
 import gc
 import itertools
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,29 +189,3 @@ def test_a_slow_shader_meets_the_deadline(objects):
         draw_slowly(objects, image, 1, gpu=True)
         with pytest.raises(gb.DeadlineError, match="Graphics work"):
             shared.read()
-
-
-_NEVER_CLOSES = """
-import sys
-import gfxbridge as gb
-from support import contexts, formats, objects, slow
-
-binding, profile, compute = sys.argv[1:]
-context = contexts.BINDINGS[binding](profile)
-context.make_current()
-made, bridge = objects.Objects(context), gb.connect(compute=compute)
-batch = [bridge.share(each.handle, dtype="u4") for each in (made.image("R32UI"), made.buffer(formats.random_array(64)))]
-block = bridge.acquire(*batch)
-for view in block.__enter__():
-    slow.increment_slowly(bridge, view)
-sys.exit(7)
-"""
-
-
-@pytest.mark.only(lambda case: case.gpu or case.compute != "cuda")
-@pytest.mark.parametrize("compute", ["cpu", "opencl", "cuda"])
-def test_exiting_inside_a_block_keeps_the_exit_status(compute, pytestconfig):
-    path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    command = [sys.executable, "-c", _NEVER_CLOSES, pytestconfig.option.binding, pytestconfig.option.profile, compute]
-    child = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
-    assert child.returncode == 7 and "Traceback" not in child.stderr, child.stderr

@@ -1,4 +1,4 @@
-"""Runs each test that takes `side` on every compute API and route of the machine. A suite's conftest imports it.
+"""Runs each test that takes `side` or `side_name` on every compute API and route of the machine. A suite's conftest imports it.
 
 `@pytest.mark.only(predicate)` keeps the cases for which `predicate(case)` holds. A case has the test's
 parameters and the command line's options as attributes, and its side's `compute` and `route`.
@@ -20,15 +20,15 @@ def pytest_generate_tests(metafunc):
     option = metafunc.config.option
     usual = sides.ON_GPU if option.gpu else sides.ON_MESA + sides.STOOD_IN
     names = option.sides.split(",") if option.sides else usual
-    if "side" in metafunc.fixturenames:
-        metafunc.parametrize("side", names, indirect=True)
+    if "side_name" in metafunc.fixturenames:
+        metafunc.parametrize("side_name", names)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def applies(item):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        compute, _, route = str(parameters.get("side", "")).partition("-")
+        compute, _, route = str(parameters.get("side_name", "")).partition("-")
         case = SimpleNamespace(**{"compute": compute, "route": route, **vars(config.option), **parameters})
         return all(mark.args[0](case) for mark in item.iter_markers("only"))
 
@@ -45,12 +45,12 @@ def bridges():
 
 
 @pytest.fixture
-def side(request, objects, bridges):
-    compute, route = request.param.split("-")
+def side(request, side_name, objects, bridges):
+    compute, route = side_name.split("-")
     gpu = request.config.option.gpu
-    key = request.param if request.param in sides.STOOD_IN and not gpu else compute
+    key = side_name if side_name in sides.STOOD_IN and not gpu else compute
     if key not in bridges:
-        bridges[key] = connect(request.param, objects.gl, gpu=gpu)
+        bridges[key] = connect(side_name, objects.gl, gpu=gpu)
     side = sides.SIDES[compute](bridges[key], route)
     yield side
     objects.context.make_current()

@@ -55,7 +55,8 @@ class Side:
         while self._shared:
             self._shared.pop().close()
 
-    def get(self, array):
+    @staticmethod
+    def get(array):
         """A view's or a result's contents, as a new NumPy array."""
         return np.array(array)
 
@@ -68,7 +69,8 @@ class Side:
 
 
 class OpenCLSide(Side):
-    def get(self, array):
+    @staticmethod
+    def get(array):
         return array.get()
 
     def put(self, view, data):
@@ -81,7 +83,8 @@ class OpenCLSide(Side):
 
 
 class CUDASide(Side):
-    def get(self, array):
+    @staticmethod
+    def get(array):
         import cupy
 
         return cupy.from_dlpack(array).get()

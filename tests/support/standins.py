@@ -15,6 +15,7 @@ from support import enums as GL
 from support.sides import STOOD_IN, copy_image
 
 _EXTENSIONS, _UUID, _LUID_VALID, _CONTEXT_PROPERTIES = 0x1030, 0x106A, 0x106C, 0x1082
+_TYPE, _NAME, _UNIFIED_MEMORY, _GPU = 0x1000, 0x102B, 0x1035, 4
 _READ_WRITE, _USE_HOST_PTR = 1, 8
 
 
@@ -75,12 +76,20 @@ class ImportsMemory(StandIn):
 
     extensions = "cl_khr_device_uuid cl_khr_external_memory_opaque_fd"
 
-    def __init__(self, gl):
+    def __init__(self, gl, *, semaphores=False, only=None):
+        """It advertises `semaphores`, but leaves their functions to the caller. `only` that device is GL's."""
         super().__init__()
+        self._only = only
+        self.extensions += " cl_khr_external_semaphore_opaque_fd" * semaphores
         uuid = bytes(gl.ask("GetUnsignedBytei_vEXT", GL.DEVICE_UUID_EXT, 0, count=16, dtype="u1"))
         self.device_info = {_UUID: uuid, _LUID_VALID: bytes(4)}
         self._mappings = {}
         vulkan.Exporter.memory = _memory_with_slack
+
+    def clGetDeviceInfo(self, device, parameter, *tail):
+        if parameter == _UUID and self._only not in (None, device):
+            return _answer(b"another device's", *tail)
+        return super().clGetDeviceInfo(device, parameter, *tail)
 
     def clCreateBufferWithProperties(self, context, properties, flags, nbytes, host, error):
         descriptor = _listed(properties, 2)[1]
@@ -100,6 +109,16 @@ class ImportsMemory(StandIn):
         return self.real.clEnqueueMarkerWithWaitList(queue, *events)
 
     clEnqueueReleaseExternalMemObjectsKHR = clEnqueueAcquireExternalMemObjectsKHR
+
+
+class OnAnotherGPU(ImportsMemory):
+    """A discrete GPU that GL does not run on."""
+
+    NAME = "The Other GPU"
+
+    def __init__(self, gl):
+        super().__init__(gl, only=0)
+        self.device_info |= {_NAME: self.NAME.encode(), _TYPE: struct.pack("Q", _GPU), _UNIFIED_MEMORY: bytes(4)}
 
 
 _IMAGE_TYPES = {
@@ -234,8 +253,9 @@ class SharesWithGL(StandIn):
         return self.real.clEnqueueMarkerWithWaitList(queue, *events)
 
 
-def connect(side, gl, *, gpu, **options):
+def connect(side, gl, *, gpu, semaphores=False, **options):
     """A bridge that has the route of a side such as "opencl-external"."""
     if gpu or side not in STOOD_IN:
         return gb.connect(compute=side.partition("-")[0], **options)
-    return (SharesWithGL if side == "opencl-native" else ImportsMemory)(gl).connect(**options)
+    driver = SharesWithGL(gl) if side == "opencl-native" else ImportsMemory(gl, semaphores=semaphores)
+    return driver.connect(**options)

@@ -1,6 +1,8 @@
 """NumPy as a compute API."""
 
 import ctypes
+import os
+import sys
 from functools import partial
 from typing import Any
 
@@ -15,7 +17,7 @@ from gfxbridge._core.compute import Compute, Memory
 from gfxbridge._core.conversion import Geometry, Plan
 from gfxbridge._core.errors import OutOfMemoryError
 from gfxbridge._core.identity import Adapter
-from gfxbridge._core.records import Band
+from gfxbridge._core.records import Band, Description
 
 
 class _Immediate:
@@ -57,6 +59,16 @@ class CPU(Compute[_Immediate]):
     adapter = Adapter("the CPU (NumPy)", is_gpu=False)
     queue = _Immediate()
     works_in_host_memory = True
+
+    def require_room(self, description: Description) -> None:
+        # Linux grants more than there is, and kills the process that uses it.
+        if sys.platform == "linux":
+            installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            if description.nbytes > installed:
+                raise OutOfMemoryError(
+                    f"{description.label} is {description.nbytes} bytes, past the limit of {installed} "
+                    "that this machine's memory sets. Use a smaller one."
+                )
 
     def allocate(self, nbytes: int, *, host_visible: bool = False) -> HostMemory:
         try:

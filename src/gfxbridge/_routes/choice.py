@@ -1,8 +1,8 @@
 """Choosing a route for each resource, and saying why."""
 
 import logging
+import re
 from collections.abc import Callable
-from functools import cache
 from typing import Any, get_args
 
 from gfxbridge._core.compute import Compute
@@ -29,6 +29,7 @@ _log = logging.getLogger("gfxbridge")
 _FASTEST_FIRST = (Native, External, Mapped, Staged)
 ROUTE_NAMES = tuple(route.name for route in _FASTEST_FIRST)
 _COPIES: tuple[Copies, ...] = get_args(Copies)
+_warned: set[str] = set()
 
 
 class Router:
@@ -117,6 +118,9 @@ def _check(request: Request) -> None:
             raise ArgumentError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, allowed))}.")
 
 
-@cache
 def _warn_once(causes: str) -> None:
-    _log.warning("gfxbridge is copying through host memory, which is slow. %s", causes)
+    # Objects' names and sizes make no new cause.
+    kind = re.sub(r"\d+", "", causes)
+    if kind not in _warned:
+        _warned.add(kind)
+        _log.warning("gfxbridge is copying through host memory, which is slow. %s", causes)

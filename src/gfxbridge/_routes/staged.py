@@ -1,10 +1,11 @@
 """Copies through reused, pinned host memory."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from gfxbridge._core.compute import Compute, HostBlock, Mark, Memory, Queue
+from gfxbridge._core.compute import Compute, HostBlock, Memory, Queue
+from gfxbridge._core.errors import DeadlineError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.records import Band
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
@@ -24,22 +25,39 @@ class _Slot:
 
     def __init__(self) -> None:
         self.block: HostBlock | None = None
-        self.busy: Mark | None = None
+        self._wait: Callable[[], None] | None = None
 
     def address(self) -> int:
-        if self.busy is not None:
-            self.busy.wait()
-            self.busy = None
+        """Waits until the host may use the block."""
+        wait, self._wait = self._wait, None
+        if wait:
+            try:
+                wait()
+            except (DeadlineError, KeyboardInterrupt):
+                self._wait = wait
+                raise
         assert self.block is not None
         return self.block.address
 
+    def copy(self, queue: Queue, enqueue: Callable[[Queue, int, Band], None], band: Band) -> None:
+        address = self.address()
+        # Should marking fail, the copy is under way all the same.
+        self._wait = queue.finish
+        enqueue(queue, address, band)
+        self._wait = queue.mark().wait
+
     def reserve(self, compute: Compute[Any], nbytes: int) -> None:
-        if self.block is None or self.block.nbytes < nbytes:
-            larger = compute.host_block(nbytes)
-            if self.block is not None:
-                self.address()
-                self.block.close()
-            self.block = larger
+        if self.block is None:
+            self.block = compute.host_block(nbytes)
+        elif self.block.nbytes < nbytes:
+            self.address()
+            smaller, self.block = self.block, compute.host_block(nbytes)
+            smaller.close()
+
+    def close(self) -> None:
+        if self.block is not None:
+            self.block.close()
+        self.block = self._wait = None
 
 
 class _Handoff(Handoff):
@@ -61,18 +79,15 @@ class _Handoff(Handoff):
         for passage in self._passages:
             for band in passage.bands:
                 slot = self._next_slot()
-                address = slot.address()
-                passage.resource.read(address, band)
-                passage.memory.upload(queue, address, band)
-                slot.busy = queue.mark()
+                passage.resource.read(slot.address(), band)
+                slot.copy(queue, passage.memory.upload, band)
 
     def release(self, queue: Queue, store: Sequence[bool]) -> None:
         arriving: tuple[Resource, _Slot, Band] | None = None
         for passage, wanted in zip(self._passages, store, strict=True):
             for band in passage.bands if wanted else ():
                 slot = self._next_slot()
-                passage.memory.download(queue, slot.address(), band)
-                slot.busy = queue.mark()
+                slot.copy(queue, passage.memory.download, band)
                 if arriving:
                     self._deliver(*arriving)
                 arriving = passage.resource, slot, band
@@ -106,6 +121,4 @@ class Staged(Transport[_Passage]):
 
     def close(self) -> None:
         for slot in self._slots:
-            if slot.block is not None:
-                slot.block.close()
-            slot.block = slot.busy = None
+            slot.close()

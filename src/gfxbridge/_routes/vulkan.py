@@ -5,7 +5,6 @@ import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import Any
 
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError, RouteError
@@ -17,6 +16,9 @@ _SIGNATURES = {
     "vkDestroyInstance": (None, PTR, PTR),
     "vkEnumeratePhysicalDevices": (I32, PTR, PTR, PTR),
     "vkEnumerateDeviceExtensionProperties": (I32, PTR, PTR, PTR, PTR),
+    "vkGetPhysicalDeviceProperties": (None, PTR, PTR),
+    "vkGetPhysicalDeviceExternalBufferProperties": (None, PTR, PTR, PTR),
+    "vkGetPhysicalDeviceExternalSemaphoreProperties": (None, PTR, PTR, PTR),
     "vkGetPhysicalDeviceProperties2": (None, PTR, PTR),
     "vkGetPhysicalDeviceMemoryProperties": (None, PTR, PTR),
     "vkCreateDevice": (I32, PTR, PTR, PTR, PTR),
@@ -32,6 +34,8 @@ _SIGNATURES = {
     "vkGetSemaphoreFdKHR": (I32, PTR, PTR, PTR),
 }
 
+_PROPERTIES_BYTES = 824
+
 # Each structure's sType, and the layout of its fields after sType and pNext, in `struct` notation.
 _STRUCTURES = {
     "ApplicationInfo": (0, "PIPII"),
@@ -41,11 +45,15 @@ _STRUCTURES = {
     "MemoryAllocateInfo": (5, "QI"),
     "SemaphoreCreateInfo": (9, "I"),
     "BufferCreateInfo": (12, "IQIIIP"),
-    "PhysicalDeviceProperties2": (1000059001, "824s"),
+    "PhysicalDeviceProperties2": (1000059001, f"{_PROPERTIES_BYTES}s"),
+    "PhysicalDeviceExternalBufferInfo": (1000071002, "III"),
+    "ExternalBufferProperties": (1000071003, "III"),
     "PhysicalDeviceIDProperties": (1000071004, "16s16s8sII"),
     "ExternalMemoryBufferCreateInfo": (1000072000, "I"),
     "ExportMemoryAllocateInfo": (1000072002, "I"),
     "MemoryGetFdInfoKHR": (1000074002, "QI"),
+    "PhysicalDeviceExternalSemaphoreInfo": (1000076000, "I"),
+    "ExternalSemaphoreProperties": (1000076001, "III"),
     "ExportSemaphoreCreateInfo": (1000077000, "I"),
     "SemaphoreGetFdInfoKHR": (1000079001, "QI"),
     "MemoryDedicatedRequirements": (1000127000, "II"),
@@ -57,9 +65,12 @@ _STRUCTURES = {
 _VERSION_1_1 = 1 << 22 | 1 << 12
 _OPAQUE_FD = 1
 _DEVICE_LOCAL = 1
+_DEDICATED_ONLY, _MEMORY_EXPORTABLE, _SEMAPHORE_EXPORTABLE = 1, 2, 1
+_INCOMPATIBLE_DRIVER = -9
 _EVERY_BUFFER_USAGE = 0x1FF
 _MEMORY_FD, _SEMAPHORE_FD = b"VK_KHR_external_memory_fd", b"VK_KHR_external_semaphore_fd"
 _EXTENSION_RECORD_BYTES = 260
+_NO_DRIVER = "no Vulkan driver runs on the graphics GPU; install the vendor's Vulkan driver"
 
 
 class _Structure:
@@ -88,6 +99,8 @@ def _check(call: str, result: int) -> None:
         raise OutOfMemoryError(f"{call} ran out of memory. Close other shared resources, or use smaller ones.")
     if result == -4:
         raise DeviceLostError(f"{call} reports that the GPU was lost. Restart the program.")
+    if result == _INCOMPATIBLE_DRIVER:
+        raise RouteError(_NO_DRIVER)
     if result < 0:
         raise DriverError(f"{call} failed with VkResult {result}. Check the GPU's Vulkan driver.")
 
@@ -103,7 +116,7 @@ def _enumerate(functions: Functions, call: str, item_bytes: int, *arguments: Any
     _check(call, getattr(functions, call)(*arguments, ctypes.byref(count), None))
     items = ctypes.create_string_buffer(count.value * item_bytes)
     _check(call, getattr(functions, call)(*arguments, ctypes.byref(count), items))
-    return items.raw
+    return items.raw[: count.value * item_bytes]
 
 
 def _loader() -> Functions:
@@ -123,6 +136,7 @@ class Exporter:
         try:
             physical = _find_physical_device(vk, instance, (device_uuid, driver_uuid))
             extensions = _export_extensions(vk, physical)
+            self._dedicated_only = _needs_dedicated_memory(vk, physical)
             queue = _Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
             names = (TEXT * len(extensions))(*extensions)
             info = _Structure("DeviceCreateInfo", 0, 1, queue, 0, None, len(names), names, None)
@@ -130,7 +144,7 @@ class Exporter:
         except BaseException:
             vk.vkDestroyInstance(instance, None)
             raise
-        self.has_semaphores = _SEMAPHORE_FD in extensions
+        self.has_semaphores = _SEMAPHORE_FD in extensions and _exports_semaphores(vk, physical)
         self._vk = Functions(_SIGNATURES, lambda name: vk.vkGetDeviceProcAddr(self._device, name.encode()))
         self._memory_types = _memory_types(vk, physical)
 
@@ -148,7 +162,7 @@ class Exporter:
             needs = _Structure("MemoryRequirements2", chain=dedication)
             vk.vkGetBufferMemoryRequirements2(device, _Structure("BufferMemoryRequirementsInfo2", buffer), needs)
             size, _, allowed_types = needs.fields()
-            dedicated = bool(dedication.fields()[1])
+            dedicated = self._dedicated_only or bool(dedication.fields()[1])
 
             owner = _Structure("MemoryDedicatedAllocateInfo", 0, buffer) if dedicated else None
             export = _Structure("ExportMemoryAllocateInfo", _OPAQUE_FD, chain=owner)
@@ -186,11 +200,15 @@ class Exporter:
 
 def _find_physical_device(vk: Functions, instance: int, uuids: tuple[bytes, bytes]) -> int:
     for (physical,) in struct.iter_unpack("P", _enumerate(vk, "vkEnumeratePhysicalDevices", 8, instance)):
+        properties = ctypes.create_string_buffer(_PROPERTIES_BYTES)
+        vk.vkGetPhysicalDeviceProperties(physical, properties)
+        if U32.from_buffer(properties).value < _VERSION_1_1:
+            continue
         identity = _Structure("PhysicalDeviceIDProperties")
         vk.vkGetPhysicalDeviceProperties2(physical, _Structure("PhysicalDeviceProperties2", chain=identity))
         if identity.fields()[:2] == uuids:
             return int(physical)
-    raise RouteError("no Vulkan driver runs on the graphics GPU; install the vendor's Vulkan driver")
+    raise RouteError(_NO_DRIVER)
 
 
 def _export_extensions(vk: Functions, physical: int) -> list[bytes]:
@@ -199,6 +217,23 @@ def _export_extensions(vk: Functions, physical: int) -> list[bytes]:
     if _MEMORY_FD not in present:
         raise RouteError("the Vulkan driver lacks VK_KHR_external_memory_fd")
     return [name for name in (_MEMORY_FD, _SEMAPHORE_FD) if name in present]
+
+
+def _needs_dedicated_memory(vk: Functions, physical: int) -> bool:
+    question = _Structure("PhysicalDeviceExternalBufferInfo", 0, _EVERY_BUFFER_USAGE, _OPAQUE_FD)
+    answer = _Structure("ExternalBufferProperties")
+    vk.vkGetPhysicalDeviceExternalBufferProperties(physical, question, answer)
+    features = answer.fields()[0]
+    if not features & _MEMORY_EXPORTABLE:
+        raise RouteError("the Vulkan driver cannot export buffers")
+    return bool(features & _DEDICATED_ONLY)
+
+
+def _exports_semaphores(vk: Functions, physical: int) -> bool:
+    question = _Structure("PhysicalDeviceExternalSemaphoreInfo", _OPAQUE_FD)
+    answer = _Structure("ExternalSemaphoreProperties")
+    vk.vkGetPhysicalDeviceExternalSemaphoreProperties(physical, question, answer)
+    return bool(answer.fields()[2] & _SEMAPHORE_EXPORTABLE)
 
 
 def _memory_types(vk: Functions, physical: int) -> dict[int, int]:
@@ -212,10 +247,19 @@ def _memory_types(vk: Functions, physical: int) -> dict[int, int]:
 
 
 _starting = threading.Lock()
-_exporters = cache(Exporter)
+# For each GPU: its exporter, or why it can have none.
+_exporters: dict[tuple[bytes, bytes], Exporter | str] = {}
 
 
 def exporter(device_uuid: bytes, driver_uuid: bytes) -> Exporter:
-    """The process's one exporter for a GPU: starting Vulkan takes about 0.2 s."""
+    """The process's one exporter for a GPU: starting Vulkan takes about 0.2 s, even in vain."""
+    gpu = device_uuid, driver_uuid
     with _starting:
-        return _exporters(device_uuid, driver_uuid)
+        if gpu not in _exporters:
+            try:
+                _exporters[gpu] = Exporter(*gpu)
+            except RouteError as refusal:
+                _exporters[gpu] = str(refusal)
+    if isinstance(found := _exporters[gpu], str):
+        raise RouteError(found)
+    return found

@@ -4,6 +4,7 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from gfxbridge._compute import kernel_source
 from gfxbridge._compute.kernel_source import Variant
@@ -11,6 +12,7 @@ from gfxbridge._compute.opencl.api import failure, words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.conversion import Plan
+from gfxbridge._core.errors import DriverError
 from gfxbridge._ffi import TEXT
 
 _SINGLE_FP_CONFIG, _ROUNDED_DIVISION, _MAX_WORK_GROUP, _BUILD_LOG = 0x101B, 1 << 7, 0x1004, 0x1183
@@ -88,7 +90,8 @@ class Kernels:
         try:
             if code := api.clBuildProgram(program, 1, words(device.handle), options, None, None):
                 error = failure("clBuildProgram", code)
-                error.add_note(api.text("clGetProgramBuildInfo", program, device.handle, _BUILD_LOG))
+                with suppress(DriverError):
+                    error.add_note(api.text("clGetProgramBuildInfo", program, device.handle, _BUILD_LOG))
                 raise error
             return api.create("clCreateKernel", program, kernel_source.KERNEL_NAME.encode())
         finally:

@@ -1,0 +1,98 @@
+"""What the soak and size benchmarks share. They use the test suite's GL calls, which owe nothing to gfxbridge."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support import contexts, sides, standins
+from support import enums as GL
+from support.objects import Objects
+
+__all__ = ["GL", "MIB", "Usage", "add", "each_side", "options"]
+
+MIB = 1 << 20
+_AVAILABLE_VIDEO_KIB = 0x9049  # GL_NVX_gpu_memory_info
+_BODY = "if (i < count) target[i] = source[i] + 1 + (unsigned)i * slope;"
+_CHUNK = 1 << 22
+
+warnings.filterwarnings("ignore", "Non-empty compiler output")
+
+
+def options(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--gpu", action="store_true", help="run on an NVIDIA GPU, not on Mesa")
+    parser.add_argument("--sides", help="compute APIs and routes, as in opencl-external,cuda-native")
+    return parser
+
+
+def each_side(arguments: argparse.Namespace) -> Iterator[tuple[sides.Side, Objects]]:
+    usual = sides.ON_GPU if arguments.gpu else sides.ON_MESA
+    with contexts.BINDINGS["nvidia" if arguments.gpu else "egl"]() as context:
+        print(context.gl.text("GetString", GL.RENDERER))
+        for name in arguments.sides.split(",") if arguments.sides else usual:
+            compute, route = name.split("-")
+            with closing(Objects(context)) as objects, standins.connect(name, context.gl, gpu=arguments.gpu) as bridge:
+                yield sides.SIDES[compute](bridge, route), objects
+
+
+class Usage(NamedTuple):
+    """GPU memory is the whole device's, so other programs count too. It is 0 where GL does not tell."""
+
+    host_mib: float
+    gpu_mib: float
+    descriptors: int
+
+    @classmethod
+    def now(cls, context: contexts.Context) -> "Usage":
+        context.gl.Finish()
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        tells = "GL_NVX_gpu_memory_info" in context.extensions
+        free_kib = context.gl.ask("GetIntegerv", _AVAILABLE_VIDEO_KIB) if tells else 0
+        return cls(resident / MIB, -free_kib / 1024, len(os.listdir("/proc/self/fd")))
+
+    def since(self, earlier: "Usage") -> "Usage":
+        return Usage(*(now - then for now, then in zip(self, earlier, strict=True)))
+
+
+@cache
+def _opencl_kernel(context):
+    import pyopencl as cl
+
+    head = "kernel void add(global unsigned *source, global unsigned *target, ulong count, unsigned slope)"
+    kernel = cl.Program(context, f"{head} {{ ulong i = get_global_id(0); {_BODY} }}").build().add
+    kernel.set_scalar_arg_dtypes([None, None, np.uint64, np.uint32])
+    return kernel
+
+
+@cache
+def _cuda_kernel():
+    import cupy
+
+    head = 'extern "C" __global__ void add(unsigned *source, unsigned *target, size_t count, unsigned slope)'
+    return cupy.RawKernel(f"{head} {{ size_t i = (size_t)blockIdx.x * 256 + threadIdx.x; {_BODY} }}", "add")
+
+
+def add(bridge, source, target, slope: int = 0) -> None:
+    """Enqueue `target[i] = source[i] + 1 + slope * i` over two views' 32-bit words."""
+    count = int(np.prod(source.shape))
+    groups = -(-count // 256)
+    if bridge.compute == "opencl":
+        _opencl_kernel(bridge.context)(bridge.queue, (groups * 256,), (256,), source.data, target.data, count, slope)
+    elif bridge.compute == "cuda":
+        import cupy
+
+        arguments = cupy.from_dlpack(source), cupy.from_dlpack(target), np.uint64(count), np.uint32(slope)
+        _cuda_kernel()((groups,), (256,), arguments)
+    else:
+        for start in range(0, count, _CHUNK):
+            part = slice(start, min(count, start + _CHUNK))
+            target.reshape(-1)[part] = source.reshape(-1)[part] + 1 + np.arange(start, part.stop, dtype="u4") * slope

@@ -1,0 +1,94 @@
+"""Many frames and many short-lived resources: no stale pixel, and flat memory and descriptors.
+
+Every pixel is a counter that graphics and compute advance in turn. One stale frame leaves it short for good.
+Growth is measured from the end of the first tenth of a run. The exit status is 1 if anything is wrong.
+"""
+
+import sys
+import time
+
+import numpy as np
+from rigging import GL, Usage, add, each_side, options
+
+SIZE = 64
+FLAT = Usage(host_mib=8, gpu_mib=8, descriptors=0)
+
+_COVER = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }"
+_ADVANCE = """
+uniform usampler2D last; out uvec4 colour;
+void main() { colour = texelFetch(last, ivec2(gl_FragCoord.xy), 0) + 1u; }
+"""
+
+
+def frames(side, objects):
+    """A shader counts from one texture into another, and a kernel counts back. Only checks wait."""
+    gl, bridge = objects.gl, side.bridge
+    computed, drawn = (objects.image("R32UI", extents=(SIZE, SIZE)) for _ in range(2))
+    batch = side.share(drawn, access="r"), side.share(computed, access="w")
+    objects.framebuffer(drawn)
+    gl.BindVertexArray(objects.new("VertexArrays"))
+    gl.Viewport(0, 0, SIZE, SIZE)
+    gl.UseProgram(objects.program(vertex=_COVER, fragment=_ADVANCE))
+    gl.BindTexture(GL.TEXTURE_2D, computed.name)
+
+    def run(numbers):
+        for _ in numbers:
+            gl.unchecked.DrawArrays(GL.TRIANGLES, 0, 3)
+            with bridge.acquire(*batch) as views:
+                add(bridge, *views)
+        wrong = (computed.read() != computed.data + 2 * numbers.stop).sum()
+        gl.BindTexture(GL.TEXTURE_2D, computed.name)
+        return wrong
+
+    return run
+
+
+def lives(side, objects):
+    """In turn a texture, a buffer and a renderbuffer is made, shared, counted in, closed and deleted."""
+
+    def live(number):
+        counter = np.full((SIZE, SIZE, 1), number, "u4")
+        target = ("2d", "buffer", "renderbuffer")[number % 3]
+        made = objects.buffer(counter) if target == "buffer" else objects.image("R32UI", target, (SIZE, SIZE))
+        made.fill(counter)
+        with side.share(made, dtype="u4").acquire() as view:
+            add(side.bridge, view, view)
+        side.close_shared()
+        wrong = (made.read() != number + 1).sum()
+        objects.close()
+        return wrong
+
+    return lambda numbers: sum(map(live, numbers))
+
+
+def soak(side, objects, work, total):
+    run, wrong, start = work(side, objects), 0, time.perf_counter()
+    usages = []
+    for tenth in range(10):
+        wrong += run(range(total * tenth // 10, total * (tenth + 1) // 10))
+        usages.append(Usage.now(objects.context))
+    seconds, growth = time.perf_counter() - start, usages[-1].since(usages[0])
+    is_sound = not wrong and all(grown <= allowed for grown, allowed in zip(growth, FLAT, strict=True))
+    print(
+        f"{side.name:16} {total:7} {work.__name__:6} {seconds:6.1f} s  {wrong} wrong pixels  "
+        f"host {growth.host_mib:+5.1f} MiB  GPU {growth.gpu_mib:+5.1f} MiB  descriptors {growth.descriptors:+}  "
+        f"{'ok' if is_sound else 'FAILED'}",
+        flush=True,
+    )
+    side.close_shared()
+    objects.close()
+    return is_sound
+
+
+def main():
+    parser = options(__doc__)
+    parser.add_argument("--frames", type=int, default=100_000)
+    parser.add_argument("--lives", type=int, default=10_000)
+    arguments = parser.parse_args()
+    runs = [(work, total) for work, total in ((frames, arguments.frames), (lives, arguments.lives)) if total]
+    results = [soak(side, objects, *run) for side, objects in each_side(arguments) for run in runs]
+    return not all(results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

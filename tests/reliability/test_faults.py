@@ -1,0 +1,232 @@
+"""Each native call fails in turn.
+
+A program is run once for each place from which it calls a driver. The step that meets the fault must raise a
+typed error or give the right result. It must leave GL's state alone and each resource whole, work when it is
+repeated, and leak nothing.
+"""
+
+import gc
+import itertools
+from contextlib import closing, nullcontext
+from functools import partial
+
+import numpy as np
+import pytest
+from support import enums as GL
+from support import state
+from support.formats import assert_same_bits, random_array
+from support.objects import Objects
+from support.sides import copy_image
+
+import gfxbridge as gb
+from gfxbridge._core import waiting
+from gfxbridge._routes import vulkan
+from reliability import faults, spy
+from reliability.ledger import Ledger, descriptors
+
+TIMEOUT = 30
+ERRORS = {
+    faults.OutOfMemory: gb.OutOfMemoryError,
+    faults.DeviceLost: gb.DeviceLostError,
+    faults.Stall: gb.DeadlineError,
+    faults.Interrupt: KeyboardInterrupt,
+}
+
+
+class Program:
+    """Each of `steps` may be repeated. `contents` has what each of the user's resources must hold."""
+
+    def __init__(self, rig, objects):
+        self.rig, self.objects = rig, objects
+        self.side, self.shared, self.contents, self.offered = None, {}, {}, {}
+        self._seeds = itertools.count(1)
+
+    def add(self, resource):
+        self.contents[resource] = resource.read()
+        return resource
+
+    def connect(self):
+        self.side = self.rig.connect(timeout=TIMEOUT)
+
+    def share(self, resource, **options):
+        self.shared[resource] = self.side.share(resource, **options)
+
+    def offer(self, resource):
+        seed = next(self._seeds)
+        new = resource.random(seed) if hasattr(resource, "random") else random_array(resource.shape, seed=seed)
+        self.offered[resource] = new
+        return new
+
+    def frame(self, *resources):
+        with self.side.bridge.acquire(*map(self.shared.get, resources)) as views:
+            for resource, view in zip(resources, views, strict=True):
+                assert_same_bits(self.side.get(view), self.contents[resource])
+                self.side.put(view, self.offer(resource))
+
+    def close(self):
+        if self.side:
+            self.side.bridge.close()
+
+    def settle(self, *, succeeded):
+        """A failed step leaves each resource as it was, or as the step would have."""
+        for resource, old in self.contents.items():
+            actual, new = resource.read(), self.offered.pop(resource, old)
+            assert_same_bits(actual, new if succeeded or actual.tobytes() != old.tobytes() else old)
+            self.contents[resource] = actual
+
+
+def frames(program):
+    texture, buffer = program.add(program.objects.image()), program.add(program.objects.buffer(random_array(64)))
+    frame = partial(program.frame, texture, buffer)
+    return partial(program.share, texture), partial(program.share, buffer), frame, frame
+
+
+def attachments(program):
+    images = [program.add(program.objects.image(name, "renderbuffer")) for name in ("RGB8", "DEPTH32F_STENCIL8")]
+    return *(partial(program.share, image) for image in images), partial(program.frame, *images)
+
+
+def new_buffer(program):
+    def allocate():
+        program.shared["new"] = program.side.buffer(16, "u1")
+
+    def read():
+        assert not program.side.get(program.shared["new"].read()).any()
+
+    return allocate, read, lambda: program.shared["new"].close()
+
+
+def conversions(program):
+    image = program.add(program.objects.image())
+
+    def write():
+        program.shared[image].write(program.offer(image)[::-1] / np.float32(255), flip=True)
+
+    def read():
+        assert_same_bits(program.shared[image].read(np.empty(image.shape, "u1")), program.contents[image])
+
+    return partial(program.share, image), write, read
+
+
+def opencl_image(program):
+    image = program.add(program.objects.image())
+
+    def frame():
+        with program.shared[image].acquire() as view:
+            copy_image(program.side.bridge.queue, view, program.offer(image), inward=True)
+
+    return partial(program.share, image, image=True), frame
+
+
+def passed_over(fault, error):
+    """A driver that fails while it is listed, or asked whether it can share, is passed over for another."""
+    if isinstance(error, gb.UnavailableError):
+        return "list_devices" in fault.callers
+    return isinstance(error, gb.RouteError) and "advertises sharing, but" in str(error)
+
+
+def attempt(step, fault):
+    """Whether the step succeeded."""
+    try:
+        step()
+    except (gb.InteropError, KeyboardInterrupt) as error:
+        if not fault.struck:
+            raise
+        expected = (gb.DeviceLostError, gb.ContextError) if fault.lost == "gl" else ERRORS[type(fault)]
+        assert isinstance(error, expected) or passed_over(fault, error), repr(error)
+        return False
+    return True
+
+
+def run(program, steps, fault, trusted):
+    """Returns the number of steps before the fault. The first `trusted` are known not to meet it."""
+    gl, untouched = program.objects.gl, 0
+    for index, step in enumerate([program.connect, *steps, program.close]):
+        before = index >= trusted and not fault.struck and state.snapshot(gl)
+        succeeded = attempt(step, fault)
+        untouched += not fault.struck
+        if index < trusted or fault.lost == "gl":
+            program.contents |= program.offered
+            program.offered.clear()
+        else:
+            assert not before or state.snapshot(gl) == before
+            program.settle(succeeded=succeeded)
+        if not succeeded:
+            if fault.lost or (fault.struck.name in ("clCreateContext", "clGetGLContextInfoKHR") and program.side):
+                break
+            fault.is_active = False
+            step()
+            program.settle(succeeded=True)
+    program.close()
+    if fault.lost != "gl":
+        program.settle(succeeded=True)
+    return untouched
+
+
+def trial(rig, objects, build, fault, trusted):
+    program, opened = Program(rig, objects), descriptors()
+    with rig.audit(fault) as ledger:
+        trusted = run(program, build(program), fault, trusted)
+        del program
+        gc.collect()
+    objects.gl.Finish()
+    if isinstance(fault, faults.Stall) and fault.is_active:
+        # Memory that a kernel may still use is kept on purpose.
+        assert fault.struck.api != "gl" or not ledger.leaks()
+    else:
+        assert not ledger.leaks(but="gl" if fault.lost == "gl" else None)
+        assert fault.lost == "gl" or descriptors() <= opened or isinstance(fault, faults.Nothing)
+    if isinstance(fault, faults.Stall):
+        assert fault.seconds <= 3 * (TIMEOUT + 1)
+    return trusted
+
+
+def sweep(kind, depth, try_one):
+    """Call `try_one` with a new fault until one finds no place left to strike. Returns how many struck."""
+    tried, failures = set(), []
+    while True:
+        fault = kind(tried, depth)
+        try:
+            try_one(fault)
+        except Exception as failure:
+            if not fault.struck:
+                raise
+            failures.append(f"{' < '.join(fault.where[:7])}: {type(failure).__name__}: {failure!s:.200}")
+        if not fault.struck:
+            assert not failures, "\n".join(line.replace("\n", " ") for line in failures)
+            return len(tried)
+
+
+@pytest.mark.only(lambda case: case.build is not opencl_image or (case.compute == "opencl" and case.route != "native"))
+@pytest.mark.parametrize("build", [frames, attachments, new_buffer, conversions, opencl_image])
+@pytest.mark.parametrize("kind", ERRORS)
+def test_each_call_fails_in_turn(rig, context, kind, build, pytestconfig, monkeypatch, count):
+    trusted = 0
+
+    def try_one(fault):
+        nonlocal trusted
+        if kind is faults.Stall:
+            monkeypatch.setattr(waiting, "time", fault.clock)
+        own = context.another() if kind is faults.DeviceLost else nullcontext(context)
+        with own as current, closing(Objects(current)) as objects:
+            trusted = trial(rig, objects, build, fault, trusted)
+
+    # Drivers open some descriptors on first use.
+    with closing(Objects(context)) as objects:
+        trial(rig, objects, build, faults.Nothing(), 0)
+    count(f"faults ({kind.__name__})", sweep(kind, None if pytestconfig.option.exhaustive else 2, try_one))
+
+
+@pytest.mark.parametrize("kind", [faults.OutOfMemory, faults.DeviceLost])
+def test_starting_vulkan_fails_at_each_call(context, kind, count):
+    gl = context.gl
+    device = bytes(gl.ask("GetUnsignedBytei_vEXT", GL.DEVICE_UUID_EXT, 0, count=16, dtype="u1"))
+    driver = bytes(gl.ask("GetUnsignedBytevEXT", GL.DRIVER_UUID_EXT, count=16, dtype="u1"))
+
+    def try_one(fault):
+        ledger = Ledger()
+        with spy.spying(cuda=False), spy.watching(fault, ledger):
+            attempt(lambda: vulkan.Exporter(device, driver), fault)
+        assert ledger.leaks() == ([] if fault.struck else ["vkCreateDevice", "vkCreateInstance"])
+
+    count(f"faults ({kind.__name__})", sweep(kind, None, try_one))

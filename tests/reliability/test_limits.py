@@ -1,0 +1,54 @@
+"""Past a device's limit: a refusal that names it, before anything is allocated."""
+
+import re
+import struct
+
+import pytest
+from support.formats import random_array
+from support.standins import StandIn
+
+import gfxbridge as gb
+from reliability import spy
+
+_MAX_ALLOCATION, _IMAGE_WIDTH = 0x1010, 0x1011
+without_a_gpu = pytest.mark.only(lambda case: not case.gpu)
+
+
+def test_a_new_buffer_larger_than_the_device(rig):
+    called = []
+
+    def note(call):
+        called.append(call.name)
+        return call.proceed()
+
+    with rig.audit(), (side := rig.connect()).bridge:
+        with spy.also(note), pytest.raises(gb.OutOfMemoryError) as refusal:
+            side.buffer(1 << 45, "u1")
+        assert re.search(rf"{1 << 45} bytes, past the limit of \d+", str(refusal.value))
+        assert not [name for name in called if re.search("Alloc|Create|Gen|BufferData", name)]
+        assert not side.get(side.buffer(4, "u1").read()).any()
+
+
+def limited(parameter, value):
+    driver = StandIn()
+    driver.device_info[parameter] = struct.pack("Q", value)
+    return driver.connect()
+
+
+@without_a_gpu
+def test_a_resource_larger_than_one_allocation(objects):
+    with limited(_MAX_ALLOCATION, 1000) as bridge:
+        assert bridge.share(objects.buffer(random_array(1000)).handle).shape == (1000,)
+        for resource in (objects.buffer(random_array(1001)), objects.image(extents=(16, 16))):
+            with pytest.raises(gb.OutOfMemoryError, match=r"past the limit of 1000 for one allocation.*Split"):
+                bridge.share(resource.handle)
+
+
+@without_a_gpu
+def test_an_image_wider_than_the_device_s_images(objects):
+    fits, too_wide = objects.image(extents=(2, 12)), objects.image(extents=(2, 13))
+    with limited(_IMAGE_WIDTH, 12) as bridge:
+        bridge.share(fits.handle, image=True)
+        with pytest.raises(gb.OutOfMemoryError, match=r"13 across, past the limit of 12.*Drop image=True"):
+            bridge.share(too_wide.handle, image=True)
+        assert (bridge.share(too_wide.handle).read().get() == too_wide.data).all()
