@@ -66,7 +66,8 @@ test-intel: $(INTEL)/vendors/intel.icd
 		$(PYTEST) tests/contract tests/reliability/test_model.py --sides opencl-mapped,opencl-staged
 
 test-windows: setup-windows
-	tests/windows/wine.sh python -m pytest -q $(ARGS) tests/windows tests/cli/test_doctor.py tests/release/test_docs.py
+	tests/windows/wine.sh python -m pytest -q -o cache_dir=build/pytest/$@ $(ARGS) --sides cpu-mapped,opencl-staged \
+		tests/windows tests/contract tests/cli/test_doctor.py tests/release/test_docs.py
 
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
 test-gpu:

@@ -123,5 +123,5 @@ def test_doctor_and_demo_run(user, source, wheel, sdist, repository, tmp_path):
     assert len(layers) == compiler
     if not compiler:
         assert "no C compiler" in user.gfxbridge("run", "--env", status=1)
-    elif PYTHON == sys.executable:  # Another may have no shared library.
+    elif sys.executable == PYTHON:  # Another may have no shared library.
         assert f"OPENCL_LAYERS={layers[0]}" in user.gfxbridge("run", "--env")
