@@ -22,6 +22,7 @@ from gfxbridge._compute.cuda.driver import checked
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 
 SECONDS = 0.25
+SLOWEST_PIPELINED = 5000  # µs
 GL_TEXTURE_2D = 0x0DE1
 CAMERAS, CAMERA_SIZE = 64, (256, 256)
 
@@ -53,8 +54,10 @@ def report(title, frames):
     own = times["gfxbridge"]
     lines = [(title, "µs", "× gfxbridge", "pipelined: CPU µs", "µs")]
     for name, frame in frames.items():
-        calling, total = pipelined(lambda frame=frame: (stage.draw(), frame()), finish, SECONDS / 2)
-        lines.append((name, f"{times[name]:.0f}", f"{times[name] / own:.2f}", f"{calling:.0f}", f"{total:.0f}"))
+        overlapped = ("", "")
+        if times[name] < SLOWEST_PIPELINED:
+            overlapped = (f"{t:.0f}" for t in pipelined(lambda f=frame: (stage.draw(), f()), finish, SECONDS / 2))
+        lines.append((name, f"{times[name]:.0f}", f"{times[name] / own:.2f}", *overlapped))
     print(table(lines), end="\n\n", flush=True)
 
 

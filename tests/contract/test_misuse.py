@@ -140,12 +140,12 @@ def test_a_view_kept_past_its_block(side, objects):
 
 
 def test_closing_on_another_thread(side, objects):
-    shared = side.buffer(16, "u1")
+    earlier, shared = side.share(objects.image()), side.buffer(16, "u1")
     name = shared.name
     on_another_thread(shared.close)
     assert_every_use_raises(shared, gb.OwnershipError, "closed")
-    side.share(objects.image())
-    assert not objects.gl.IsBuffer(name)
+    with earlier.acquire():
+        assert not objects.gl.IsBuffer(name)
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)

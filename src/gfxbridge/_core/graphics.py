@@ -128,8 +128,8 @@ class Graphics(ABC):
         raise ArgumentError("bridge.buffer() makes GL buffers. On Direct3D, create a buffer and share() it.")
 
     def importer(self) -> GraphicsImporter:
-        """Raise `RouteError` where the API cannot import memory."""
-        raise RouteError("this graphics API does not import external memory")
+        """Needed by APIs with a `mover`. Raise `RouteError` where the driver cannot import memory."""
+        raise NotImplementedError
 
     def when_current(self, action: Callable[[], None]) -> None:
         """Run a clean-up now if this thread may call the API, else at the next call that may."""

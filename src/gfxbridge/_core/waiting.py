@@ -1,5 +1,6 @@
 """Waiting with a deadline, for drivers whose own waits have none."""
 
+import sys
 import time
 from collections.abc import Callable
 
@@ -9,6 +10,8 @@ DEFAULT_TIMEOUT = 60.0
 
 # A sleep overshoots by about 60 µs, which would dominate a GPU hand-off.
 _SPIN_SECONDS = 1e-3
+# No nap is shorter on Windows. Until one may be that long, only give up the processor.
+_SHORTEST_NAP = 1e-3 if sys.platform == "win32" else 0.0
 
 
 def deadline_error(what: str, timeout: float) -> DeadlineError:
@@ -26,4 +29,5 @@ def wait_until(done: Callable[[], bool], what: str, timeout: float, spin: float 
         if waited > timeout:
             raise deadline_error(what, timeout)
         if waited > spin:
-            time.sleep(min(waited / 32, 2e-3))
+            nap = min(waited / 32, 2e-3)
+            time.sleep(nap if nap >= _SHORTEST_NAP else 0)

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gfxbridge._core.compute import Compute, ComputeImporter, Memory, Queue, Semaphore
+from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
+from gfxbridge._core.records import Kind
 from gfxbridge._routes import vulkan
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
 
@@ -96,6 +98,8 @@ class External(Transport[_Passage]):
 
     @cached_property
     def _sides(self) -> _Sides:
+        if self.graphics.mover is None:
+            raise RouteError("it serves only OpenGL")
         compute = self.compute.importer()
         self.require_one_device()
         graphics = self.graphics.importer()
@@ -125,7 +129,7 @@ class External(Transport[_Passage]):
             self._sides.graphics.delete_semaphore(signal.graphics)
 
     def copies(self, resource: Resource, request: Request) -> Copies:
-        return "device"
+        return "host" if request.image and resource.description.kind == Kind.IMAGE_1D_ARRAY else "device"
 
     def open(self, resource: Resource, request: Request) -> _Passage:
         padded = self._sides.graphics.buffer_bytes(resource)

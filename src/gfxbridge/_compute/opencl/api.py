@@ -41,6 +41,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "clEnqueueWriteBuffer": (I32, PTR, PTR, U32, SIZE, SIZE, PTR, *_EVENTS),
     "clEnqueueCopyBuffer": (I32, PTR, PTR, PTR, SIZE, SIZE, SIZE, *_EVENTS),
     "clEnqueueCopyBufferToImage": (I32, PTR, PTR, PTR, SIZE, PTR, PTR, *_EVENTS),
+    **dict.fromkeys(
+        ("clEnqueueReadImage", "clEnqueueWriteImage"), (I32, PTR, PTR, U32, PTR, PTR, SIZE, SIZE, PTR, *_EVENTS)
+    ),
     "clEnqueueCopyImageToBuffer": (I32, PTR, PTR, PTR, PTR, PTR, SIZE, *_EVENTS),
     "clEnqueueMapBuffer": (PTR, PTR, PTR, U32, U64, SIZE, SIZE, *_EVENTS, PTR),
     "clEnqueueUnmapMemObject": (I32, PTR, PTR, PTR, *_EVENTS),

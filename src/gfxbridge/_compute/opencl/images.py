@@ -1,7 +1,7 @@
 """OpenCL images, and copying between them and linear memory."""
 
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, words
@@ -12,7 +12,7 @@ from gfxbridge._core.compute import Memory, Mirror
 from gfxbridge._core.conversion import channel_plan
 from gfxbridge._core.errors import FormatError, OutOfMemoryError, RouteError
 from gfxbridge._core.formats import Format
-from gfxbridge._core.records import Access, Description, Kind
+from gfxbridge._core.records import Access, Band, Description, Kind
 
 if TYPE_CHECKING:
     from gfxbridge._compute.opencl.context import Context
@@ -130,6 +130,12 @@ class ImageMirror(Mirror[Queue]):
                 buffer = self._reordered.handle if self._is_view else 0
                 self._image = _create_image(context, description, chosen, access, buffer)
                 owned.callback(self._image.close)
+
+            # NVIDIA's driver copies only the first layer between a 1D array and a buffer.
+            self._detour = None
+            if description.kind == Kind.IMAGE_1D_ARRAY:
+                self._whole = Band(0, description.nbytes // pixels.channels * len(order))
+                self._detour = owned.enter_context(closing(context.host_block(self._whole.nbytes))).address
             self._owned = owned.pop_all()
         self.memory = self._linear if original.is_image else self._image
 
@@ -142,16 +148,25 @@ class ImageMirror(Mirror[Queue]):
     def _to_image(self, queue: Queue) -> None:
         if self._reordered is not self._linear:
             self._widen(queue, self._reordered.handle, 0, handle_of(self._linear))
-        if not self._is_view:
+        if self._detour:
+            self._reordered.download(queue, self._detour, self._whole)
+            self._with_host(queue, "clEnqueueWriteImage")
+        elif not self._is_view:
             source, image = self._reordered.handle, self._image.handle
             queue.enqueue("clEnqueueCopyBufferToImage", source, image, 0, self._origin, self._region)
 
     def _to_linear(self, queue: Queue) -> None:
-        if not self._is_view:
+        if self._detour:
+            self._with_host(queue, "clEnqueueReadImage")
+            self._reordered.upload(queue, self._detour, self._whole)
+        elif not self._is_view:
             target, image = self._reordered.handle, self._image.handle
             queue.enqueue("clEnqueueCopyImageToBuffer", image, target, self._origin, self._region, 0)
         if self._reordered is not self._linear:
             self._narrow(queue, self._reordered.handle, 0, handle_of(self._linear))
+
+    def _with_host(self, queue: Queue, call: str) -> None:
+        queue.enqueue(call, self._image.handle, False, self._origin, self._region, 0, 0, self._detour)
 
     def close(self) -> None:
         self._owned.close()

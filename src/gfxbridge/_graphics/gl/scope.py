@@ -4,11 +4,12 @@ import ctypes
 import logging
 import struct
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
 from gfxbridge._ffi import U32, Call, Functions
 from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.compute_state import ComputeState
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.queries import Queries, Query
 
@@ -36,14 +37,6 @@ _FRAMEBUFFER_BINDINGS = {
     GL.READ_FRAMEBUFFER: GL.READ_FRAMEBUFFER_BINDING,
     GL.DRAW_FRAMEBUFFER: GL.DRAW_FRAMEBUFFER_BINDING,
 }
-_IMAGE_UNIT = (
-    GL.IMAGE_BINDING_NAME,
-    GL.IMAGE_BINDING_LEVEL,
-    GL.IMAGE_BINDING_LAYERED,
-    GL.IMAGE_BINDING_LAYER,
-    GL.IMAGE_BINDING_ACCESS,
-    GL.IMAGE_BINDING_FORMAT,
-)
 _PACK = (GL.PACK_ROW_LENGTH, GL.PACK_SKIP_ROWS, GL.PACK_SKIP_PIXELS)
 _DESKTOP_PACK = (GL.PACK_IMAGE_HEIGHT, GL.PACK_SKIP_IMAGES, GL.PACK_SWAP_BYTES)
 _UNPACK = (
@@ -80,14 +73,6 @@ def failure(code: int, doing: str) -> DriverError:
     if code == GL.CONTEXT_LOST:
         return DeviceLostError(f"The GL context was lost while {doing}. Make a new one, and connect again.")
     return DriverError(f"GL reported error {code:#06x} while {doing}. `gfxbridge doctor` checks the driver.")
-
-
-def _storage_queries(index: int) -> list[Query]:
-    return [
-        ("glGetIntegeri_v", GL.SHADER_STORAGE_BUFFER_BINDING, index),
-        ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_START, index),
-        ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_SIZE, index),
-    ]
 
 
 class Scope:
@@ -200,48 +185,20 @@ class Scope:
 
     def borrow_program(self) -> bool:
         """Free the program, image unit 0 and storage buffer 0 for use; False if that cannot be undone."""
-        if GL.CURRENT_PROGRAM in self._undo:
-            return True
-        gl = self._gl
-        program, capturing, generic, *rest = self._ask("program", self._program_queries)
-        storage, image = rest[:3], rest[3:]
-        doomed = ctypes.c_int32()
-        if program:
-            gl.glGetProgramiv(program, GL.DELETE_STATUS, ctypes.byref(doomed))
-        # Leaving a deleted program destroys it, and no program may change during transform feedback.
-        if doomed.value or capturing:
-            return False
-
-        def restore() -> None:
-            gl.glUseProgram(program)
-            if image:
-                gl.glBindImageTexture(0, *image)
-            self._bind_storage(0, *storage)
-            if generic != storage[0]:
-                gl.glBindBuffer(GL.SHADER_STORAGE_BUFFER, generic)
-
-        self._undo[GL.CURRENT_PROGRAM] = restore
+        if GL.CURRENT_PROGRAM not in self._undo:
+            if not (restore := self._compute_state.save()):
+                return False
+            self._undo[GL.CURRENT_PROGRAM] = restore
         return True
 
     def borrow_second_storage_buffer(self) -> None:
         """Free storage buffer 1 too. Call after `borrow_program`."""
         if "storage" not in self._undo:
-            self._undo["storage"] = partial(self._bind_storage, 1, *self._ask("storage", lambda: _storage_queries(1)))
+            self._undo["storage"] = self._compute_state.save_second_storage_buffer()
 
-    def _bind_storage(self, index: int, buffer: int, start: int, size: int) -> None:
-        if size:
-            self._gl.glBindBufferRange(GL.SHADER_STORAGE_BUFFER, index, buffer, start, size)
-        else:
-            self._gl.glBindBufferBase(GL.SHADER_STORAGE_BUFFER, index, buffer)
-
-    def _program_queries(self) -> list[Query]:
-        return [
-            ("glGetIntegerv", GL.CURRENT_PROGRAM),
-            ("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE),
-            ("glGetIntegerv", GL.SHADER_STORAGE_BUFFER_BINDING),
-            *_storage_queries(0),
-            *(("glGetIntegeri_v", parameter, 0) for parameter in _IMAGE_UNIT if not self._features.es),
-        ]
+    @cached_property
+    def _compute_state(self) -> ComputeState:
+        return ComputeState(self._gl, self._features)
 
     def _set(self, key: str, wanted: dict[int, int], setter: Callable[[int, int], None]) -> None:
         if key not in self._undo:

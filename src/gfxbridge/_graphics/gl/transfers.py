@@ -99,7 +99,8 @@ def readback_for(storage: Storage) -> Readback | None:
         return None
     own = Readback(pixels.layout, pixels.type)
     if not context.features.es:
-        return own
+        # NVIDIA's framebuffer reads of 24-bit depth land on a neighbouring value. Its texture reads do not.
+        return None if shared.depth_bits == 24 and not context.features.is_mesa else own
     if shared.depth_bits:
         return own if shared.depth_bits == 24 and context.features.depth_reads else None
     preferred = (GL.IMPLEMENTATION_COLOR_READ_FORMAT, GL.IMPLEMENTATION_COLOR_READ_TYPE)
@@ -113,9 +114,7 @@ def readback_for(storage: Storage) -> Readback | None:
 
 def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) -> None:
     gl, shared = storage.context.gl, storage.pixels.shared
-    # NVIDIA's framebuffer reads make integers from the floats, and those land on a neighbouring value.
-    features = storage.context.features
-    as_integers = _reads_depth_as_integers(storage) and (features.is_mesa or features.es)
+    as_integers = _reads_depth_as_integers(storage)
     data = pixel_formats.native_depth(shared) if as_integers else readback[:2]
     region = (0, band.y, storage.width, band.height, *data)
     for z, at in slices(band, pointer):

@@ -1,0 +1,75 @@
+"""The host program's state that a dispatch displaces. It is saved and restored twice a frame, so both are prepared."""
+
+import ctypes
+from functools import lru_cache, partial
+
+from gfxbridge._ffi import Call, Functions
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.queries import Queries, Query
+
+_IMAGE_UNIT = (
+    GL.IMAGE_BINDING_NAME,
+    GL.IMAGE_BINDING_LEVEL,
+    GL.IMAGE_BINDING_LAYERED,
+    GL.IMAGE_BINDING_LAYER,
+    GL.IMAGE_BINDING_ACCESS,
+    GL.IMAGE_BINDING_FORMAT,
+)
+
+
+def _storage_queries(index: int) -> list[Query]:
+    return [
+        ("glGetIntegeri_v", GL.SHADER_STORAGE_BUFFER_BINDING, index),
+        ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_START, index),
+        ("glGetInteger64i_v", GL.SHADER_STORAGE_BUFFER_SIZE, index),
+    ]
+
+
+def _binding(index: int, buffer: int, start: int, size: int) -> Query:
+    if size:
+        return "glBindBufferRange", GL.SHADER_STORAGE_BUFFER, index, buffer, start, size
+    return "glBindBufferBase", GL.SHADER_STORAGE_BUFFER, index, buffer
+
+
+def _run(calls: list[Call]) -> None:
+    for call in calls:
+        call()
+
+
+class ComputeState:
+    def __init__(self, gl: Functions, features: Features) -> None:
+        self._gl = gl
+        first = [
+            ("glGetIntegerv", GL.CURRENT_PROGRAM),
+            ("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE),
+            ("glGetIntegerv", GL.SHADER_STORAGE_BUFFER_BINDING),
+            *_storage_queries(0),
+            *(("glGetIntegeri_v", parameter, 0) for parameter in _IMAGE_UNIT if not features.es),
+        ]
+        self._first, self._second = Queries(gl, first), Queries(gl, _storage_queries(1))
+        self._doomed = ctypes.c_int32()
+        self._prepared = lru_cache(maxsize=64)(self._prepare)
+
+    def save(self) -> Call | None:
+        """What restores the program, image unit 0 and storage buffer 0; None if nothing could."""
+        inspect_program, restore = self._prepared(*self._first.ask())
+        if inspect_program:
+            inspect_program()
+            if self._doomed.value:
+                return None  # Leaving a deleted program destroys it.
+        return restore
+
+    def save_second_storage_buffer(self) -> Call:
+        name, *arguments = _binding(1, *self._second.ask())
+        return partial(getattr(self._gl, name), *arguments)
+
+    def _prepare(self, program: int, capturing: int, generic: int, *rest: int) -> tuple[Call | None, Call | None]:
+        if capturing:
+            return None, None  # No program may change during transform feedback.
+        gl, storage, image = self._gl, rest[:3], rest[3:]
+        calls = [("glUseProgram", program), _binding(0, *storage)]
+        calls += [("glBindImageTexture", 0, *image)] if image else []
+        calls += [("glBindBuffer", GL.SHADER_STORAGE_BUFFER, generic)] if generic != storage[0] else []
+        status = gl.prepare("glGetProgramiv", program, GL.DELETE_STATUS, ctypes.byref(self._doomed))
+        return status if program else None, partial(_run, [gl.prepare(*call) for call in calls])
