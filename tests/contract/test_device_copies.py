@@ -26,6 +26,16 @@ def test_a_large_buffer_is_copied_whole_and_leaves_the_hosts_bindings(side, obje
     assert_same_bits(buffer.read(), second)
 
 
+@pytest.mark.only(lambda case: case.profile in ("core", "compat"))
+@pytest.mark.parametrize("unit", range(8))
+def test_a_texture_that_the_host_has_on_an_image_unit_stays_there_and_can_be_read(side, objects, unit):
+    gl, theirs = objects.gl, objects.image(immutable=True)
+    gl.BindImageTexture(unit, theirs.name, 0, 0, 0, GL.READ_ONLY, GL.R32F)
+    side.share(objects.image(seed=1)).read()
+    assert gl.ask("GetIntegeri_v", GL.IMAGE_BINDING_NAME, unit) == theirs.name
+    theirs.assert_holds(theirs.data)
+
+
 def test_every_readback_of_an_aliased_buffer_is_fresh(side, objects):
     """NVIDIA's driver would answer all but the first from a copy in host memory."""
     shared = side.buffer(256, "u4")

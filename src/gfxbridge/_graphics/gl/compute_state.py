@@ -8,7 +8,11 @@ from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.queries import Queries, Query
 
-_IMAGE_UNIT = (
+# NVIDIA's driver crashes when a texture is bound to an image unit that some dispatch has used, and is then read
+# back before the next dispatch. So we use the last unit that every driver has, which programs seldom do.
+IMAGE_UNIT = 7
+
+_IMAGE_BINDING = (
     GL.IMAGE_BINDING_NAME,
     GL.IMAGE_BINDING_LEVEL,
     GL.IMAGE_BINDING_LAYERED,
@@ -45,14 +49,14 @@ class ComputeState:
             ("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE),
             ("glGetIntegerv", GL.SHADER_STORAGE_BUFFER_BINDING),
             *_storage_queries(0),
-            *(("glGetIntegeri_v", parameter, 0) for parameter in _IMAGE_UNIT if not features.es),
+            *(("glGetIntegeri_v", parameter, IMAGE_UNIT) for parameter in _IMAGE_BINDING if not features.es),
         ]
         self._first, self._second = Queries(gl, first), Queries(gl, _storage_queries(1))
         self._doomed = ctypes.c_int32()
         self._prepared = lru_cache(maxsize=64)(self._prepare)
 
     def save(self) -> Call | None:
-        """What restores the program, image unit 0 and storage buffer 0; None if nothing could."""
+        """What restores the program, our image unit and storage buffer 0; None if nothing could."""
         inspect_program, restore = self._prepared(*self._first.ask())
         if inspect_program:
             inspect_program()
@@ -68,8 +72,9 @@ class ComputeState:
         if capturing:
             return None, None  # No program may change during transform feedback.
         gl, storage, image = self._gl, rest[:3], rest[3:]
-        calls = [("glUseProgram", program), _binding(0, *storage)]
-        calls += [("glBindImageTexture", 0, *image)] if image else []
+        calls: list[Query] = [("glBindImageTexture", IMAGE_UNIT, *image)] if image else []
+        calls += [("glDispatchCompute", 0, 0, 0)] if image and image[0] else []  # Does nothing but avert that crash.
+        calls += [("glUseProgram", program), _binding(0, *storage)]
         calls += [("glBindBuffer", GL.SHADER_STORAGE_BUFFER, generic)] if generic != storage[0] else []
         status = gl.prepare("glGetProgramiv", program, GL.DELETE_STATUS, ctypes.byref(self._doomed))
         return status if program else None, partial(_run, [gl.prepare(*call) for call in calls])

@@ -9,6 +9,7 @@ from gfxbridge._core.formats import Encoding, Format
 from gfxbridge._ffi import TEXT, Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
 from gfxbridge._graphics.gl.features import COMPUTE_EXTENSIONS, get_integer
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.textures import CUBE_FACES, Sampling, TextureStorage
@@ -186,7 +187,7 @@ class Shaders:
         one_slice = storage.target in CUBE_FACES or storage.layer is not None
         suffix, at = _TARGETS[GL.TEXTURE_2D if one_slice else storage.target]
         access = "readonly" if outward else "writeonly"
-        head = f"layout(binding = 0, {qualifier}) uniform {access} uimage{suffix} image;"
+        head = f"layout(binding = {IMAGE_UNIT}, {qualifier}) uniform {access} uimage{suffix} image;"
         load = f"imageLoad(image, {at})"
         if texel >= 4:
             value = "value.xyxy" if word == "uvec2" else "uvec4(value)"
@@ -200,7 +201,7 @@ class Shaders:
             groups = _line_groups(storage.width * rows * storage.depth * texel)
         unit = (storage.name, storage.level, whole, storage.slice(0), GL.READ_WRITE, raw)
         calls = [
-            gl.prepare("glBindImageTexture", 0, *unit),
+            gl.prepare("glBindImageTexture", IMAGE_UNIT, *unit),
             gl.prepare("glUniform4ui", 0, storage.width, rows, storage.depth, offset // max(4, texel)),
             gl.prepare("glDispatchCompute", *groups),
         ]
