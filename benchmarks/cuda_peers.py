@@ -4,6 +4,8 @@ Needs an NVIDIA GPU, and torch, moderngl, torchgl, cuda-core and cuda-bindings. 
 objects once, and its result is checked before it is timed.
 """
 
+from collections import deque
+from contextlib import ExitStack
 from importlib.metadata import version
 from types import SimpleNamespace
 
@@ -284,6 +286,8 @@ def explain_the_floor():
     print(table([("Two empty steps, each waited for", "µs"), *((name, f"{t:.0f}") for name, t in times.items())]))
     checked(cu.cuCtxDestroy, second)
 
+
+def go_under_the_floor():
     lines = [("\n256² frames drawn and read, per hand-off", "µs a frame")]
     for count in (1, 2, 4, 16):
         targets = [ctx.framebuffer(ctx.texture(CAMERA_SIZE, 4)) for _ in range(count)]
@@ -297,6 +301,29 @@ def explain_the_floor():
 
         lines.append((str(count), f"{pipelined(frames, finish, SECONDS)[1] / count:.0f}"))
     print(table(lines))
+
+    lines = [("\nFrames that compute holds while GL draws the next", "native", "external")]
+    for lag in (1, 2, 4):
+        lines.append((str(lag), *(f"{overlapped(lag, route):.0f}" for route in ("native", "external"))))
+    print(table(lines))
+
+
+def overlapped(lag, route):
+    """µs a frame for a ring of framebuffers, each with a hand-off of its own that ends `lag` frames later."""
+    targets = [ctx.framebuffer(ctx.texture(CAMERA_SIZE, 4)) for _ in range(lag + 1)]
+    ring = deque((target, bridge.share(target, access="r", route=route), ExitStack()) for target in targets)
+
+    def frame():
+        ring.rotate()
+        target, shared, block = ring[0]
+        block.close()
+        target.clear()
+        torch.from_dlpack(block.enter_context(shared.acquire())).max()
+
+    total = pipelined(frame, finish, SECONDS)[1]
+    for _, _, block in ring:
+        block.close()
+    return total
 
 
 if __name__ == "__main__":
@@ -319,3 +346,4 @@ if __name__ == "__main__":
             read_cameras("textures")
             read_cameras("renderbuffers")
             explain_the_floor()
+            go_under_the_floor()
