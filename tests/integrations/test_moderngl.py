@@ -55,6 +55,9 @@ def test_release_is_noticed(host, bridge):
         bridge.share(buffer)
 
 
-def test_a_cube_map_is_refused(host, bridge):
+def test_a_cube_map_is_shared_by_its_faces(host, bridge):
+    cube, positive_x = host.texture_cube((2, 2), 4, noise(6, 2, 2, 4)), 0x8515
     with pytest.raises(gb.ArgumentError, match="one face at a time"):
-        bridge.share(host.texture_cube((2, 2), 4))
+        bridge.share(cube)
+    faces = bridge.share([gb.gl.Texture(cube.glo, positive_x + face) for face in range(6)])
+    np.testing.assert_array_equal(contents(faces), noise(6, 2, 2, 4))

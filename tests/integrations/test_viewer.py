@@ -166,6 +166,22 @@ def test_a_size_or_an_image_is_no_title():
             gb.Viewer(first)
 
 
+def test_two_viewers_keep_their_own_images(desktop, viewer):
+    with gb.Viewer("Another", (40, 30)) as other:
+        other.show(GREY)
+        window = desktop.find("Another")
+        desktop.xdotool("windowmove", "--sync", window, 200, 200)
+        viewer.show(RGB)
+        eventually(lambda: other.show(GREY) and np.array_equal(desktop.screenshot(window), AS_GREY))
+    assert_shows(desktop, RGB)
+
+
+def test_a_program_may_end_without_closing_it(desktop):
+    program = "import gfxbridge as gb; gb.Viewer().show([[1.0]]); kept = gb.Viewer(); kept.show([[0.5]]); exit(7)"
+    result = python("-c", program, display=desktop.display)
+    assert (result.returncode, result.stderr) == (7, "")
+
+
 def test_another_thread_is_refused(viewer):
     with ThreadPoolExecutor() as pool, pytest.raises(gb.ContextError, match="thread"):
         pool.submit(viewer.show, RGB).result()

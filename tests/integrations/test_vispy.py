@@ -100,6 +100,23 @@ def test_another_canvas_s_object_is_refused(host):
     gloo.context.forget_canvas(other)
 
 
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_a_scene_s_image_shows_what_is_written_to_its_texture(desktop, channels):
+    def picture(seed):
+        return noise(12, 16, channels, seed=seed).squeeze()
+
+    canvas = scene.SceneCanvas(size=(16, 12), app="glfw")
+    image = scene.visuals.Image(picture(1), clim=(0, 255), texture_format="auto", parent=canvas.scene)
+    expected = canvas.render()
+    image.set_data(picture(0))
+    assert (canvas.render() != expected).any()
+    with gb.connect(compute="cpu") as bridge:
+        bridge.share(image._texture).write(picture(1))
+    np.testing.assert_array_equal(canvas.render(), expected)
+    canvas.close()
+    gloo.context.forget_canvas(canvas)
+
+
 def test_no_canvas_is_refused(context):
     with gb.connect(compute="cpu") as bridge, pytest.raises(gb.ContextError, match="no current canvas"):
         bridge.share(gloo.Texture2D(noise(3, 5, 4)))

@@ -23,6 +23,8 @@ from gfxbridge._graphics.d3d.opening import open_device
 from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._routes.engine import Engine
 
+CUDA_NAME = re.compile(r"cuda(?::(\d{1,4}))?")
+
 
 def connect(graphics: object = None, compute: object = None, *, timeout: float = DEFAULT_TIMEOUT) -> Bridge:
     """Join a graphics context to a compute device.
@@ -71,7 +73,7 @@ def _compute_side(compute: Any, graphics: Graphics, timeout: float) -> Arrays[An
             return NumPyArrays()
         if compute == "opencl":
             return _on_opencl(graphics, timeout)
-        if cuda := re.fullmatch(r"cuda(?::(\d{1,4}))?", compute):
+        if cuda := CUDA_NAME.fullmatch(compute):
             return _on_cuda(graphics, timeout, int(cuda[1]) if cuda[1] else None)
     elif any(is_instance(compute, "pyopencl", name) for name in ("Device", "Context", "CommandQueue")):
         return _on_opencl(graphics, timeout, compute)

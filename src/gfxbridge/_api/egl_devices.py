@@ -1,9 +1,9 @@
 """EGL's devices, and which of them is a given compute device."""
 
 import ctypes
-import re
 from typing import Any, NamedTuple
 
+from gfxbridge._api.connect import CUDA_NAME
 from gfxbridge._compute.cuda import devices as cuda_devices
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._compute.opencl.api import loader
@@ -75,7 +75,7 @@ def egl_device_index(compute: object) -> int:
 def _adapter_of(compute: Any) -> Adapter:
     if is_instance(compute, "torch", "device"):
         compute = str(compute)
-    if isinstance(compute, str) and (cuda := re.fullmatch(r"cuda(?::(\d{1,4}))?", compute)):
+    if isinstance(compute, str) and (cuda := CUDA_NAME.fullmatch(compute)):
         return cuda_devices.by_ordinal(cuda_devices.list_devices(), int(cuda[1] or 0)).adapter
     if is_instance(compute, "pyopencl", "CommandQueue"):
         compute = compute.device
