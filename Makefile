@@ -102,7 +102,8 @@ $(DEMO)/demo.installed: pyproject.toml | $(DEMO)/pip.installed demo-packages
 
 setup-test: $(VENV)/gfxbridge.installed
 
-test-packages:
+# Python first, so that pip works while these install.
+test-packages: python
 	@scripts/apt-install $(TEST_PACKAGES)
 
 $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed

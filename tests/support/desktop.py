@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parents[2]
+_START = Path.cwd()
 
 
 def environment(display=None, **extra):
     inherited = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "WAYLAND_DISPLAY")}
     inherited.pop("XDG_SESSION_TYPE", None)
     if path := inherited.get("PYTHONPATH"):  # The program may start in another folder.
-        inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path.split(os.pathsep)))
+        inherited["PYTHONPATH"] = os.pathsep.join(str(_START / each) for each in path.split(os.pathsep))
     return inherited | ({"DISPLAY": display} if display else {}) | {name: str(value) for name, value in extra.items()}
 
 
