@@ -6,6 +6,8 @@ import pytest
 from support import sides
 
 import gfxbridge as gb
+from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d import device9
 
 pytest.register_assert_rewrite("windows.cases", "windows.direct3d")
 
@@ -20,8 +22,15 @@ class _Devices(dict):
 
 @pytest.fixture(scope="session")
 def devices():
-    """Making a device is slow, so tests share one of each version."""
-    return _Devices()
+    """Making a device is slow, so tests share one of each version, and the IDirect3D9Ex that tells LUIDs."""
+
+    def another_reference():
+        direct3d.call(extended.pointer, 1)
+        return com.Reference(extended.pointer, extended.interface)
+
+    with device9._create_extended() as extended, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(device9, "_create_extended", another_reference)
+        yield _Devices()
 
 
 @pytest.fixture(params=direct3d.DEVICES)
@@ -40,11 +49,12 @@ def bridge(device):
         yield bridge
 
 
-@pytest.fixture(params=["opencl-mapped", "opencl-staged", "cpu-mapped", "cpu-staged"])
+@pytest.fixture(params=["opencl", "opencl-staged", "cpu-mapped", "cpu-staged"])
 def side(request, device):
-    compute, route = request.param.split("-")
+    """Left to choose, OpenCL takes `mapped` under Wine, and `native` on a GPU whose driver can share."""
+    compute, _, route = request.param.partition("-")
     with gb.connect(device.handle, compute) as bridge:
-        yield sides.SIDES[compute](bridge, route)
+        yield sides.SIDES[compute](bridge, route or None)
 
 
 @pytest.fixture

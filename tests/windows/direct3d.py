@@ -294,7 +294,7 @@ class Surface:
         return self.part()
 
     @contextmanager
-    def _locked(self, pointer, index):
+    def locked(self, pointer, index):
         rect = (c_int64 * 2)()
         must(call(pointer, 13, rect, None, 0))
         address, pitch = rect[1], rect[0] & 0xFFFFFFFF
@@ -321,12 +321,12 @@ class Surface:
                 must(call(device, 34, self.pointer, None, target, None, 0))
                 must(call(device, 32, target, pointer))
                 release(target)
-            with self._locked(pointer, index) as pixels:
+            with self.locked(pointer, index) as pixels:
                 return pixels.copy()
 
     def fill(self, data, index=0):
         with self._reachable() as pointer:
-            with self._locked(pointer, index) as pixels:
+            with self.locked(pointer, index) as pixels:
                 pixels[...] = data
             if not self.lockable:
                 must(call(self.device.pointer, 30, pointer, None, self.pointer, None))
@@ -350,10 +350,10 @@ class Direct3D9(Device):
 
     def __init__(self, flags=_MULTITHREADED):
         super().__init__()
-        window = ctypes.windll.user32.GetDesktopWindow()
+        window = ctypes.windll.user32.CreateWindowExW(0, "STATIC", None, 0, 0, 0, 16, 16, None, None, None, None)
         # A windowed 16×16 swap chain that discards.
-        present = words(16, 16, 0, 1, 0, 0, 1, 0, window, 0, 1, 0, 0, 0, 0, 0)
-        self.pointer = self._create((0, 1, window, self._SOFTWARE_VERTICES | flags, present))
+        self.presentation = words(16, 16, 0, 1, 0, 0, 1, 0, window, 0, 1, 0, 0, 0, 0, 0)
+        self.pointer = self._create((0, 1, window, self._SOFTWARE_VERTICES | flags, self.presentation))
 
     def _create(self, arguments):
         create = ctypes.windll.d3d9.Direct3DCreate9

@@ -111,7 +111,7 @@ def test_a_resource_outlives_its_owners_reference(device, bridge):
 
 def test_collection_releases_everything(device):
     texture = device.texture()
-    gb.connect(device.handle, "opencl").share(texture.handle).acquire().__enter__
+    gb.connect(device.handle, "opencl").share(texture.handle).read()
     gc.collect()
     assert references(texture.pointer) == 1
 
@@ -176,3 +176,8 @@ def test_the_example():
     output = python(TESTS.parent / "examples" / "d3d11_frame.py")
     assert "(3, 360, 641) float32" in output
     assert "[1.0, 0.4, 0.2]" in output
+
+
+def test_the_benchmark_gets_right_pixels_and_creates_nothing_per_frame():
+    output = python(TESTS.parent / "benchmarks" / "direct3d.py", "--seconds", "0.01", "--size", "61", "33")
+    assert "created during the frames: 0 Direct3D and 0 OpenCL objects" in output

@@ -86,3 +86,14 @@ def test_a_dxva_hd_device(device, standin):
         assert_round_trip(Side(bridge, None), device.texture((18, 38), (d3d.NV12, "u1", 1)), 1)
         assert d3d.references(video) == 2
     device.release_all()
+
+
+@on("d3d9")
+def test_the_device_can_be_reset_once_its_surfaces_are_no_longer_shared(device):
+    own = type(device)()
+    with gb.connect(own.handle, "cpu") as bridge:
+        assert_round_trip(Side(bridge, None), own.texture_level()).close()
+        own.release_all()
+        d3d.must(d3d.call(own.pointer, 16, own.presentation))
+        assert_round_trip(Side(bridge, None), own.texture())
+    own.close()

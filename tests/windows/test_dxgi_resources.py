@@ -2,6 +2,7 @@
 
 import ctypes
 from contextlib import ExitStack
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -32,6 +33,7 @@ TEXELS = [
     ),
     *((number, "u1", 4) for number in (29, 87, 90, 91)),
     *[(53, "u2", 1), (33, "u2", 2), (9, "f2", 4), (65, "u1", 1)],
+    *[(5, "f4", 3), (6, "f4", 3)],
 ]
 
 
@@ -110,6 +112,13 @@ def test_rendering_is_seen(device, bridge, samples):
         assert (shared.read() == (255, level, 0, 255)).all()
 
 
+@on_dxgi
+def test_a_multisampled_half_float_target_is_resolved(device, bridge):
+    texture = device.texture(texel=d3d.TEXELS[10], samples=4, bind=d3d.RENDER_TARGET)
+    device.clear(texture, 8, -0.5, 0, 1)
+    assert (bridge.share(texture.handle, access="r").read() == (8, -0.5, 0, 1)).all()
+
+
 @on("d3d11")
 def test_a_typeless_depth_buffer(device, bridge):
     texture = device.texture(texel=(39, "f4", 1), bind=d3d.DEPTH_STENCIL | d3d.SHADER_RESOURCE)
@@ -156,7 +165,7 @@ def test_the_programs_predicate_neither_matters_nor_changes(device, bridge):
 
 
 @on_dxgi
-@pytest.mark.parametrize("route", ["mapped", "staged"])
+@pytest.mark.parametrize("route", [None, "staged"])
 def test_a_frame_creates_nothing(device, route):
     def note(original, *arguments):
         created.append(arguments)
@@ -176,3 +185,17 @@ def test_a_frame_creates_nothing(device, route):
                 views[0].set(noise(1001, seed=seed))
                 memories.update(view.data.int_ptr for view in views)
     assert (created, len(memories)) == ([], 3)
+
+
+@on_dxgi
+@pytest.mark.parametrize("size", [(4, 256), (3, 4, 256)])
+def test_numpy_works_in_a_staging_resource_whose_rows_are_tight(device, bridge, size):
+    texture = device.texture(size)
+    with mock.patch("gfxbridge._graphics.d3d.pitch.Pitched.pack", side_effect=AssertionError("a host copy")):
+        shared = assert_round_trip(Side(bridge, "mapped"), texture)
+    with pytest.raises(KeyError), shared.acquire(discard=True) as view:
+        view[...] = 0
+        raise KeyError
+    assert same(texture.read(), texture.data)
+    shared.write(~texture.data)
+    assert same(texture.read(), ~texture.data)

@@ -143,7 +143,7 @@ def test_a_removed_device(device):
 
 def test_a_query_that_never_signals_or_fails(device):
     texture, answers = device.texture(), []
-    with polling(device, answers), gb.connect(device.handle, "cpu", timeout=1) as bridge:
+    with polling(device, answers), gb.connect(device.handle, "cpu", timeout=0.3) as bridge:
         shared = bridge.share(texture.handle)
         for answer, error in (1, gb.DeadlineError), (removed(device), gb.DeviceLostError), (0x80004005, gb.DriverError):
             answers.append(answer)
@@ -154,9 +154,10 @@ def test_a_query_that_never_signals_or_fails(device):
 
 @on("d3d11")
 def test_a_copy_that_never_ends_leaves_the_resource_usable(device):
-    texture, answers = device.texture(), [0x887A000A]
-    with answering(device.context, 14, 5, answers), gb.connect(device.handle, "cpu", timeout=1) as bridge:
+    texture, answers = device.texture(), []
+    with answering(device.context, 14, 5, answers), gb.connect(device.handle, "cpu", timeout=0.3) as bridge:
         shared = bridge.share(texture.handle)
+        answers.append(0x887A000A)
         with pytest.raises(gb.DeadlineError, match="A Direct3D copy"):
             shared.read()
         answers.clear()
@@ -172,3 +173,39 @@ def test_no_memory_for_staging(device):
         refused(gb.OutOfMemoryError, -4, "out of memory"),
     ):
         bridge.share(texture.handle)
+
+
+@on("d3d9", "d3d11")
+def test_an_array_that_does_not_fit_changes_nothing(device, side):
+    texture = device.texture((2, 256))
+    shared = side.share(texture)
+    for array in d3d.noise((256, 2, 4)), d3d.noise((2, 256, 5)), "text":
+        with pytest.raises(gb.ArgumentError):
+            shared.write(array)
+    assert d3d.same(texture.read(), texture.data)
+
+
+@on_d3d9
+def test_a_surface_that_the_program_has_locked(device, bridge):
+    surface = device.texture()
+    shared = bridge.share(surface.handle)
+    with surface.locked(surface.pointer, 0), pytest.raises(gb.DriverError, match="unlock the resource"):
+        shared.read()
+    assert d3d.same(shared.read(), surface.data)
+
+
+@on("d3d9")
+def test_a_texture_that_direct3d_9_cannot_read_back(device):
+    level, create_render_target, invalid_call = device.texture_level(), 28, 0x8876086C
+    with (
+        answering(device.pointer, create_render_target, 8, [invalid_call]),
+        gb.connect(device.handle, "cpu") as bridge,
+        refused(gb.ResourceError, -1011, "D3DUSAGE_DYNAMIC"),
+    ):
+        bridge.share(level.handle)
+
+
+@on_dxgi
+def test_multisampled_depth_cannot_be_resolved(device, bridge):
+    with refused(gb.ResourceError, device.invalid_resource, "Resolve it in a shader"):
+        bridge.share(device.texture(texel=(39, "f4", 1), samples=4, bind=d3d.DEPTH_STENCIL).handle)

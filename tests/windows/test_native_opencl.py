@@ -34,7 +34,7 @@ def install(device, standin):
 
 def assert_passed_over(bridge, resource, why, index=0):
     shared = assert_round_trip(OpenCLSide(bridge, None), resource, index)
-    assert shared.route.name == "mapped"
+    assert shared.route.name != "native"
     assert why in shared.route.reason
 
 
@@ -175,7 +175,7 @@ def test_each_driver_call_failing_in_turn(device, install):
                 with shared.acquire() as view:
                     side.put(view, ~texture.data)
                 texture.data[...] = ~texture.data
-                outcomes.add(shared.route.name)
+                outcomes.add("native" if shared.route.name == "native" else "fell back")
             except gb.DriverError as error:
                 outcomes.add(error.code)
             reached, driver.state.failing_call = driver.state.calls >= failing, 0
@@ -185,4 +185,4 @@ def test_each_driver_call_failing_in_turn(device, install):
         assert (driver.state.live, driver.state.held) == (0, 0)
         if not reached:
             break
-    assert outcomes == {"native", "mapped", -5}
+    assert outcomes == {"native", "fell back", -5}

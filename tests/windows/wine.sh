@@ -87,6 +87,7 @@ remove_scratch() {
 # run gets a prefix of its own: the same drives and a copy of the registry.
 run() {
     is_ready || die "$root is missing or out of date; run: $0 setup"
+    build_test_programs
     export_environment
     scratch=$(mktemp -d -t gfxbridge-wine.XXXXXX)
     export WINEPREFIX=$scratch TMPDIR=$scratch
@@ -94,6 +95,12 @@ run() {
     cp "$root"/prefix/{*.reg,.update-timestamp} "$scratch"
     ln -s "$root"/prefix/{drive_c,dosdevices} "$scratch"
     launch "$@"
+}
+
+# Wine cannot start a Linux compiler. This takes no time when the sources have not changed.
+build_test_programs() {
+    local builder
+    for builder in "$repo"/tests/windows/*/build.py; do python3 "$builder"; done
 }
 
 install_python() {
@@ -123,7 +130,7 @@ setup() {
         die "micromamba is not on PATH; install it, as it fetches Windows Python from conda-forge"
     python3 -m pip --version &>/dev/null || apt_packages+=(python3-pip)
     "$repo/scripts/apt-install" "${apt_packages[@]}"
-    python3 "$repo/tests/windows/standins/build.py"
+    build_test_programs
     is_ready && return
     rm -rf "$root"/{ready,python,site,prefix}
     mkdir -p "$root/prefix"

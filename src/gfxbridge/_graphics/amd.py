@@ -3,13 +3,14 @@
 import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, InteropError, UnavailableError
 from gfxbridge._ffi import I32, PTR, SIZE, U32, Functions, exports
 from gfxbridge._graphics import com, wgl
 from gfxbridge._graphics.libraries import already_loaded
+from gfxbridge._graphics.wgl import INVALID_SHAREGROUP
 
 # These do not derive from IUnknown: AddRef is slot 0, Release 1 and the destructor 2.
 _EXTENSION = com.Interface("IAmdDxExt", None, Release=(1, U32), GetVersion=(3, I32, PTR), GetExtInterface=(4, PTR, U32))
@@ -46,7 +47,6 @@ _WGL_SIGNATURES = {
 }
 _ATTACH_TYPES = {"texture": 0x12A000, "renderbuffer": 0x12A002, "buffer": 0x12A003}
 _REPLY_VERSION = 7
-_INVALID_SHAREGROUP = -1000
 
 
 class _Request(ctypes.Structure):
@@ -89,35 +89,15 @@ def _load(hdc: int) -> Functions:
     """Resolve the extension once per process. Only success is remembered: another HDC may do better."""
     global _functions
     if not hdc:
-        raise ContextError("AMD's WGL interfaces need a device context. Pass the window's HDC.", _INVALID_SHAREGROUP)
+        raise ContextError("AMD's WGL interfaces need a device context. Pass the window's HDC.", INVALID_SHAREGROUP)
     with _loading:
         if _functions is None:
-            with _some_context(hdc) as system:
+            with wgl.some_context(hdc) as system:
                 addresses = {name: wgl.extension_address(system, name) for name in _WGL_SIGNATURES}
             if missing := [name for name, address in addresses.items() if not address]:
-                raise UnavailableError(f"The GL driver has no {missing[0]}. Only AMD's has it.", _INVALID_SHAREGROUP)
+                raise UnavailableError(f"The GL driver has no {missing[0]}. Only AMD's has it.", INVALID_SHAREGROUP)
             _functions = Functions(_WGL_SIGNATURES, addresses.get)
         return _functions
-
-
-@contextmanager
-def _some_context(hdc: int) -> Iterator[Functions]:
-    """WGL resolves names only while a context is current. Use the caller's, else a temporary one."""
-    try:
-        system = wgl.functions()
-    except OSError as cause:
-        raise UnavailableError("OpenGL is not loaded. Create a GL context first.", _INVALID_SHAREGROUP) from cause
-    with ExitStack() as undo:
-        if not system.wglGetCurrentContext():
-            if temporary := system.wglCreateContext(hdc):
-                undo.callback(system.wglDeleteContext, temporary)
-            if not (temporary and system.wglMakeCurrent(hdc, temporary)):
-                raise ContextError(
-                    "No GL context can be made current on this HDC. Pass one that has a pixel format.",
-                    _INVALID_SHAREGROUP,
-                )
-            undo.callback(system.wglMakeCurrent, None, None)
-        yield system
 
 
 class WGLInterop:
@@ -129,7 +109,7 @@ class WGLInterop:
 
     def _call(self, name: str, *arguments: object) -> None:
         if not getattr(self._functions, name)(self._context, *arguments):
-            raise DriverError(f"{name} failed. Check that the GL context and its object exist.", _INVALID_SHAREGROUP)
+            raise DriverError(f"{name} failed. Check that the GL context and its object exist.", INVALID_SHAREGROUP)
 
     def gpu(self) -> tuple[bytes, int]:
         """The adapter's LUID and the mask of chain bits. Asking begins nothing."""

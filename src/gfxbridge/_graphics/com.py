@@ -12,7 +12,7 @@ from gfxbridge._ffi import I32, PTR, SIZE, U32, Functions, exports
 # A method's vtable slot, its result type, then the types of its arguments after `this`.
 Methods = Mapping[str, tuple[Any, ...]]
 
-S_FALSE = 1
+S_FALSE, NO_INTERFACE = 1, 0x80004002
 DEVICE_LOST = {
     0x887A0005: "was removed",
     0x887A0006: "hung",

@@ -1,4 +1,4 @@
-"""Builds the stand-in drivers with MinGW. Wine cannot start a Linux compiler, so `wine.sh setup` runs this."""
+"""Builds the stand-in drivers with MinGW. Wine cannot start a Linux compiler, so wine.sh runs this beforehand."""
 
 import hashlib
 import subprocess
@@ -11,23 +11,23 @@ OUTPUT = SOURCES.parents[2] / "build" / "standins"
 _COMPILE = ["x86_64-w64-mingw32-gcc", "-DCOBJMACROS", "-DWIN32_LEAN_AND_MEAN", "-idirafter", "/usr/include"]
 
 
-def _made(source, suffix, *options):
+def made(source, suffix, *options):
     """What the compiler makes of `source`, kept for as long as the source stays the same."""
     product = OUTPUT / hashlib.sha256(source.read_bytes()).hexdigest()[:16] / source.with_suffix(suffix).name
     if not product.exists():
         product.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*_COMPILE, *options, "-o", product, source], check=True)
+        subprocess.run([*_COMPILE, source, *options, "-o", product], check=True)
     return product
 
 
 def built(name):
     """The DLL of `name`.c."""
-    return _made(SOURCES / f"{name}.c", ".dll", "-shared", "-static", "-Wall", "-Werror")
+    return made(SOURCES / f"{name}.c", ".dll", "-shared", "-static", "-Wall", "-Werror")
 
 
 def system_headers():
     """The text of Direct3D's headers, preprocessed, with their macro definitions."""
-    return _made(SOURCES / "system_headers.h", ".i", "-E", "-P", "-dD").read_text()
+    return made(SOURCES / "system_headers.h", ".i", "-E", "-P", "-dD").read_text()
 
 
 if __name__ == "__main__":

@@ -72,12 +72,11 @@ static int context_has(cl_context context, cl_context_properties key) {
 }
 
 static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t capacity, void *out, size_t *needed) {
-    char text[8192];
+    char text[128] = "cl_khr_device_uuid ";
     cl_bool luid_valid = driver.node_mask != 0;
     switch (name) {
     case CL_DEVICE_EXTENSIONS:
-        REAL(clGetDeviceInfo)(device, name, sizeof text - 256, text, NULL);
-        strcat(strcat(text, " cl_khr_device_uuid "), driver.extension);
+        strcat(text, driver.extension);
         return answer(text, strlen(text) + 1, capacity, out, needed);
     case CL_DEVICE_UUID_KHR: return answer("a stand-in's id", CL_UUID_SIZE_KHR, capacity, out, needed);
     case CL_DEVICE_LUID_VALID_KHR: return answer(&luid_valid, sizeof luid_valid, capacity, out, needed);

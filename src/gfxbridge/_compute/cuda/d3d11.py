@@ -39,8 +39,3 @@ def register(name: NativeName, description: Description, access: Access) -> int:
             "It takes no back buffer or staging resource, and each resource only once."
         )
     return resource.value
-
-
-def layer_and_level(name: NativeName) -> tuple[int, int]:
-    """CUDA names a subresource by its array slice and mip level."""
-    return divmod(name.level, name.target)

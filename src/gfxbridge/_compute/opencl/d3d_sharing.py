@@ -14,9 +14,26 @@ from gfxbridge._core.records import Access, Description, Kind, NativeContext, Na
 from gfxbridge._ffi import I32, PTR, U32, U64
 
 _CONTEXT_PROPERTIES, _USER_SYNC, _DEVICE_NOT_FOUND = 0x1082, 0x1085, -1
+_NOUNS = {Kind.BUFFER: "Buffer", Kind.IMAGE_2D: "Texture2D", Kind.IMAGE_3D: "Texture3D"}
+
 _LISTING = (U32, U32, PTR, PTR)
 _OBJECTS = (I32, PTR, U32, PTR, U32, PTR, PTR)
-_NOUNS = {Kind.BUFFER: "Buffer", Kind.IMAGE_2D: "Texture2D", Kind.IMAGE_3D: "Texture3D"}
+_DXGI_SIGNATURES = {
+    "clGetDeviceIDsFrom{}": (I32, PTR, U32, PTR, *_LISTING),
+    "clCreateFrom{}Buffer": (PTR, PTR, U64, PTR, PTR),
+    "clCreateFrom{}Texture2D": (PTR, PTR, U64, PTR, U32, PTR),
+    "clCreateFrom{}Texture3D": (PTR, PTR, U64, PTR, U32, PTR),
+    "clEnqueueAcquire{}Objects": _OBJECTS,
+    "clEnqueueRelease{}Objects": _OBJECTS,
+}
+# The entry points of the three Khronos extensions.
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    **{name.format(api) + "KHR": types for api in ("D3D10", "D3D11") for name, types in _DXGI_SIGNATURES.items()},
+    "clGetDeviceIDsFromDX9MediaAdapterKHR": (I32, PTR, U32, PTR, PTR, *_LISTING),
+    "clCreateFromDX9MediaSurfaceKHR": (PTR, PTR, U64, U32, PTR, U32, PTR),
+    "clEnqueueAcquireDX9MediaSurfacesKHR": _OBJECTS,
+    "clEnqueueReleaseDX9MediaSurfacesKHR": _OBJECTS,
+}
 
 
 @dataclass(frozen=True)
@@ -51,20 +68,10 @@ class _Sharing(NativeSharing[Queue]):
             if spelling.extension in device.extensions:
                 api = device.api.extensions_of(device.platform)
                 api.signatures = {
-                    **{name.format(spelling.api) + spelling.suffix: types for name, types in cls._signatures().items()},
-                    **dict.fromkeys(cls._turnstile_calls(spelling), _OBJECTS),
+                    name.removesuffix("KHR") + spelling.suffix: types for name, types in SIGNATURES.items()
                 }
                 return spelling, api
         raise RouteError(f"{device.adapter.name} lacks {cls.spellings[0].extension}")
-
-    @classmethod
-    def _turnstile_calls(cls, spelling: _Spelling) -> tuple[str, str]:
-        rest = f"{spelling.api}{cls.objects}{spelling.suffix}"
-        return f"clEnqueueAcquire{rest}", f"clEnqueueRelease{rest}"
-
-    @staticmethod
-    def _signatures() -> dict[str, tuple[Any, ...]]:
-        raise NotImplementedError
 
     @staticmethod
     def _list_devices(spelling: _Spelling, api: OpenCL, platform: int, graphics: NativeContext) -> list[int]:
@@ -97,20 +104,12 @@ class _Sharing(NativeSharing[Queue]):
         return MemoryObject(self._core, handle, description.nbytes, is_image=description.kind != Kind.BUFFER)
 
     def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
-        return ObjectTurnstile(self._api, *self._turnstile_calls(self._spelling), memories)
+        rest = f"{self._spelling.api}{self.objects}{self._spelling.suffix}"
+        return ObjectTurnstile(self._api, f"clEnqueueAcquire{rest}", f"clEnqueueRelease{rest}", memories)
 
 
 class _DXGISharing(_Sharing):
     objects = "Objects"
-
-    @staticmethod
-    def _signatures() -> dict[str, tuple[Any, ...]]:
-        return {
-            "clGetDeviceIDsFrom{}": (I32, PTR, U32, PTR, *_LISTING),
-            "clCreateFrom{}Buffer": (PTR, PTR, U64, PTR, PTR),
-            "clCreateFrom{}Texture2D": (PTR, PTR, U64, PTR, U32, PTR),
-            "clCreateFrom{}Texture3D": (PTR, PTR, U64, PTR, U32, PTR),
-        }
 
     @staticmethod
     def _list_devices(spelling: _Spelling, api: OpenCL, platform: int, graphics: NativeContext) -> list[int]:
@@ -137,19 +136,11 @@ class MediaSharing(_Sharing):
     _FIRST_ADAPTER_PROPERTY = 0x2025  # The three properties are in the order of the three adapter types.
 
     @staticmethod
-    def _signatures() -> dict[str, tuple[Any, ...]]:
-        return {
-            "clGetDeviceIDsFrom{}Adapter": (I32, PTR, U32, PTR, PTR, *_LISTING),
-            "clCreateFrom{}Surface": (PTR, PTR, U64, U32, PTR, U32, PTR),
-        }
-
-    @staticmethod
     def _list_devices(spelling: _Spelling, api: OpenCL, platform: int, graphics: NativeContext) -> list[int]:
-        [(key, pointer)] = graphics.properties
-        types = (U32 * 1)(spelling.device_source + key - MediaSharing._FIRST_ADAPTER_PROPERTY)
-        return api.listed(
-            "clGetDeviceIDsFromDX9MediaAdapterKHR", platform, 1, types, words(pointer), spelling.all_devices
-        )
+        keys, pointers = zip(*graphics.properties, strict=True)
+        types = [spelling.device_source + key - MediaSharing._FIRST_ADAPTER_PROPERTY for key in keys]
+        adapters = len(types), (U32 * len(types))(*types), words(*pointers)
+        return api.listed("clGetDeviceIDsFromDX9MediaAdapterKHR", platform, *adapters, spelling.all_devices)
 
     def register(self, name: NativeName, description: Description, access: Access) -> MemoryObject:
         surface_and_shared_handle = words(name.handle, 0)

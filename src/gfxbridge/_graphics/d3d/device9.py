@@ -55,14 +55,18 @@ def _device_behind(video: com.Reference) -> com.Reference:
         return surface.get(D3D.IDirect3DDevice9, "GetDevice")
 
 
-def _luid(ordinal: int) -> bytes | None:
+def _create_extended() -> com.Reference:
+    library, out = Functions({"Direct3DCreate9Ex": (I32, U32, PTR)}, exports(ctypes.CDLL("d3d9"))), PTR()
+    result = library.Direct3DCreate9Ex(D3D.SDK_VERSION, ctypes.byref(out))
+    return com.received("Direct3DCreate9Ex", result, out, D3D.IDirect3D9Ex)
+
+
+def _luid(direct3d: com.Reference, ordinal: int) -> bytes | None:
     """Only 9Ex tells, but it numbers the adapters as Direct3D 9 does."""
-    library = Functions({"Direct3DCreate9Ex": (I32, U32, PTR)}, exports(ctypes.CDLL("d3d9")))
-    out, luid = PTR(), ctypes.create_string_buffer(8)
+    luid = ctypes.create_string_buffer(8)
     try:
-        result = library.Direct3DCreate9Ex(D3D.SDK_VERSION, ctypes.byref(out))
-        with com.received("Direct3DCreate9Ex", result, out, D3D.IDirect3D9Ex) as direct3d:
-            direct3d.call("GetAdapterLUID", ordinal, luid)
+        with direct3d.query(D3D.IDirect3D9Ex) or _create_extended() as extended:
+            extended.call("GetAdapterLUID", ordinal, luid)
     except DriverError:
         return None
     return luid.raw
@@ -72,7 +76,8 @@ def _identify(device: com.Reference, ordinal: int) -> Adapter:
     identifier = D3D.AdapterIdentifier()
     with device.get(D3D.IDirect3D9, "GetDirect3D") as direct3d:
         direct3d.call("GetAdapterIdentifier", ordinal, 0, ctypes.byref(identifier))
-    return Adapter(identifier.name.decode(errors="replace"), identifier.vendor != SOFTWARE_VENDOR, luid=_luid(ordinal))
+        luid = _luid(direct3d, ordinal)
+    return Adapter(identifier.name.decode(errors="replace"), identifier.vendor != SOFTWARE_VENDOR, luid=luid)
 
 
 class Device9(Direct3DDevice):

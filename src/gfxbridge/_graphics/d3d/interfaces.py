@@ -72,7 +72,6 @@ def _device_methods(*slots: int) -> dict[str, tuple[Any, ...]]:
 def _command_methods(*slots: int) -> dict[str, tuple[Any, ...]]:
     types = {
         "CopySubresourceRegion": (None, PTR, U32, U32, U32, U32, PTR, U32, PTR),
-        "UpdateSubresource": (None, PTR, U32, PTR, PTR, U32, U32),
         "ResolveSubresource": (None, PTR, U32, PTR, U32, U32),
         "SetPredication": (None, PTR, I32),
         "GetPredication": (None, PTR, PTR),
@@ -94,7 +93,7 @@ _TEXTURE_10: dict[str, Any] = {**_BUFFER_10, "Map": (10, I32, U32, U32, U32, PTR
 ID3D11DeviceContext = Interface(
     "ID3D11DeviceContext",
     "c0bfa96c-e089-44fb-8eaf-26f8796190da",
-    **_command_methods(46, 48, 57, 30, 86, 111),
+    **_command_methods(46, 57, 30, 86, 111),
     Map=(14, I32, PTR, U32, U32, U32, PTR),
     Unmap=(15, None, PTR, U32),
     End=(28, None, PTR),
@@ -141,7 +140,7 @@ D3D10 = Version(
         "ID3D10Device",
         "9b7e4c0f-342c-4106-a19f-4f2704f689f0",
         **_device_methods(71, 73, 74, 87, 90, 94, 63),
-        **_command_methods(32, 34, 38, 21, 53, 70),
+        **_command_methods(32, 38, 21, 53, 70),
     ),
     Interface("ID3D10Query", "9b7e4c0e-342c-4106-a19f-4f2704f689f0", End=(8, None), GetData=(9, I32, PTR, U32, U32)),
     {

@@ -17,28 +17,28 @@ class Pitched(NamedTuple):
     depth_pitch: int = 0
 
     def pack(self, target: int, band: Band) -> None:
-        if self._is_tight(band):
+        if self.is_tight(band):
             ctypes.memmove(target, self.address, band.nbytes)
         else:
-            tight(target, band)._array(band)[...] = self._array(band)
+            _tight(target, band)._array(band)[...] = self._array(band)
 
     def unpack(self, source: int, band: Band) -> None:
-        if self._is_tight(band):
+        if self.is_tight(band):
             ctypes.memmove(self.address, source, band.nbytes)
         else:
-            self._array(band)[...] = tight(source, band)._array(band)
+            self._array(band)[...] = _tight(source, band)._array(band)
 
-    def _is_tight(self, band: Band) -> bool:
-        _, row, plane = tight(0, band)
+    def is_tight(self, band: Band) -> bool:
+        _, row, plane = _tight(0, band)
         return (band.height == 1 or self.row_pitch == row) and (band.depth == 1 or self.depth_pitch == plane)
 
     def _array(self, band: Band) -> NDArray[np.uint8]:
-        row = tight(0, band).row_pitch
+        row = _tight(0, band).row_pitch
         span = (band.depth - 1) * self.depth_pitch + (band.height - 1) * self.row_pitch + row
         memory = memoryview((ctypes.c_uint8 * span).from_address(self.address))
         return np.ndarray((band.depth, band.height, row), np.uint8, memory, 0, (self.depth_pitch, self.row_pitch, 1))
 
 
-def tight(address: int, band: Band) -> Pitched:
+def _tight(address: int, band: Band) -> Pitched:
     plane = band.nbytes // band.depth
     return Pitched(address, plane // band.height, plane)

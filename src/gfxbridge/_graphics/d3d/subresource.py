@@ -9,7 +9,6 @@ from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d.base import Direct3DResource
-from gfxbridge._graphics.d3d.pitch import tight
 
 if TYPE_CHECKING:
     from gfxbridge._graphics.d3d.device import DXGIDevice
@@ -27,8 +26,6 @@ class Subresource(Direct3DResource):
         self.desc = desc = D3D.DESCS[kind]()
         resource.GetDesc(ctypes.byref(desc))
         self._is_depth = bool(desc.bind & D3D.BIND_DEPTH_STENCIL)
-        # UpdateSubresource silently skips depth buffers, and under Wine staging resources too.
-        self._written_by_copy = self._is_depth or desc.usage == D3D.USAGE_STAGING
         if desc.usage == D3D.USAGE_IMMUTABLE or desc.samples > 1:
             self.khronos_refusal = "multisampled" if desc.samples > 1 else "immutable"
         self.description = self._describe(kind)
@@ -66,9 +63,9 @@ class Subresource(Direct3DResource):
 
     def _resolve_target(self) -> com.Reference:
         pixels = self.description.pixels
-        # Every device resolves UNORM formats, although Wine's do not always say so.
-        is_unorm = pixels.encoding == formats.Encoding.NORMALISED and pixels.dtype.kind == "u"
-        if self._is_depth or not (is_unorm or self.device.supports(self._typed_format, D3D.SUPPORT_RESOLVE)):
+        # Every device resolves UNORM and half-float formats, although Wine's do not always say so.
+        always = pixels.dtype == "f2" or (pixels.encoding == formats.Encoding.NORMALISED and pixels.dtype.kind == "u")
+        if self._is_depth or not (always or self.device.supports(self._typed_format, D3D.SUPPORT_RESOLVE)):
             raise self.device.invalid_resource(
                 f"{self.description.label} is multisampled, and Direct3D cannot resolve its format. "
                 "Resolve it in a shader, and share the result."
@@ -90,8 +87,7 @@ class Subresource(Direct3DResource):
     def _staging_for(self, band: Band) -> com.Reference:
         """One staging resource serves every band and frame: a band with fewer bytes always fits in it."""
         if self._staging is None or band.nbytes > self._staged_bytes:
-            access = _CPU_BOTH if self._written_by_copy else D3D.CPU_READ
-            larger = self._own(self._create(band, usage=D3D.USAGE_STAGING, cpu_access=access))
+            larger = self._own(self._create(band, usage=D3D.USAGE_STAGING, cpu_access=_CPU_BOTH))
             if self._staging:
                 self._staging.release()
             self._staging, self._staged_bytes = larger, band.nbytes
@@ -121,7 +117,8 @@ class Subresource(Direct3DResource):
         width = band.nbytes if description.kind == Kind.BUFFER else description.width
         return ctypes.byref(D3D.Box(x, y, z, x + width, y + band.height, z + band.depth))
 
-    def read(self, address: int, band: Band) -> None:
+    def _stage(self, band: Band) -> com.Reference:
+        """Start copying a band to the staging resource."""
         device, staging = self.device, self._staging_for(band)
         source = self.resource.pointer, self.index
         with device:
@@ -129,24 +126,28 @@ class Subresource(Direct3DResource):
                 device.commands.ResolveSubresource(self._resolved.pointer, 0, *source, self._typed_format)
                 source = self._resolved.pointer, 0
             device.commands.CopySubresourceRegion(staging.pointer, 0, 0, 0, 0, *source, self._box(band))
-        mapped = device.map(staging, 0, D3D.MAP_READ)
+        return staging
+
+    def _unstage(self, band: Band) -> None:
+        # UpdateSubresource would allocate for each call, and skips depth buffers and Wine's staging resources.
+        source = self._staging_for(band).pointer, 0, self._box(band._replace(offset=0, y=0, z=0))
+        with self.device:
+            self.device.commands.CopySubresourceRegion(self.resource.pointer, self.index, *self._corner(band), *source)
+
+    def read(self, address: int, band: Band) -> None:
+        staging = self._stage(band)
+        mapped = self.device.map(staging, 0, D3D.MAP_READ)
         try:
             mapped.pack(address, band)
         finally:
-            device.unmap(staging, 0)
+            self.device.unmap(staging, 0)
 
     def write(self, address: int, band: Band) -> None:
-        device, target = self.device, (self.resource.pointer, self.index)
         if self.desc.usage == D3D.USAGE_DYNAMIC:
             self._fill(self.resource, self.index, D3D.MAP_WRITE_DISCARD, address, band)
-        elif self._written_by_copy:
-            staging, filled = self._staging_for(band), self._box(band._replace(offset=0, y=0, z=0))
-            self._fill(staging, 0, D3D.MAP_WRITE, address, band)
-            with device:
-                device.commands.CopySubresourceRegion(*target, *self._corner(band), staging.pointer, 0, filled)
         else:
-            with device:
-                device.commands.UpdateSubresource(*target, self._box(band), *tight(address, band))
+            self._fill(self._staging_for(band), 0, D3D.MAP_WRITE, address, band)
+            self._unstage(band)
 
     def _fill(self, resource: com.Reference, index: int, mode: int, address: int, band: Band) -> None:
         mapped = self.device.map(resource, index, mode)
@@ -154,6 +155,26 @@ class Subresource(Direct3DResource):
             mapped.unpack(address, band)
         finally:
             self.device.unmap(resource, index)
+
+    def has_shadow(self) -> bool:
+        """Whether compute can work in the staging resource itself, whose rows must then have no padding."""
+        if self.desc.usage == D3D.USAGE_DYNAMIC:
+            return False
+        whole = self.description.whole
+        mapped = self.device.map(self._staging_for(whole), 0, D3D.MAP_READ_WRITE)
+        self.unmap_shadow(store=False)
+        return mapped.is_tight(whole)
+
+    def map_shadow(self, load: bool) -> int:
+        whole = self.description.whole
+        staging = self._stage(whole) if load else self._staging_for(whole)
+        return self.device.map(staging, 0, D3D.MAP_READ_WRITE).address
+
+    def unmap_shadow(self, store: bool) -> None:
+        whole = self.description.whole
+        self.device.unmap(self._staging_for(whole), 0)
+        if store:
+            self._unstage(whole)
 
     def require_mappable(self, access: Access) -> None:
         if not self.is_linear:

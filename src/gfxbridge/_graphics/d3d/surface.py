@@ -104,9 +104,10 @@ class Plane(Direct3DResource):
         if desc.usage & D3D.USAGE_RENDERTARGET:
             return False
         texture = PTR()
-        if self.resource.GetContainer(D3D.IDirect3DBaseTexture9.iid, ctypes.byref(texture)) < 0 or not texture.value:
+        result = self.resource.GetContainer(D3D.IDirect3DBaseTexture9.iid, ctypes.byref(texture))
+        if com.unsigned(result) == com.NO_INTERFACE:
             return True
-        com.Reference(texture.value, com.IUnknown).release()
+        com.received("IDirect3DSurface9::GetContainer", result, texture, com.IUnknown).release()
         return False
 
     def bands(self, limit: int) -> list[Band]:
