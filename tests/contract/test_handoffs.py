@@ -189,11 +189,13 @@ def test_host_state_neither_changes_nor_matters(side, objects, target, format):
         ("Enable", (1,), GL.INVALID_ENUM),
         ("Viewport", (0, 0, -1, -1), GL.INVALID_VALUE),
         ("UseProgram", (None,), GL.INVALID_OPERATION),
+        ("Clear", (GL.COLOR_BUFFER_BIT,), GL.INVALID_FRAMEBUFFER_OPERATION),
     ],
-    ids=["enum", "value", "operation"],
+    ids=["enum", "value", "operation", "framebuffer"],
 )
 def test_the_host_s_pending_error_is_kept_for_it(side, objects, words, call, arguments, code):
     gl = objects.gl
+    gl.BindFramebuffer(GL.FRAMEBUFFER, objects.new("Framebuffers"))
     shader = gl.CreateShader(GL.VERTEX_SHADER)
     getattr(gl.unchecked, call)(*(shader if argument is None else argument for argument in arguments))
     with share(side, words) as shared:

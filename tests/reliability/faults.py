@@ -126,3 +126,15 @@ class Interrupt(_AtWaits):
     def strike(self, call):
         self.is_active = False
         raise KeyboardInterrupt
+
+
+class InterruptAfterCall(Fault):
+    """Ctrl-C is pressed during one call of a hand-off. Python raises when the call returns."""
+
+    def applies_to(self, call):
+        return {"acquire", "release"} & {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
+
+    def strike(self, call):
+        self.is_active = False
+        call.proceed()
+        raise KeyboardInterrupt

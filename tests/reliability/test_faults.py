@@ -7,6 +7,7 @@ repeated, and leak nothing.
 
 import gc
 import itertools
+import traceback
 from contextlib import closing, nullcontext
 from functools import partial
 
@@ -30,6 +31,7 @@ ERRORS = {
     faults.DeviceLost: gb.DeviceLostError,
     faults.Stall: gb.DeadlineError,
     faults.Interrupt: KeyboardInterrupt,
+    faults.InterruptAfterCall: KeyboardInterrupt,
 }
 
 
@@ -173,6 +175,9 @@ def trial(rig, objects, build, fault, trusted):
     if isinstance(fault, faults.Stall) and fault.is_active:
         # Memory that a kernel may still use is kept on purpose.
         assert fault.struck.api != "gl" or not ledger.leaks()
+    elif isinstance(fault, faults.InterruptAfterCall):
+        # What was being made may be lost: at most a program and its shader.
+        assert len(ledger.leaks()) <= 2
     else:
         assert not ledger.leaks(but="gl" if fault.lost == "gl" else None)
         assert fault.lost == "gl" or descriptors() <= opened or isinstance(fault, faults.Nothing)
@@ -191,6 +196,7 @@ def sweep(kind, depth, try_one):
         except Exception as failure:
             if not fault.struck:
                 raise
+            print(*fault.where, traceback.format_exc(), sep="\n")
             failures.append(f"{' < '.join(fault.where[:7])}: {type(failure).__name__}: {failure!s:.200}")
         if not fault.struck:
             assert not failures, "\n".join(line.replace("\n", " ") for line in failures)

@@ -219,7 +219,8 @@ class Program(RuleBasedStateMachine):
         things = list(dict.fromkeys(filter(None, (self.choose(pick, lambda each: each.shared) for pick in batch))))
         manager = self.side.bridge.acquire(*(thing.shared for thing in things), discard=discard)
         if things and (errors := self.refusals(things, "w" if discard else "")):
-            pytest.raises(errors, manager.__enter__)
+            with pytest.raises(errors):
+                manager.__enter__()
             return
         self.blocks.append(Block(manager, dict(zip(things, manager.__enter__(), strict=True)), discard, things))
         for thing, view in self.blocks[-1].views.items():
@@ -248,7 +249,8 @@ class Program(RuleBasedStateMachine):
         block = self.blocks.pop(pick % len(self.blocks))
         outcome = (KeyError, KeyError(), None) if fails else (None, None, None)
         if block.views and not self.is_home and not fails:
-            pytest.raises(gb.ContextError, block.manager.__exit__, *outcome)
+            with pytest.raises(gb.ContextError):
+                block.manager.__exit__(*outcome)
         else:
             assert not block.manager.__exit__(*outcome)
         for thing in block.views:
@@ -270,7 +272,8 @@ class Program(RuleBasedStateMachine):
         shared, flip = thing.shared, flip and thing.contents.ndim > 1
         out = np.empty(shared.shape, shared.dtype) if on_host else None
         if errors := self.refusals([thing], "r"):
-            pytest.raises(errors, shared.read, out)
+            with pytest.raises(errors):
+                shared.read(out)
             return
         result = shared.read(out, flip=flip)
         expected = np.flip(thing.contents, -3) if flip else thing.contents
@@ -282,7 +285,8 @@ class Program(RuleBasedStateMachine):
             return
         shared = thing.shared
         if errors := self.refusals([thing], "w"):
-            pytest.raises(errors, shared.write, np.zeros(shared.shape, shared.dtype))
+            with pytest.raises(errors):
+                shared.write(np.zeros(shared.shape, shared.dtype))
             return
         thing.contents = self.random(thing)
         shared.write(thing.contents if on_host else self.side.device_array(thing.contents))

@@ -22,6 +22,8 @@ PROFILES = {
         "MESA_GL_VERSION_OVERRIDE": "3.3",
         "MESA_EXTENSION_OVERRIDE": " ".join(f"-GL_ARB_{name}" for name in _NEWER_THAN_33.split()),
     },
+    # As NVIDIA makes it: the version that was asked for, with the later features as extensions.
+    "gl33+": {"MESA_GL_VERSION_OVERRIDE": "3.3", "MESA_GLSL_VERSION_OVERRIDE": "330"},
     "es": {},
 }
 
@@ -129,7 +131,7 @@ class EGLContext(Context):
     def _create(self, share):
         major, minor, profile_mask, debug, end = 0x3098, 0x30FB, 0x30FD, 0x31B0, 0x3038
         # NVIDIA gives exactly the version that is asked for. Mesa gives its newest.
-        version = (3, 3) if self.profile == "gl33" else (4, 5)
+        version = (3, 3) if self.profile.startswith("gl33") else (4, 5)
         desktop = (major, version[0], minor, version[1], profile_mask, 2 if self.profile == "compat" else 1)
         attributes = _integers(*(major, 3) if self.es else desktop, debug, self.debug, end)
         self._bind_api()

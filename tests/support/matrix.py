@@ -1,4 +1,4 @@
-"""Runs each test that takes `side` or `side_name` on every compute API and route of the machine. A suite's conftest imports it.
+"""Runs each test that takes `side` or `side_name` on every compute API and route. Conftests import it.
 
 `@pytest.mark.only(predicate)` keeps the cases for which `predicate(case)` holds. A case has the test's
 parameters and the command line's options as attributes, and its side's `compute` and `route`.

@@ -244,6 +244,8 @@ class SharesWithGL(StandIn):
         return self.real.clEnqueueMarkerWithWaitList(queue, *events)
 
     def clEnqueueReleaseGLObjects(self, queue, count, memories, *events):
+        if not self.held >= set(_listed(memories, count)):
+            return -59
         for handle in _listed(memories, count):
             self.held.remove(handle)
             source, channels = self.live[handle]

@@ -87,7 +87,7 @@ def snapshot(gl):
 
     state = {hex(name): ask("GetFloatv", name, dtype="f4") for name in _GLOBAL}
     active = gl.ask("GetIntegerv", GL.ACTIVE_TEXTURE)
-    for index in range(4):
+    for index in range(8):
         gl.ActiveTexture(GL.TEXTURE0 + index)
         state |= {(hex(name), index): ask("GetIntegerv", name, dtype="i4") for name in _PER_UNIT}
         state |= {(hex(name), index): ask("GetInteger64i_v", name, index, dtype="i8") for name in _INDEXED}
@@ -126,7 +126,8 @@ def hostile(objects):
         undo.callback(gl.ColorMask, 1, 1, 1, 1)
         change(gl.DepthMask, 0, default=1)
         if context.profile != "gl33":
-            gl.BindImageTexture(0, texture.name, 0, 0, 0, GL.READ_ONLY, GL.R32F)
+            for unit in (0, 7):
+                gl.BindImageTexture(unit, texture.name, 0, 0, 0, GL.READ_ONLY, GL.R32F)
             gl.BindBufferRange(GL.SHADER_STORAGE_BUFFER, 0, bystander.name, 256, 512)
             gl.BindBuffer(GL.SHADER_STORAGE_BUFFER, 0)
         change(gl.BindFramebuffer, GL.FRAMEBUFFER, framebuffer)

@@ -6,7 +6,7 @@ from typing import Any
 
 from gfxbridge._api.member import Member
 from gfxbridge._compute.arrays import Arrays
-from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, OwnershipError
+from gfxbridge._core.errors import ArgumentError, InteropError, OwnershipError
 from gfxbridge._routes.engine import Engine
 
 
@@ -25,7 +25,7 @@ class Session:
             return
         try:
             # On another thread, closing completes when the block ends.
-            for hold in list(self.holds) if self.holds and engine.graphics.is_current() else ():
+            for hold in list(self.holds) if self.holds and not engine.busy and engine.graphics.is_current() else ():
                 hold.end_early(member)
         finally:
             if member is None:
@@ -111,8 +111,8 @@ class Hold:
                 session.arrays.closing(queue)
             finally:
                 session.engine.release(links, queue, store=store)
-        except ContextError:
-            session.engine.strand(links, queue)
+        except BaseException:
+            session.engine.strand(links, queue, store=store)
             raise
         finally:
             self._held = [] if members is self._held else [m for m in self._held if m not in members]

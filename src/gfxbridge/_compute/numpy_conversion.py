@@ -53,7 +53,7 @@ def _values(recipe: Recipe, values: NDArray[Any]) -> NDArray[Any]:
         return values.clip(max(source.limits[0], target.limits[0]), min(source.limits[1], target.limits[1]))
 
     work: Any = np.float64 if "float64" in (source.name, target.name) else np.float32
-    real = (values.astype(np.uint32) << 16).view(np.float32) if source == BFLOAT16 else values
+    real: NDArray[Any] = (values.astype(np.uint32) << 16).view(np.float32) if source == BFLOAT16 else values
     real = real.astype(work)
     if recipe.normalised and source.kind != "f":
         real /= work(source.limits[1])

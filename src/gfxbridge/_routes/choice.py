@@ -93,7 +93,7 @@ class Router:
             reason = " ".join([f"{transport.summary}.", *forced, *passed_over])
             _log.debug("%s takes the %s route: %s", label, transport.name, reason)
             if copies == "host" and not request.route and self._wastes_a_gpu():
-                _warn_once(" ".join(passed_over))
+                warn_of_host_copies(" ".join(passed_over))
             return Link(transport, passage, request, Route(transport.name, copies, reason))
         demands = (("route", request.route), ("require", request.require))
         asked = " and ".join(f'{name}="{value}"' for name, value in demands if value)
@@ -118,7 +118,7 @@ def _check(request: Request) -> None:
             raise ArgumentError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, allowed))}.")
 
 
-def _warn_once(causes: str) -> None:
+def warn_of_host_copies(causes: str) -> None:
     # Objects' names and sizes make no new cause.
     kind = re.sub(r"\d+", "", causes)
     if kind not in _warned:

@@ -24,6 +24,15 @@ _MOST_BATCHES = 256
 
 # Open engines stay referenced here: a driver may still be working in their memory.
 _open: set["Engine"] = set()
+_connected_in: set[int] = set()
+
+
+def require_unforked() -> None:
+    if _connected_in - {os.getpid()}:
+        raise ContextError(
+            "This process was forked from one that had connected, and drivers do not survive a fork. "
+            'Connect in the child only, or start it with the "spawn" method.'
+        )
 
 
 class _Turn:
@@ -40,12 +49,24 @@ class _Turn:
         if engine.stranded:
             engine.rescue()
         engine.lock.acquire()
+        if engine.busy or engine.closed:
+            engine.lock.release()
+            engine.require_usable()
+            raise OwnershipError(
+                "The bridge was called in the middle of another of its calls, as by a signal handler "
+                "or a __del__. Only close() may be called there."
+            )
+        engine.busy = True
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         engine = self._engine
+        engine.busy = False
         engine.lock.release()
         if engine.chores:
             engine.run_chores(wait=False)
+        if kind and issubclass(kind, Exception) and not engine.graphics.is_current():
+            # A lost context denies that its objects exist, which is not the cause to report.
+            engine.graphics.require_current()
 
 
 class Engine:
@@ -54,10 +75,12 @@ class Engine:
     def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
         self.graphics = graphics
         self.compute = compute
-        self.lock = threading.Lock()
+        # A finalizer or a signal handler can interrupt the thread that holds the lock, which is then `busy`.
+        self.lock = threading.RLock()
+        self.busy = False
         self.chores: deque[Callable[[], None]] = deque()
         self.closed = self.forked = False
-        self.stranded: deque[tuple[Sequence[Link], Queue]] = deque()
+        self.stranded: deque[tuple[Sequence[Link], Queue, bool]] = deque()
         self.on_close: list[Callable[[], object]] = []
         self._closing = False
         self._router = Router(graphics, compute)
@@ -65,13 +88,11 @@ class Engine:
         self._batches: dict[object, Batch] = {}
         self._turn = _Turn(self)
         _open.add(self)
+        _connected_in.add(os.getpid())
 
     def require_usable(self) -> None:
         if self.forked:
-            raise ContextError(
-                "This bridge was made before a fork, and drivers do not survive one. "
-                'Connect in the child only, or start it with the "spawn" method.'
-            )
+            require_unforked()
         if self.closed:
             raise OwnershipError("The bridge is closed. Call connect() again.")
 
@@ -121,18 +142,24 @@ class Engine:
                     if link.closing:
                         self.chores.append(self._sweep)
 
-    def strand(self, links: Sequence[Link], queue: Queue) -> None:
-        """Release `links` at the next call that can reach graphics, since this thread cannot."""
-        if not self.forked:
-            self.stranded.append((links, queue))
+    def strand(self, links: Sequence[Link], queue: Queue, *, store: bool = True) -> None:
+        """Release what is still held of `links` at the next call that can reach graphics, since this one cannot."""
+        held = [link for link in links if link.held]
+        if self.forked or not held:
+            return
+        self.stranded.append((held, queue, store))
 
     def rescue(self) -> None:
-        with self.lock:
-            while self.stranded:
-                links, queue = self.stranded.popleft()
-                with suppress(InteropError):
-                    self._batch(links, None).release(queue, True)
-                self.chores.append(self._sweep)
+        self.chores.append(self._release_stranded)
+        self.run_chores(wait=True)
+
+    def _release_stranded(self) -> None:
+        self.chores.append(self._sweep)
+        # Chores run on whichever thread has the lock.
+        while self.stranded and self.graphics.is_current():
+            links, queue, store = self.stranded.popleft()
+            with suppress(InteropError):
+                self._batch(links, None).release(queue, store)
 
     def _batch(self, links: Sequence[Link], images: Sequence[bool] | None) -> Batch:
         key = (tuple(links), images and tuple(images))
@@ -156,18 +183,23 @@ class Engine:
         self._sweep_soon(wait)
 
     def _sweep_soon(self, wait: bool) -> None:
-        if wait and self.stranded and self.graphics.is_current():
+        if wait and self.stranded:
             self.rescue()
         self.chores.append(self._sweep)
         self.run_chores(wait=wait)
 
     def run_chores(self, *, wait: bool) -> None:
-        # A finalizer can interrupt the thread that holds the lock. That thread runs the chores as it leaves.
         while self.chores and not self.forked and self.lock.acquire(blocking=wait):
+            if self.busy:
+                # The interrupted call runs the chores as it leaves.
+                self.lock.release()
+                return
             try:
+                self.busy = True
                 while self.chores:
                     self.chores.popleft()()
             finally:
+                self.busy = False
                 self.lock.release()
 
     def _sweep(self) -> None:

@@ -1,12 +1,12 @@
 """One exportable allocation that both sides import, ordered by shared semaphores."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from gfxbridge._core.compute import Compute, ComputeImporter, Memory, Queue, Semaphore
-from gfxbridge._core.errors import RouteError
+from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
 from gfxbridge._core.records import Kind
 from gfxbridge._routes import vulkan
@@ -34,18 +34,29 @@ class _Signals(NamedTuple):
 class _Passage(Passage):
     def __init__(self, route: "External", resource: Resource, buffer: Resource, memory: Memory[Any]) -> None:
         super().__init__(resource, memory)
-        self._route = route
+        self.route = route
         self.buffer = buffer
         # A binary semaphore may not be signalled twice in a row, so batches that can be held at the
         # same time need their own. A batch uses those of its first member.
         self.signals: _Signals | None = None
+        self._spoiled: list[_Signals] = []
+
+    def drop_signals(self, queue: Queue) -> None:
+        """After a failure they may be out of step. Until there are new ones, the host does the waiting."""
+        if self.signals:
+            self._spoiled.append(self.signals)
+            self.signals = None
+            with suppress(InteropError):
+                queue.finish()
 
     def close(self) -> None:
         super().close()
         if self.buffer is not self.resource:
             self.buffer.close()
+        for signals in self._spoiled:
+            self.route.delete_signals(signals)
         if self.signals:
-            self._route.delete_signals(self.signals)
+            self.route.give_back(self.signals)
 
 
 class _Handoff(Handoff):
@@ -53,14 +64,21 @@ class _Handoff(Handoff):
         self._graphics = graphics
         self._crossing = sides.graphics.crossing([(p.resource, p.buffer) for p in passages])
         self._turnstile = sides.compute.turnstile([p.memory for p in passages])
-        self._signals = passages[0].signals
+        self._first = passages[0]
         self._nothing = [False] * len(passages)
 
     def acquire(self, queue: Queue, load: bool) -> None:
-        if self._signals:
-            signal = self._signals.to_compute
-            self._crossing.give(load, signal.graphics)
-            signal.compute.wait(queue)
+        first = self._first
+        if first.signals is None:
+            first.signals = first.route.take_signals()
+        if first.signals:
+            signal = first.signals.to_compute
+            try:
+                self._crossing.give(load, signal.graphics)
+                signal.compute.wait(queue)
+            except BaseException:
+                first.drop_signals(queue)
+                raise
         else:
             self._crossing.give(load)
             self._graphics.finish()
@@ -79,10 +97,14 @@ class _Handoff(Handoff):
             self._return(queue, store)
 
     def _return(self, queue: Queue, store: Sequence[bool]) -> None:
-        if self._signals:
-            signal = self._signals.to_graphics
-            signal.compute.signal(queue)
-            self._crossing.take(store, signal.graphics)
+        if signals := self._first.signals:
+            signal = signals.to_graphics
+            try:
+                signal.compute.signal(queue)
+                self._crossing.take(store, signal.graphics)
+            except BaseException:
+                self._first.drop_signals(queue)
+                raise
         else:
             queue.finish()
             self._crossing.take(store)
@@ -123,6 +145,16 @@ class External(Transport[_Passage]):
             undo.pop_all()
         return _Signals(*made)
 
+    def take_signals(self) -> _Signals | None:
+        signals, self._spare = self._spare or self._new_signals(self._sides), None
+        return signals
+
+    def give_back(self, signals: _Signals) -> None:
+        if self._spare:
+            self.delete_signals(signals)
+        else:
+            self._spare = signals
+
     def delete_signals(self, signals: _Signals) -> None:
         for signal in signals:
             signal.compute.close()
@@ -149,8 +181,6 @@ class External(Transport[_Passage]):
         return buffer, memory
 
     def handoff(self, passages: Sequence[_Passage]) -> Handoff:
-        if passages[0].signals is None:
-            passages[0].signals, self._spare = self._spare or self._new_signals(self._sides), None
         return _Handoff(self.graphics, self._sides, passages)
 
     def close(self) -> None:

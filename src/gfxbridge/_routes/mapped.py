@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from gfxbridge._core.compute import Compute, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
@@ -12,6 +12,17 @@ from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
 
 # Some drivers count a transfer's bytes in 32 bits.
 _BAND_BYTES = 1 << 30
+
+
+@runtime_checkable
+class _Shadowed(Protocol):
+    """A resource that the device can copy to and from a tightly packed, mappable shadow."""
+
+    def has_shadow(self) -> bool: ...
+
+    def map_shadow(self, load: bool) -> int: ...
+
+    def unmap_shadow(self, store: bool) -> None: ...
 
 
 class _Passage(Passage):
@@ -26,17 +37,26 @@ class _Alias(_Passage):
     """A buffer: compute's memory is the mapping itself."""
 
     def __init__(self, resource: Resource, compute: Compute[Any], request: Request) -> None:
-        resource.require_mappable(request.access)
+        self.resource = resource
         self._compute = compute
         self._request = request
-        self._address = resource.map(request.access)
-        try:
-            super().__init__(resource, compute.adopt_host(self._address, resource.description.nbytes))
-        finally:
-            resource.unmap()
+        self._address = self._map(load=False)
+        with ExitStack() as undo:
+            try:
+                super().__init__(resource, compute.adopt_host(self._address, resource.description.nbytes))
+                undo.callback(self.memory.close)
+            finally:
+                self._unmap(store=False)
+            undo.pop_all()
+
+    def _map(self, load: bool) -> int:
+        return self.resource.map(self._request.access)
+
+    def _unmap(self, store: bool) -> None:
+        self.resource.unmap()
 
     def enter(self, queue: Queue, load: bool) -> None:
-        address = self.resource.map(self._request.access)
+        address = self._map(load)
         try:
             if address != self._address:
                 self._follow(address)
@@ -44,7 +64,7 @@ class _Alias(_Passage):
             self.memory.map(queue, overwrite=True)
             self.memory.unmap(queue)
         except BaseException:
-            self.resource.unmap()
+            self._unmap(store=False)
             raise
 
     def _follow(self, address: int) -> None:
@@ -61,8 +81,25 @@ class _Alias(_Passage):
                 self.memory.map(queue, overwrite=False)
                 self.memory.unmap(queue)
             queue.finish()
-        finally:
-            self.resource.unmap()
+        except BaseException:
+            self._unmap(store=False)
+            raise
+        self._unmap(store)
+
+
+class _Shadow(_Alias):
+    """Compute's memory is the mapping of the resource's shadow, so the host copies nothing."""
+
+    def __init__(self, resource: Resource, compute: Compute[Any], request: Request) -> None:
+        assert isinstance(resource, _Shadowed)
+        self._shadowed: _Shadowed = resource
+        super().__init__(resource, compute, request)
+
+    def _map(self, load: bool) -> int:
+        return self._shadowed.map_shadow(load)
+
+    def _unmap(self, store: bool) -> None:
+        self._shadowed.unmap_shadow(store)
 
 
 class _Direct(_Passage):
@@ -95,7 +132,7 @@ class _Handoff(Handoff):
     def __init__(self, graphics: Graphics, passages: Sequence[_Passage]) -> None:
         self._graphics = graphics
         self._passages = passages
-        self._aliases = any(isinstance(passage, _Alias) for passage in passages)
+        self._aliases = any(type(passage) is _Alias for passage in passages)
 
     def acquire(self, queue: Queue, load: bool) -> None:
         if load or self._aliases:
@@ -125,8 +162,13 @@ class Mapped(Transport[_Passage]):
             raise RouteError(f"{self.compute.adapter.name} does not work in host memory")
         if self.compute.adapter.is_gpu:
             self.require_one_device()
-        if resource.is_linear:
+        # An image is made of the memory once, so that memory must not move.
+        if resource.is_linear and not request.image:
+            resource.require_mappable(request.access)
             return _Alias(resource, self.compute, request)
+        # A shadow's address may change from one mapping to the next.
+        if isinstance(resource, _Shadowed) and not (request.fixed_memory or request.image) and resource.has_shadow():
+            return _Shadow(resource, self.compute, request)
         return _Direct(resource, self.compute)
 
     def handoff(self, passages: Sequence[_Passage]) -> Handoff:

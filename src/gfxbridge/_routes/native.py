@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Hashable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 from weakref import WeakSet
 
 from gfxbridge._core.compute import Compute, Memory, NativeSharing, Queue
-from gfxbridge._core.errors import ResourceError, RouteError
+from gfxbridge._core.errors import InteropError, OutOfMemoryError, ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
 from gfxbridge._routes.proof import round_trip
@@ -84,10 +84,21 @@ class _Handoff(Handoff):
             self._crossing.give(load)
         if not self._sharing.orders_itself:
             self._graphics.finish()
-        self._turnstile.acquire(queue)
+        try:
+            self._turnstile.acquire(queue)
+        except KeyboardInterrupt:
+            # Python raises this after the driver's call has returned.
+            with suppress(InteropError):
+                self._turnstile.release(queue)
+            raise
 
     def release(self, queue: Queue, store: Sequence[bool]) -> None:
-        self._turnstile.release(queue)
+        try:
+            self._turnstile.release(queue)
+        except OutOfMemoryError:
+            # Graphics would never get its objects back. An empty queue has room.
+            queue.finish()
+            self._turnstile.release(queue)
         if not self._sharing.orders_itself:
             queue.finish()
         if self._crossing and True in store:

@@ -81,10 +81,10 @@ class GLBuffer(Resource):
     @classmethod
     def create(cls, context: "GLContext", nbytes: int, allocate: Callable[[int], None]) -> "GLBuffer":
         """A buffer of zeros, whose storage `allocate` makes at the target that it is given."""
-        gl = context.gl
-        name = generate(gl.glGenBuffers)
+        gl, name = context.gl, 0
         try:
             with context.scope(f"allocating a buffer of {nbytes} bytes") as scope:
+                name = generate(gl.glGenBuffers)
                 scope.bind_buffer(_WRITE, name)
                 allocate(_WRITE)
                 scope.raise_errors()
@@ -202,20 +202,32 @@ class GLBuffer(Resource):
         context = self._context
         if context.features.buffer_textures and not self._keeper:
             # A deleted buffer lives on while a texture holds it, so a running kernel keeps its memory.
-            keeper = self._keeper = generate(context.gl.glGenTextures)
-            self.on_close.append(lambda: delete(context.gl.glDeleteTextures, keeper))
             with context.scope(f"sharing {self._label}") as scope:
+                keeper = self._keeper = generate(context.gl.glGenTextures)
+                self.on_close.append(lambda: delete(context.gl.glDeleteTextures, keeper))
                 scope.bind_texture(GL.TEXTURE_BUFFER, keeper)
                 context.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
 
     def map(self, access: Access) -> int:
-        with self._context.scope(f"mapping {self._label}") as scope:
-            scope.bind_buffer(_READ, self.name)
-            address = _map(self._context, _READ, self.offset, self.description.nbytes, _map_flags(access))
+        try:
+            with self._context.scope(f"mapping {self._label}") as scope:
+                scope.bind_buffer(_READ, self.name)
+                address = _map(self._context, _READ, self.offset, self.description.nbytes, _map_flags(access))
+        except KeyboardInterrupt:
+            self._unmap()
+            raise
         self._mapped_by_us = True
         return address
 
     def unmap(self) -> None:
+        try:
+            self._unmap()
+        except KeyboardInterrupt:
+            # A buffer that stays mapped is of no use to the host.
+            self._unmap()
+            raise
+
+    def _unmap(self) -> None:
         self._mapped_by_us = False
         if self._exists() and self._ask(self._state)[1]:
             with self._context.scope(f"unmapping {self._label}") as scope:

@@ -41,9 +41,14 @@ class _Marker:
     contexts that share objects with the marked one can see this shader.
     """
 
-    def __init__(self, gl: Functions) -> None:
+    def __init__(self, gl: Functions, scope: Scope) -> None:
         self.name = gl.glCreateShader(GL.VERTEX_SHADER)
-        gl.glShaderSource(self.name, 1, (TEXT * 1)(b" " * next(_marker_lengths)), None)
+        try:
+            gl.glShaderSource(self.name, 1, (TEXT * 1)(b" " * next(_marker_lengths)), None)
+            scope.raise_errors()
+        except BaseException:
+            gl.glDeleteShader(self.name)
+            raise
         self._exists = gl.prepare("glIsShader", self.name)
         self._length = ctypes.c_int32()
         self._ask = gl.prepare("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH, ctypes.byref(self._length))
@@ -74,7 +79,7 @@ class GLContext(Graphics):
         self._whole_share_group = whole_share_group
         with self.scope("connecting"):
             self.adapter = binding.complete(identify(gl, self.features, binding.pci_address()))
-            self._marker = _Marker(gl)
+            self._marker = _Marker(gl, self.scope)
         self.shaders = Shaders(self)
         self.scratch = ScratchTextures(self)
         self.mover = GLMover(self)
@@ -84,6 +89,9 @@ class GLContext(Graphics):
         current = self._current()
         eligible = current == self.handle or (self._whole_share_group and bool(current))
         return eligible and self._marker.is_visible()
+
+    def is_gone(self) -> bool:
+        return self._current() == self.handle and not self._marker.is_visible()
 
     def require_current(self) -> None:
         if not ((self._current() == self.handle and self._marker.is_visible()) or self.is_current()):

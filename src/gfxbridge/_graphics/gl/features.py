@@ -38,7 +38,7 @@ class Features:
                 f'The current context is OpenGL "{self.version_text}". Ask for OpenGL 3.3 or ES 3.0, or later.'
             )
         count = get_integer(gl, GL.NUM_EXTENSIONS)
-        self.extensions = frozenset(gl.glGetStringi(GL.EXTENSIONS, i).decode() for i in range(count))
+        self.extensions = frozenset((gl.glGetStringi(GL.EXTENSIONS, i) or b"").decode() for i in range(count))
         has = self.extensions.__contains__
 
         profile = 0 if self.es else get_integer(gl, GL.CONTEXT_PROFILE_MASK)
@@ -61,6 +61,7 @@ class Features:
         self.depth_reads = not self.es or (has("GL_NV_read_depth") and has("GL_NV_read_depth_stencil"))
         self.level_queries = self._since((3, 3), (3, 1))
         self.layered_attachments = self._since((3, 2), (3, 2))
+        self.debug_output = self._since((4, 3), (3, 2)) or has("GL_KHR_debug")
         self.viewport_arrays = self._since((4, 1))
         self.srgb_switch = not self.es or has("GL_EXT_sRGB_write_control")
 
@@ -79,7 +80,7 @@ def uuids(gl: Functions, features: Features) -> tuple[bytes, bytes] | None:
 
 
 def identify(gl: Functions, features: Features, pci: str | None) -> Adapter:
-    name = gl.glGetString(GL.RENDERER).decode(errors="replace")
+    name = (gl.glGetString(GL.RENDERER) or b"").decode(errors="replace")
     identifiers = uuids(gl, features)
     luid = node_mask = None
     if features.extensions & {"GL_EXT_memory_object_win32", "GL_EXT_semaphore_win32"}:

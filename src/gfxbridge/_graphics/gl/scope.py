@@ -3,8 +3,9 @@
 import ctypes
 import logging
 import struct
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
 
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
 from gfxbridge._ffi import U32, Call, Functions
@@ -60,11 +61,19 @@ def generate(function: Callable[..., None]) -> int:
     """One name from a glGen… or glCreate… function."""
     name = U32()
     function(1, ctypes.byref(name))
+    if not name.value:
+        # The name 0 would address the host's default object.
+        raise failure(GL.OUT_OF_MEMORY, "making an object")
     return name.value
 
 
 def delete(function: Callable[..., None], name: int) -> None:
     function(1, ctypes.byref(U32(name)))
+
+
+@cache
+def _warn_of_cleared(code: int) -> None:
+    _log.warning("GL error %#06x was pending before gfxbridge was called, and is now cleared.", code)
 
 
 def failure(code: int, doing: str) -> DriverError:
@@ -103,18 +112,44 @@ class Scope:
         self._depth += 1
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._depth -= 1
         if self._depth:
             return
         self.pixel_buffer = 0
+        if self._undo:
+            self._restore()
+        first = self._get_error()
+        if first:
+            self.take_errors()
+        if self._host_errors:
+            self._replay_host_errors()
+        # Either of these explains whatever else went wrong.
+        if first and (kind is None or (first in (GL.OUT_OF_MEMORY, GL.CONTEXT_LOST) and issubclass(kind, Exception))):
+            raise failure(first, self._doing)
+
+    def _restore(self) -> None:
         while self._undo:
-            self._undo.popitem()[1]()
-        errors = self.take_errors()
-        for code in self._host_errors:
-            self._raise_flag(code)
-        if errors and kind is None:
-            raise failure(errors[0], self._doing)
+            undo = self._undo.popitem()[1]
+            try:
+                undo()
+            except KeyboardInterrupt:
+                undo()
+                self._restore()
+                raise
+
+    @contextmanager
+    def muted(self) -> Iterator[None]:
+        """Keep errors that are caused on purpose from the host's debug callback."""
+        gl = self._gl
+        listening = self._features.debug_output and gl.glIsEnabled(GL.DEBUG_OUTPUT)
+        try:
+            if listening:
+                gl.glDisable(GL.DEBUG_OUTPUT)
+            yield
+        finally:
+            if listening:
+                gl.glEnable(GL.DEBUG_OUTPUT)
 
     def take_errors(self) -> list[int]:
         errors: list[int] = []
@@ -127,6 +162,11 @@ class Scope:
         if errors := self.take_errors():
             raise failure(errors[0], self._doing)
 
+    def _replay_host_errors(self) -> None:
+        with self.muted():
+            for code in self._host_errors:
+                self._raise_flag(code)
+
     def _raise_flag(self, code: int) -> None:
         """Reading an error flag clears it, so cause the same error again with a call that does nothing else."""
         if code == GL.INVALID_ENUM:
@@ -135,8 +175,13 @@ class Scope:
             self._gl.glLineWidth(-1)
         elif code == GL.INVALID_OPERATION:
             self._gl.glBindSampler(0, 0x7FFFFFFF)
-        else:
-            _log.warning("GL error %#06x was pending before gfxbridge was called, and is now cleared.", code)
+        elif code == GL.INVALID_FRAMEBUFFER_OPERATION:
+            for target in _FRAMEBUFFER_BINDINGS:
+                self.bind_own_framebuffer(target)
+            self._gl.glBlitFramebuffer(0, 0, 1, 1, 0, 0, 1, 1, GL.COLOR_BUFFER_BIT, GL.NEAREST)
+            self._restore()
+        elif code != GL.CONTEXT_LOST:  # Every call raises that one again.
+            _warn_of_cleared(code)
 
     def _ask(self, key: Hashable, queries: Callable[[], Sequence[Query]]) -> list[int]:
         if key not in self._queries:
@@ -184,7 +229,7 @@ class Scope:
         self._gl.glBindSampler(0, name)
 
     def borrow_program(self) -> bool:
-        """Free the program, image unit 0 and storage buffer 0 for use; False if that cannot be undone."""
+        """Free the program, our image unit and storage buffer 0 for use; False if that cannot be undone."""
         if GL.CURRENT_PROGRAM not in self._undo:
             if not (restore := self._compute_state.save()):
                 return False

@@ -49,7 +49,8 @@ def has_target(context: "GLContext", name: int, target: int) -> bool:
     if context.features.es and target in (GL.TEXTURE_1D, GL.TEXTURE_1D_ARRAY, GL.TEXTURE_RECTANGLE):
         return False
     # Mesa does not answer GL_TEXTURE_TARGET for buffer textures, nor in compatibility contexts.
-    context.scope.bind_texture(target, name)
+    with context.scope.muted():
+        context.scope.bind_texture(target, name)
     return not context.scope.take_errors()
 
 
