@@ -132,19 +132,27 @@ class Bridge:
         layout: str = "HWC",
         flip: bool = False,
         dtype: DTypeLike | None = None,
+        channels: str | Sequence[str | None] | None = None,
         stream: object = None,
     ) -> tuple[Any, ...]:
-        """`Shared.read` for several resources in one hand-off. `out` has an array or None for each."""
-        targets = [None] * len(resources) if out is None else list(out)
-        if len(targets) != len(resources):
-            raise ArgumentError(f"out= has {len(targets)} arrays for {len(resources)} resources. Pass one each.")
+        """`Shared.read` for several resources in one hand-off.
+
+        `out` has an array or None for each. `channels` is one order for all, or an order or None for each.
+        """
         members = self._members(resources)
-        return tuple(self._transfers.read(members, targets, Options(layout, bool(flip)), dtype, stream))
+        targets = [None] * len(members) if out is None else list(out)
+        orders = channels if isinstance(channels, list | tuple) else [channels] * len(members)
+        for what, given in (("out= has {} arrays", targets), ("channels= has {} orders", orders)):
+            if len(given) != len(members):
+                raise ArgumentError(f"{what.format(len(given))} for {len(members)} resources. Pass one each.")
+        options = [Options(layout, bool(flip), order) for order in orders]
+        return tuple(self._transfers.read(members, targets, options, dtype, stream))
 
     def _members(self, resources: Sequence[Shared]) -> list[Member]:
         for resource in resources:
             if not isinstance(resource, Shared):
-                raise ArgumentError(f"A {type(resource).__name__} is not shared. Pass what share() returned.")
+                cure = "Unpack it with *" if isinstance(resource, list | tuple) else "Pass what share() returned"
+                raise ArgumentError(f"A {type(resource).__name__} is not shared. {cure}.")
             if resource._bridge is not self:
                 raise ArgumentError(f"{resource._member.label} belongs to another bridge. Use that bridge.")
         return [resource._member for resource in resources]

@@ -21,7 +21,8 @@ from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._graphics.d3d.handles import DeviceHandle
 from gfxbridge._graphics.d3d.opening import open_device
 from gfxbridge._graphics.gl.context import GLContext
-from gfxbridge._routes.engine import Engine
+from gfxbridge._routes.choice import warn_of_host_copies
+from gfxbridge._routes.engine import Engine, require_unforked
 
 CUDA_NAME = re.compile(r"cuda(?::(\d{1,4}))?")
 
@@ -39,6 +40,7 @@ def connect(graphics: object = None, compute: object = None, *, timeout: float =
     """
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise ArgumentError(f"timeout is {timeout!r}. Pass a positive number of seconds.")
+    require_unforked()
     side = _graphics_side(graphics, timeout)
     try:
         arrays = _compute_side(compute, side, timeout)
@@ -67,6 +69,8 @@ def _compute_side(compute: Any, graphics: Graphics, timeout: float) -> Arrays[An
             return _on_cuda(graphics, timeout, None, same_gpu_only=True)
         with suppress(UnavailableError):
             return _on_opencl(graphics, timeout)
+        if graphics.adapter.is_gpu:
+            warn_of_host_copies(f"No CUDA or OpenCL driver serves {graphics.adapter.name}; run `gfxbridge doctor`.")
         return NumPyArrays()
     if isinstance(compute, str):
         if compute == "cpu":

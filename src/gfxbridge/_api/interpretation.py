@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._core.elements import ELEMENTS, Element, element_of
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError
 from gfxbridge._core.records import Description
 
@@ -17,9 +19,19 @@ Shape = tuple[int, ...]
 _MOST_BYTES = 1 << 48
 
 
+def _without_torch(given: Any) -> Any:
+    """A torch dtype's name, which is NumPy's name for it too."""
+    return str(given).removeprefix("torch.") if is_instance(given, "torch", "dtype") else given
+
+
+def to_element(given: DTypeLike) -> Element:
+    """Unlike a dtype, this may be bfloat16."""
+    return ELEMENTS.get(str(_without_torch(given))) or element_of(to_dtype(given))
+
+
 def to_dtype(given: DTypeLike) -> np.dtype[Any]:
     try:
-        dtype = np.dtype(given)
+        dtype: np.dtype[Any] = np.dtype(_without_torch(given))
     except (TypeError, ValueError) as cause:
         raise ArgumentError(f'dtype is {given!r}. Pass a NumPy dtype, such as "f4".') from cause
     if dtype.hasobject or not dtype.itemsize or not dtype.isnative:

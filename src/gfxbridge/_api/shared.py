@@ -72,7 +72,7 @@ class Shared:
         order, such as "BGR". Normalised integers read as floats run from 0 to 1.
         """
         options = Options(layout, bool(flip), channels)
-        return self._bridge._transfers.read([self._member], [out], options, dtype, stream)[0]
+        return self._bridge._transfers.read([self._member], [out], [options], dtype, stream)[0]
 
     def write(
         self,

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from gfxbridge._api.holding import Session, not_writable
-from gfxbridge._api.interpretation import to_dtype
+from gfxbridge._api.interpretation import to_element
 from gfxbridge._api.member import Member
 from gfxbridge._compute import host_arrays
 from gfxbridge._compute.arrays import Converter, Operand
 from gfxbridge._core import conversion
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry, Options, Plan
-from gfxbridge._core.elements import ELEMENTS, Element, element_of
+from gfxbridge._core.elements import ELEMENTS, Element
 from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._core.records import Band
 from gfxbridge._routes.batch import unavailable
@@ -63,7 +63,7 @@ class Transfers:
             self._arrays.end(queue)
 
     def read(
-        self, members: Sequence[Member], outs: Sequence[Any], options: Options, dtype: Any, stream: object
+        self, members: Sequence[Member], outs: Sequence[Any], options: Sequence[Options], dtype: Any, stream: object
     ) -> list[Any]:
         for member in members:
             self._admit(member)
@@ -71,10 +71,10 @@ class Transfers:
                 raise OwnershipError(f'{member.label} is shared with access="w". Use "r" or "rw" to read it.')
         if not members:
             return []
-        wanted = None if dtype is None else _result_type(dtype)
+        wanted = None if dtype is None else to_element(dtype)
         queue = self._arrays.begin(stream)
         try:
-            jobs = [self._read_job(m, out, options, wanted, queue) for m, out in zip(members, outs, strict=True)]
+            jobs = [self._read_job(m, out, o, wanted, queue) for m, out, o in zip(members, outs, options, strict=True)]
             self._run(jobs, queue, writes=False)
         finally:
             self._arrays.end(queue)
@@ -143,7 +143,11 @@ class Transfers:
                     self._arrays.used(job.operand, queue)
             done = True
         finally:
-            self._engine.release(links, queue, store=writes and done, images=images)
+            try:
+                self._engine.release(links, queue, store=writes and done, images=images)
+            except BaseException:
+                self._engine.strand(links, queue, store=False)
+                raise
 
     def _convert_host(self, job: _Job, memory: Memory[Any], queue: Queue, writes: bool) -> None:
         """Move the array's bytes as they are, and convert them on the device."""
@@ -192,8 +196,3 @@ def _is_dense(array: NDArray[Any]) -> bool:
 
 def _dense(array: NDArray[Any]) -> NDArray[Any]:
     return array if _is_dense(array) else np.ascontiguousarray(array)
-
-
-def _result_type(dtype: DTypeLike) -> Element:
-    # torch's dtypes print as "torch.float32".
-    return ELEMENTS.get(str(dtype).removeprefix("torch.")) or element_of(to_dtype(dtype))

@@ -146,9 +146,10 @@ def _check_elements(stored: Stored, source: Element, target: Element, normalised
         cause = "it holds plain integers, so floats would be cut off"
     else:
         return
+    otherwise = "" if stored.format else ", or pass the dtype= and shape= of its contents to share()"
     raise ArgumentError(
         f"{stored.label} cannot convert {source.name} to {target.name}: {cause}. "
-        f"Use an array of dtype {stored.element.name}."
+        f"Use an array of dtype {stored.element.name}{otherwise}."
     )
 
 
@@ -201,7 +202,12 @@ def _fit_image(stored: Stored, array: Geometry, layout: str) -> tuple[tuple[int,
     if found := _match(extents, array, layout):
         return found
     other = "CHW" if layout == "HWC" else "HWC"
-    cure = f'Pass layout="{other}".' if _match(extents, array, other) else "Resize the array or the texture."
+    if _match(extents, array, other):
+        cure = f'Pass layout="{other}".'
+    elif _match((*extents[:-2], *extents[:-3:-1]), array, layout):
+        cure = "An array's height comes before its width: swap those two axes."
+    else:
+        cure = "Resize the array or the texture."
     raise ArgumentError(
         f"{stored.label} takes shape {_arrange(extents, stored.shape[-1], layout)} in layout {layout}, "
         f"but the array has shape {array.shape}. {cure}"

@@ -107,6 +107,10 @@ class Graphics(ABC):
     def is_current(self) -> bool:
         """Whether this thread may call the API now."""
 
+    def is_gone(self) -> bool:
+        """Whether it is known that no thread can call the API again."""
+        return False
+
     @abstractmethod
     def require_current(self) -> None:
         """Raise unless this thread may call the API now. Runs on every hand-off."""

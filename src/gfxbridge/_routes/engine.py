@@ -147,7 +147,12 @@ class Engine:
         held = [link for link in links if link.held]
         if self.forked or not held:
             return
-        self.stranded.append((held, queue, store))
+        if self.graphics.is_gone():
+            for link in held:
+                link.held = False
+            self._sweep_soon(wait=False)
+        else:
+            self.stranded.append((held, queue, store))
 
     def rescue(self) -> None:
         self.chores.append(self._release_stranded)
