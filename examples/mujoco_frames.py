@@ -22,7 +22,7 @@ with gb.connect(compute="cuda" if torch.cuda.is_available() else "cpu") as bridg
     mujoco.mj_step(model, data)
     mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, mujoco.MjvCamera(), mujoco.mjtCatBit.mjCAT_ALL, scene)
     mujoco.mjr_render(view, scene, context)
-    colour, depth = map(torch.from_dlpack, bridge.read(*frames, flip=True))  # depth is 1 near and 0 far
+    colour, depth = map(torch.from_dlpack, bridge.read(*frames, flip=True, channels=["RGB", None]))  # near is 1
     print(f"colour {tuple(colour.shape)} {colour.dtype}, depth {tuple(depth.shape)} {depth.dtype}")
 context.free()
 gl.free()

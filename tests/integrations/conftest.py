@@ -2,7 +2,9 @@ import pytest
 from support.desktop import the_desktop
 
 import gfxbridge as gb
+from gfxbridge._cli.headless import headless_context
 from gfxbridge._graphics.gl.current import context_set_aside
+from gfxbridge._integrations.moderngl_context import attach_moderngl
 
 _NOT_FOR_A_GPU = ("test_pyglet.py", "test_viewer.py", "test_vispy.py")
 
@@ -22,8 +24,17 @@ def desktop(monkeypatch):
         yield the_desktop()
 
 
+@pytest.fixture
+def host():
+    """moderngl, unless a library's tests define their own."""
+    with headless_context():
+        gl = attach_moderngl()
+        yield gl
+        gl.release()
+
+
 @pytest.fixture(params=["cpu", "opencl"])
 def bridge(request, host):
-    """A bridge to the context of `host`, which each library's tests define."""
+    """A bridge to the context of `host`."""
     with gb.connect(compute=request.param) as made:
         yield made

@@ -2,20 +2,10 @@ import numpy as np
 import pytest
 
 import gfxbridge as gb
-from gfxbridge._cli.headless import headless_context
-from gfxbridge._integrations.moderngl_context import attach_moderngl
 
 from .arrays import ON_ANY_MACHINE, contents, noise
 
 pytestmark = pytest.mark.parametrize("bridge", ON_ANY_MACHINE, indirect=True)
-
-
-@pytest.fixture
-def host():
-    with headless_context():
-        gl = attach_moderngl()
-        yield gl
-        gl.release()
 
 
 @pytest.mark.parametrize(

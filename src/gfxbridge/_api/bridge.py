@@ -141,7 +141,7 @@ class Bridge:
         """
         members = self._members(resources)
         targets = [None] * len(members) if out is None else list(out)
-        orders = channels if isinstance(channels, list | tuple) else [channels] * len(members)
+        orders: Sequence[Any] = channels if isinstance(channels, list | tuple) else [channels] * len(members)
         for what, given in (("out= has {} arrays", targets), ("channels= has {} orders", orders)):
             if len(given) != len(members):
                 raise ArgumentError(f"{what.format(len(given))} for {len(members)} resources. Pass one each.")
