@@ -6,12 +6,13 @@ BIN := $(VENV)/bin
 # The demo brings an OpenCL driver of its own, which must stay out of the tests' environment.
 DEMO := build/demo
 INTEL := build/intel
-CORES := $(shell nproc)
 
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
-PYTEST = $(BIN)/python -m pytest -q -o cache_dir=build/pytest/$@ $(ARGS)
+PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
+PYTEST = $(BIN)/python -m pytest $(PYTEST_OPTIONS)
 XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
-IN_PARALLEL := --no-print-directory --keep-going --output-sync=target
+# One job a core, unless the caller has chosen.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
 
 # PoCL links each kernel with gcc's tools.
 DEMO_PACKAGES := gcc libc6-dev libegl1 libgl1 libgl1-mesa-dri libvulkan1
@@ -22,21 +23,16 @@ TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) git libegl-dev libgl-dev libgle
 
 # Longest first, so that the cores finish together.
 SUITES := test-contract test-reliability test-release test-integrations test-cli test-khronos test-profiles test-unit
-CHECKS := test-windows $(SUITES) test-intel lint
 
-.PHONY: demo doctor test test-gpu ci $(CHECKS) setup-demo setup-test setup-windows demo-packages test-packages python
+.PHONY: demo doctor test $(SUITES) test-intel test-windows test-gpu lint
+.PHONY: python setup setup-demo setup-test setup-windows demo-packages test-packages
 
 demo doctor: setup-demo
 	$(DEMO)/bin/gfxbridge $@ $(ARGS)
 
 test:
-	@$(MAKE) --no-print-directory --jobs=2 setup-test
-	@$(MAKE) $(IN_PARALLEL) --jobs=$(CORES) $(SUITES)
-
-# Installing mostly waits for the network, so all of it runs at once.
-ci:
-	@$(MAKE) --no-print-directory --jobs setup-test setup-windows $(INTEL)/vendors/intel.icd
-	@$(MAKE) $(IN_PARALLEL) --jobs=$(CORES) $(CHECKS)
+	@$(MAKE) --no-print-directory $(JOBS) setup-test
+	@$(MAKE) --no-print-directory $(JOBS) --keep-going --output-sync=target $(SUITES)
 
 # Suites
 
@@ -53,6 +49,8 @@ test-profiles:
 	$(PYTEST) tests/contract --gl-debug --profile compat --sides cpu-mapped,opencl-external
 	$(PYTEST) tests/contract --gl-debug --exhaustive --profile gl33 --sides cpu-mapped,cpu-staged
 	$(PYTEST) tests/contract --gl-debug --exhaustive --profile es --sides cpu-mapped,cpu-staged
+	$(PYTEST) tests/contract/test_formats.py tests/contract/test_device_copies.py \
+		--gl-debug --profile gl33+ --sides opencl-native
 	$(XVFB) $(PYTEST) tests/contract --binding glx --sides cpu-mapped,opencl-staged
 
 test-khronos:
@@ -66,7 +64,7 @@ test-intel: $(INTEL)/vendors/intel.icd
 		$(PYTEST) tests/contract tests/reliability/test_model.py --sides opencl-mapped,opencl-staged
 
 test-windows: setup-windows
-	tests/windows/wine.sh python -m pytest -q -o cache_dir=build/pytest/$@ $(ARGS) --sides cpu-mapped,opencl-staged \
+	tests/windows/wine.sh python -m pytest $(PYTEST_OPTIONS) --sides cpu-mapped,opencl-staged \
 		tests/windows tests/contract tests/cli/test_doctor.py tests/release/test_docs.py
 
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
@@ -80,6 +78,8 @@ lint:
 	$(BIN)/mypy
 
 # Set-up
+
+setup: setup-test setup-windows $(INTEL)/vendors/intel.icd
 
 python:
 	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
