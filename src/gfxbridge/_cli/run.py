@@ -45,6 +45,12 @@ def main(arguments: argparse.Namespace) -> int:
         return _run_script(command, arguments.verbose)
     if sys.platform == "win32":
         windows.require_reachable()
+    elif loader := environment.loader_without_layers():
+        print(
+            f"gfxbridge: {loader} cannot load layers, so a program that uses it gets no sharing. "
+            "Put the folder of a newer loader, such as ocl-icd 2.3, first in LD_LIBRARY_PATH.",
+            file=sys.stderr,
+        )
     added = environment.variables(os.environ) | ({"GFXBRIDGE_VERBOSE": "1"} if arguments.verbose else {})
     if command:
         return _run_program(command, {**os.environ, **added})
@@ -72,9 +78,12 @@ def _run_script(command: list[str], verbose: bool) -> int:
     compat.install()
     try:
         runpy.run_path(command[0], run_name="__main__")
-    except Exception:
+    except Exception as error:
         # The script's own failure, to be shown as Python would show it and not as one of ours.
-        sys.excepthook(*sys.exc_info())
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != command[0]:
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
         return 1
     return 0
 

@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from gfxbridge._compute.opencl.queue import Queue
-from gfxbridge._core.errors import ArgumentError, ContextError, DeadlineError, InteropError, OwnershipError
+from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, OwnershipError
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import codes
+from gfxbridge._khronos import codes, patience
 from gfxbridge._khronos.calls import Calls, counted
 from gfxbridge._khronos.extension import Command, Extension
 from gfxbridge._khronos.records import Event, SharedObject, SharingContext
-from gfxbridge._khronos.worker import Job
+from gfxbridge._khronos.worker import Job, on_worker
 
 if TYPE_CHECKING:
     from gfxbridge._khronos.registry import Registry
@@ -23,10 +23,6 @@ _log = logging.getLogger("gfxbridge")
 COMMAND_USER, COMMAND_FENCE, EVENT_COMMAND = 0x1204, 0x200D, 0x11D1
 _QUEUE_DEVICE = 0x1091
 _MARKER, _BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
-
-# How long a release waits for earlier commands that an unfinished user event may or may not be holding up.
-_GRACE_SECONDS = 1.0
-_WAIT_SLICE_SECONDS = 0.05
 
 
 def enqueue(
@@ -71,15 +67,6 @@ def forget_queue(api: Calls, record: SharedObject) -> None:
     queue, record.queue = record.queue, 0
     if queue:
         api.clReleaseCommandQueue(queue)
-
-
-def catch_up(registry: "Registry", context: SharingContext) -> None:
-    """After a user event was set: finish the releases that it held up, before this thread draws again."""
-    session = context.session
-    if session and session.jobs and not registry.unfinished_user_events(context):
-        for job in session.jobs if session.engine.graphics.is_current() else ():
-            if job.objects and not job.acquires:
-                job.done.wait(session.timeout)
 
 
 def _member(registry: "Registry", extension: Extension, context: SharingContext, handle: int) -> SharedObject:
@@ -151,8 +138,11 @@ class _Handoff:
     def _acquire(self, is_current: bool) -> int:
         session = self._session
         if not is_current or self._earlier or any(map(self._api.status, self._waits)):
-            orders = is_current and not self._context.properties.user_sync
-            return self._defer(self._note_user_events(), after_graphics=orders)[0]
+            awaited = self._awaited_user_events()
+            event, job = self._defer(awaited, after_graphics=is_current and not self._context.properties.user_sync)
+            if patience.program_can_starve_worker() and self._patience(awaited):
+                patience.wait_for_job(self._registry, self._context, job)
+            return event
         if self._stays_on_device():
             session.engine.acquire(self._links, Queue(self._api, self._queue, session.timeout))
         else:
@@ -160,25 +150,28 @@ class _Handoff:
         return 0
 
     def _release(self, is_current: bool) -> int:
-        session, api = self._session, self._api
-        user_events = self._note_user_events()
+        registry, context, awaited = self._registry, self._context, self._awaited_user_events()
         # Graphics calls that follow on this thread must see the result, so wait unless that could deadlock.
-        patience = self._patience(user_events) if is_current and not self._context.properties.user_sync else 0
-        if patience and not self._earlier:
-            if patience == session.timeout and self._stays_on_device():
-                if self._waits:
-                    api.call(_BARRIER, self._queue, *counted(self._waits), None)
-                session.engine.release(self._links, Queue(api, self._queue, session.timeout))
-                # Every GL context may use the objects once the event is complete, so GL's half must be over too.
-                self._wait(session.side.fence(), patience)
+        orders = is_current and not context.properties.user_sync
+        seconds = self._patience(awaited) if orders or patience.program_can_starve_worker() else 0
+        if seconds and orders and not self._earlier:
+            # Graphics may wait for the queue on the GPU only if nothing can hold the queue up for good.
+            will_run = seconds > patience.GRACE_SECONDS and not self._waits and not registry.find_user_events
+            if will_run and self._stays_on_device():
+                self._give_back(Queue(self._api, self._queue, self._session.timeout))
                 return 0
-            if self._has_passed(patience):
+            if self._has_passed():
                 self._move()
                 return 0
-            return self._defer(user_events)[0]
-        event, job = self._defer(user_events)
-        if patience:
-            self._wait(lambda: job.done.wait(_WAIT_SLICE_SECONDS), patience)
+            event = self._defer(awaited)[0]
+        else:
+            event, job = self._defer(awaited)
+            if not seconds or patience.wait_for_job(registry, context, job) or not orders:
+                return event
+        _log.warning(
+            "The release of %s is still waiting, perhaps for a user event. Wait for its event before graphics uses it.",
+            self._links[0].description.label,
+        )
         return event
 
     def _stays_on_device(self) -> bool:
@@ -189,18 +182,16 @@ class _Handoff:
             and self._api.scalar("clGetCommandQueueInfo", self._queue, _QUEUE_DEVICE) == session.compute.device.handle
         )
 
-    def _note_user_events(self) -> list[int]:
+    def _awaited_user_events(self) -> set[int]:
         for event in self._waits:
             if self._api.scalar("clGetEventInfo", event, EVENT_COMMAND, U32) == COMMAND_USER:
                 self._registry.note_event(event, self._context.handle, COMMAND_USER)
-        return [event for event in self._waits if event in self._context.user_events]
+        own = {event for event in self._waits if event in self._context.user_events}
+        return own.union(*(job.user_events for job in self._earlier))
 
-    def _patience(self, user_events: list[int]) -> float:
-        unfinished = self._context.user_events and self._registry.unfinished_user_events(self._context)
-        if not unfinished:
-            return self._session.timeout
-        awaited = [*user_events, *(event for job in self._earlier for event in job.user_events)]
-        return _GRACE_SECONDS if unfinished.isdisjoint(awaited) else 0
+    def _patience(self, awaited: set[int]) -> float:
+        # The worker, handing back an abandoned object, would be waiting for a gate that only it can open.
+        return 0 if on_worker() else patience.seconds(self._registry, self._context, awaited)
 
     def _turn(self) -> int:
         """An event that completes when this command may run."""
@@ -208,27 +199,12 @@ class _Handoff:
         self._api.clFlush(self._queue)
         return turn
 
-    def _has_passed(self, patience: float) -> bool:
+    def _has_passed(self) -> bool:
         api, turn = self._api, self._turn()
         try:
-            return self._wait(lambda: api.status(turn) <= 0, patience) and api.status(turn) == 0
+            return patience.wait(self._registry, self._context, lambda: api.status(turn) <= 0) and not api.status(turn)
         finally:
             api.clReleaseEvent(turn)
-
-    def _wait(self, is_done: Callable[[], bool], patience: float) -> bool:
-        with suppress(DeadlineError):
-            wait_until(is_done, "OpenCL work", min(patience, _GRACE_SECONDS))
-            return True
-        self._registry.find_user_events()
-        if not self._registry.unfinished_user_events(self._context):
-            with suppress(DeadlineError):
-                wait_until(is_done, "OpenCL work", self._session.timeout)
-                return True
-        _log.warning(
-            "The release of %s is still waiting, perhaps for a user event. Wait for its event before graphics uses it.",
-            self._links[0].description.label,
-        )
-        return False
 
     def _move(self, store: bool = True) -> None:
         """The whole hand-off, finished on return. It uses our own queue, which no user event can hold up."""
@@ -236,12 +212,17 @@ class _Handoff:
         if self._acquires:
             engine.acquire(self._links, own)
             own.finish()
-            return
-        engine.release(self._links, own, store=store)
+        else:
+            self._give_back(own, store)
+
+    def _give_back(self, queue: Queue, store: bool = True) -> None:
+        engine = self._session.engine
+        engine.release(self._links, queue, store=store)
+        # Any graphics context may use the objects once the event is complete, so this one's work must be over.
         with engine.lock:
             engine.graphics.finish()
 
-    def _defer(self, user_events: list[int], *, after_graphics: bool = False) -> tuple[int, Job]:
+    def _defer(self, user_events: set[int], *, after_graphics: bool = False) -> tuple[int, Job]:
         """Hold the queue at a gate, which the worker opens when it has done the hand-off."""
         api, registry, worker = self._api, self._registry, self._session.worker
         turn = self._turn()

@@ -47,7 +47,7 @@ class Registry:
         self,
         api: Calls,
         observer: Observer = lambda handle, change: None,
-        find_user_events: Callable[[], None] = lambda: None,
+        find_user_events: Callable[[], None] | None = None,
     ) -> None:
         """A front that does not see user events being made gives `find_user_events`, which notes them all."""
         self.api = api

@@ -1,7 +1,7 @@
 """User events, which we follow so that a release never waits for one that only its caller can set."""
 
 from gfxbridge._core.errors import ArgumentError
-from gfxbridge._khronos import codes, handoffs
+from gfxbridge._khronos import codes, handoffs, patience
 from gfxbridge._khronos.records import Event
 from gfxbridge._khronos.registry import Registry
 
@@ -22,4 +22,4 @@ def set_status(registry: Registry, event: int, status: int) -> None:
         raise ArgumentError(f"The event {event:#x} is not a user event. Leave its status alone.", codes.INVALID_EVENT)
     registry.api.call("clSetUserEventStatus", event, status)
     if isinstance(record, Event):
-        handoffs.catch_up(registry, record.context)
+        patience.catch_up(registry, record.context)

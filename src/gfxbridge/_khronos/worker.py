@@ -30,6 +30,10 @@ class Job:
     done: threading.Event = field(default_factory=threading.Event)
 
 
+def on_worker() -> bool:
+    return isinstance(threading.current_thread(), Worker)
+
+
 class Worker(threading.Thread):
     def __init__(self, side: Side) -> None:
         super().__init__(name="gfxbridge", daemon=True)

@@ -1,5 +1,6 @@
 """The environment variables that make a program's OpenCL loader use the layer."""
 
+import ctypes
 import os
 import sys
 import sysconfig
@@ -27,6 +28,17 @@ def python_library() -> Path:
         f"The OpenCL layer needs Python's shared library, which {sys.executable} lacks. Install it (Debian's "
         f"package is libpython{version}), or use a Python that was built with --enable-shared."
     )
+
+
+def loader_without_layers(name: str = "libOpenCL.so.1") -> Path | None:
+    """The system's OpenCL loader, if it is too old to load layers. GPU drivers bring such ones."""
+    try:
+        library = ctypes.CDLL(name)
+    except OSError:
+        return None
+    # The handle is the library's `link_map`, whose second field is its path.
+    path = Path(os.fsdecode(ctypes.cast(library._handle, ctypes.POINTER(ctypes.c_char_p))[1]))
+    return None if b"OPENCL_LAYERS" in path.read_bytes() else path
 
 
 def variables(current: Mapping[str, str]) -> dict[str, str]:

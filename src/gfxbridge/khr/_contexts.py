@@ -7,7 +7,7 @@ from typing import Any
 import pyopencl as cl
 
 from gfxbridge._compute.opencl.api import failure
-from gfxbridge._khronos import contexts, queries, user_events
+from gfxbridge._khronos import contexts, queries
 from gfxbridge._khronos.properties import PLATFORM, parse
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, registry
@@ -95,8 +95,6 @@ def create_user_event(context: cl.Context) -> cl.UserEvent:
     return event
 
 
-@entry_point
 def set_user_event_status(event: cl.Event, execution_status: int) -> None:
     """Set a user event. Releases that it held up finish before this thread's next graphics call."""
-    status = number("execution_status", execution_status, signed=True)
-    user_events.set_status(registry(), handle_of(event, cl.Event), status)
+    _edge.set_user_event(handle_of(event, cl.Event), execution_status)

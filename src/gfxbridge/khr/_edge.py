@@ -20,7 +20,7 @@ from gfxbridge._khronos import codes, handoffs, user_events
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.extension import Command, Extension
 from gfxbridge._khronos.registry import Registry
-from gfxbridge._khronos.worker import Worker
+from gfxbridge._khronos.worker import on_worker
 
 _log = logging.getLogger("gfxbridge")
 
@@ -83,7 +83,7 @@ def entry_point(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def _run_endings() -> None:
-    if _calls.depth or isinstance(threading.current_thread(), Worker):
+    if _calls.depth or on_worker():
         return
     _calls.depth += 1
     try:
@@ -151,7 +151,15 @@ def event(handle: int) -> cl.Event:
 
 @entry_point
 def follow_user_event(user_event: cl.UserEvent) -> None:
+    """From now on its `set_status` is ours. That holds no reference to it, so it is collected as before."""
     user_events.follow(registry(), user_event.int_ptr)
+    if type(user_event) is UserEvent and user_event.int_ptr in registry().records:
+        vars(user_event)["set_status"] = functools.partial(set_user_event, user_event.int_ptr)
+
+
+@entry_point
+def set_user_event(handle: int, status: int) -> None:
+    user_events.set_status(registry(), handle, number("status", status, signed=True))
 
 
 def handle_of(given: object, kind: type, code: int | None = None) -> int:
@@ -212,4 +220,7 @@ def hand_off(
     objects, events = (list(each) if isinstance(each, Iterable) else each for each in (mem_objects, wait_for))
     memories = handles_of(objects, cl.MemoryObjectHolder)
     waits = handles_of(events, cl.Event, codes.INVALID_EVENT_WAIT_LIST)
+    for each in events or ():
+        if isinstance(each, UserEvent):
+            follow_user_event(each)
     return event(handoffs.enqueue(registry(), extension, command, where, memories, waits))
