@@ -13,7 +13,7 @@ from rigging import GL, MIB, Usage, add, each_side, options
 
 import gfxbridge as gb
 
-BUFFER_MIB = (256, 1024, 4160)
+BUFFER_MIB = (64, 1024, 4160)
 TEXTURES = ((4096, 1), (8192, 1), (16384, 1), (16384, 4))  # the side, and the number of 32-bit channels
 _CHUNK_WORDS = 1 << 22
 _SLOPE = 2654435761

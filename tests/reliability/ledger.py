@@ -40,6 +40,8 @@ class Ledger:
         # What was made before the ledger was opened is not its business.
         if handle and (key in self._held or not frees):
             self._held[key] += -1 if frees else 1
+            if self._held[key] < 0 and kind == "Framebuffers":
+                self._held[key] = 0  # GL ignores the name, and no other thread can have been given it.
             if self._held[key] < 0:
                 self.violations.append(f"{call.name} freed what gfxbridge did not hold")
             if not frees:

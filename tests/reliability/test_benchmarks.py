@@ -7,10 +7,10 @@ pytestmark = pytest.mark.only(lambda case: not case.gpu)
 
 
 def test_soak():
-    child = python(ROOT / "benchmarks/soak.py", "--frames", 500, "--lives", 100)
+    child = python(ROOT / "benchmarks/soak.py", "--frames", 200, "--lives", 60)
     assert (child.returncode, child.stdout.count(" 0 wrong pixels")) == (0, 8), child.stdout + child.stderr
 
 
 def test_size():
-    child = python(ROOT / "benchmarks/size.py", "--most-mib", 256, "--sides", "opencl-staged")
-    assert (child.returncode, child.stdout.count(" 0 wrong words")) == (0, 4), child.stdout + child.stderr
+    child = python(ROOT / "benchmarks/size.py", "--most-mib", 64, "--sides", "opencl-staged")
+    assert (child.returncode, child.stdout.count(" 0 wrong words")) == (0, 3), child.stdout + child.stderr

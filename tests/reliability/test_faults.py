@@ -186,11 +186,11 @@ def trial(rig, objects, build, fault, trusted):
     return trusted
 
 
-def sweep(kind, depth, try_one):
-    """Call `try_one` with a new fault until one finds no place left to strike. Returns how many struck."""
-    tried, failures = set(), []
+def sweep(new_fault, try_one):
+    """Call `try_one` with a new fault until one finds no place left to strike."""
+    failures = []
     while True:
-        fault = kind(tried, depth)
+        fault = new_fault()
         try:
             try_one(fault)
         except Exception as failure:
@@ -199,15 +199,16 @@ def sweep(kind, depth, try_one):
             print(*fault.where, traceback.format_exc(), sep="\n")
             failures.append(f"{' < '.join(fault.where[:7])}: {type(failure).__name__}: {failure!s:.200}")
         if not fault.struck:
-            assert not failures, "\n".join(line.replace("\n", " ") for line in failures)
-            return len(tried)
+            return [line.replace("\n", " ") for line in failures]
+        if failures:
+            # What a failed trial left behind must not disturb the next.
+            gc.collect()
 
 
-@pytest.mark.only(lambda case: case.build is not opencl_image or (case.compute == "opencl" and case.route != "native"))
-@pytest.mark.parametrize("build", [frames, attachments, new_buffer, conversions, opencl_image])
 @pytest.mark.parametrize("kind", ERRORS)
-def test_each_call_fails_in_turn(rig, context, kind, build, pytestconfig, monkeypatch, count):
-    trusted = 0
+def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, count):
+    """A place is the call and the two lines that led to it or, with `--exhaustive`, all of them."""
+    tried, failures = set(), []
 
     def try_one(fault):
         nonlocal trusted
@@ -217,10 +218,16 @@ def test_each_call_fails_in_turn(rig, context, kind, build, pytestconfig, monkey
         with own as current, closing(Objects(current)) as objects:
             trusted = trial(rig, objects, build, fault, trusted)
 
-    # Drivers open some descriptors on first use.
-    with closing(Objects(context)) as objects:
-        trial(rig, objects, build, faults.Nothing(), 0)
-    count(f"faults ({kind.__name__})", sweep(kind, None if pytestconfig.option.exhaustive else 2, try_one))
+    has_images = rig.compute == "opencl" and rig.route != "native"
+    for build in [frames, attachments, new_buffer, conversions, *[opencl_image] * has_images]:
+        # Drivers open some descriptors on first use.
+        context.make_current()
+        with closing(Objects(context)) as objects:
+            trial(rig, objects, build, faults.Nothing(), 0)
+        trusted = 0
+        failures += sweep(partial(kind, tried, None if pytestconfig.option.exhaustive else 2), try_one)
+    assert not failures, "\n".join(failures)
+    count(f"faults ({kind.__name__})", len(tried))
 
 
 @pytest.mark.parametrize("kind", [faults.OutOfMemory, faults.DeviceLost])
@@ -231,8 +238,11 @@ def test_starting_vulkan_fails_at_each_call(context, kind, count):
 
     def try_one(fault):
         ledger = Ledger()
-        with spy.spying(cuda=False), spy.watching(fault, ledger):
+        with spy.watching(fault, ledger):
             attempt(lambda: vulkan.Exporter(device, driver), fault)
         assert ledger.leaks() == ([] if fault.struck else ["vkCreateDevice", "vkCreateInstance"])
 
-    count(f"faults ({kind.__name__})", sweep(kind, None, try_one))
+    tried = set()
+    with spy.spying(cuda=False):
+        assert not sweep(partial(kind, tried), try_one)
+    count(f"faults ({kind.__name__})", len(tried))

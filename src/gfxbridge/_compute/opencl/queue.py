@@ -21,6 +21,8 @@ class _Marker:
         queue.flush()
 
     def wait(self) -> None:
+        if not self._event:
+            return
         api, status = self._queue.api, I32()
         poll = (self._event, _EXECUTION_STATUS, 4, ctypes.byref(status), None)
 
@@ -31,10 +33,15 @@ class _Marker:
         wait_until(done, "OpenCL work", self._queue.timeout)
         if status.value:
             raise failure("An enqueued OpenCL command", status.value)
+        # Not left to `__del__`, where a Ctrl-C would be lost.
+        self._release()
 
-    def __del__(self) -> None:
-        if self._event:
-            self._queue.api.clReleaseEvent(self._event)
+    def _release(self) -> None:
+        event, self._event = self._event, PTR()
+        if event:
+            self._queue.api.clReleaseEvent(event)
+
+    __del__ = _release
 
 
 class Queue:

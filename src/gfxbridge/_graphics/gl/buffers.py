@@ -191,6 +191,7 @@ class GLBuffer(Resource):
             scope.bind_buffer(_READ, self.name)
             scope.bind_buffer(_WRITE, self.spare.name)
             copy(_READ, _WRITE, 0, 0, 1)
+            scope.raise_errors()  # Or another byte would come back.
             copy(_WRITE, _READ, 0, 0, 1)
 
     def _can_map(self, flags: int) -> bool:
