@@ -85,7 +85,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
 #define MEDIA_ENTRIES(X)
 #endif
 
-enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59, BINARY_MODE = 0x8000 };
+enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
 
 /* Python reads and writes this; dispatch.py declares the same layout. */
 static struct {
@@ -99,6 +99,7 @@ static struct {
 
 #ifdef _WIN32
 #include <windows.h>
+#include <fcntl.h>
 #ifdef _MSC_VER
 #pragma comment(lib, "advapi32")
 #endif
@@ -192,17 +193,25 @@ static int asks_for_direct3d(word parameter) {
     return (asked >= 0x2028 && asked <= 0x202A) || (asked >= 0x4015 && asked <= 0x401F);
 }
 
-/* Python puts the standard streams in binary mode, in a C runtime that the host may share. */
+/* Starting Python, and importing NumPy, put the standard streams in binary mode, in a C runtime that the
+ * host may share. Setting a mode is the only way to learn the one before. */
+static int stream_modes[3];
 static void ignore_closed_stream(void) {}
-static void exchange_stream_modes(int modes[3]) {
+
+static void set_stream_modes(int saves) {
     void *runtime = GetModuleHandleA("ucrtbase.dll");
     int (*set_mode)(int, int) = symbol(runtime, "_setmode");
     void *(*set_handler)(void *) = symbol(runtime, "_set_thread_local_invalid_parameter_handler");
     if (!set_mode || !set_handler) return;
     void *handler = set_handler((void *)ignore_closed_stream);
-    for (int stream = 0; stream < 3; stream++) modes[stream] = set_mode(stream, modes[stream]);
+    for (int stream = 0; stream < 3; stream++) {
+        if (saves) stream_modes[stream] = set_mode(stream, _O_BINARY);
+        if (stream_modes[stream] > 0) set_mode(stream, stream_modes[stream]);
+    }
     set_handler(handler);
 }
+#define save_stream_modes() set_stream_modes(1)
+#define restore_stream_modes() set_stream_modes(0)
 #else
 #include <dlfcn.h>
 #include <pthread.h>
@@ -236,7 +245,8 @@ static void pin(void *address) {
 #define is_exiting() 0
 #define uses_direct3d9() 0
 #define asks_for_direct3d(parameter) 0
-#define exchange_stream_modes(modes) (void)modes
+#define save_stream_modes()
+#define restore_stream_modes()
 #endif
 
 /* ---- The interpreter ---- */
@@ -269,10 +279,9 @@ static int create_interpreter(void *library) {
     word config[512];
     ((void (*)(void *))symbol(library, "PyConfig_InitIsolatedConfig"))(config);
     py_status status = ((py_status (*)(void *, word, const letter **))symbol(library, SET_ARGV))(config, 1, &executable);
-    int modes[3] = {BINARY_MODE, BINARY_MODE, BINARY_MODE};
-    exchange_stream_modes(modes);
+    save_stream_modes();
     if (!status.kind) status = ((py_status (*)(void *))symbol(library, "Py_InitializeFromConfig"))(config);
-    exchange_stream_modes(modes);
+    restore_stream_modes();
     ((void (*)(void *))symbol(library, "PyConfig_Clear"))(config);
     if (status.kind) return give_up(status.message ? status.message : "Python did not start");
 
@@ -339,6 +348,7 @@ static void wake(void) {
         py_turn turn = enter_python();
         state = py.run(code) ? give_up("its Python half failed") : SERVING;
         leave_python(turn);
+        restore_stream_modes();
     }
 }
 
