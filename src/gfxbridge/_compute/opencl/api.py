@@ -34,6 +34,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "clGetProgramBuildInfo": (I32, PTR, PTR, *_INFO),
     "clCreateKernel": (PTR, PTR, TEXT, PTR),
     "clSetKernelArg": (I32, PTR, U32, SIZE, PTR),
+    "clWaitForEvents": (I32, U32, PTR),
     "clFlush": (I32, PTR),
     "clEnqueueMarkerWithWaitList": (I32, PTR, *_EVENTS),
     "clEnqueueBarrierWithWaitList": (I32, PTR, *_EVENTS),

@@ -11,7 +11,7 @@ _PROPERTIES, _OUT_OF_ORDER, _EXECUTION_STATUS = 0x1093, 1, 0x11D3
 
 
 class _Marker:
-    _event: ctypes.c_void_p | None = None
+    _event = PTR()
 
     def __init__(self, queue: "Queue") -> None:
         self._queue = queue
@@ -33,6 +33,8 @@ class _Marker:
         wait_until(done, "OpenCL work", self._queue.timeout)
         if status.value:
             raise failure("An enqueued OpenCL command", status.value)
+        # Asking for a status is no synchronisation point. This is one, and returns at once.
+        api.call("clWaitForEvents", 1, ctypes.pointer(self._event))
         # Not left to `__del__`, where a Ctrl-C would be lost.
         self._release()
 
