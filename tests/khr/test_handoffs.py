@@ -37,6 +37,10 @@ def pixels(sharing, image):
     return seen
 
 
+def failure_of(event):
+    return eventually(lambda: min(0, khr.get_event_info(event, cl.event_info.COMMAND_EXECUTION_STATUS)), seconds=20)
+
+
 def test_earlier_gl_work_is_seen_with_no_finish(routed, drawn):
     source, draw = drawn
     image = routed.share(source)
@@ -300,7 +304,7 @@ def test_a_failure_after_the_call_returned_shows_in_the_event(properties, device
     source.delete()
     objects.gl.Finish()
     event = elsewhere(lambda: sharing.acquire(buffer))
-    assert eventually(lambda: event.command_execution_status < 0) and "acquire failed" in caplog.text
+    assert failure_of(event) == -60 and "acquire failed" in caplog.text
 
 
 def test_a_failed_user_event_fails_the_acquire_and_gl_keeps_the_object(properties, device, source):
@@ -308,7 +312,7 @@ def test_a_failed_user_event_fails_the_acquire_and_gl_keeps_the_object(propertie
     buffer, gate = sharing.share(source), cl.UserEvent(sharing.context)
     event = sharing.acquire(buffer, wait_for=[gate])
     gate.set_status(-1)
-    assert eventually(lambda: event.command_execution_status < 0)
+    assert failure_of(event) == -14
     assert (source.read() == WORDS).all()
 
 

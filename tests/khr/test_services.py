@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
+import gfxbridge as gb
 from gfxbridge import khr
 from gfxbridge._khronos.device_queues import Ledger
 from khr.helpers import READ_WRITE, fails, pretend
@@ -70,7 +71,7 @@ def test_host_memory_refuses(plain, size, alignment, code):
 
 
 def test_more_host_memory_than_exists_is_out_of_memory(plain):
-    with fails(-6):
+    with pytest.raises(gb.OutOfMemoryError):
         khr.host_alloc(plain, 1 << 60)
 
 
@@ -250,7 +251,7 @@ def test_the_default_queue_is_shared_replaced_and_cleared(plain, device):
     del second
     assert default() is None
     khr.set_default_device_command_queue(plain, device, other)
-    assert default() == other == other.get_info(cl.command_queue_info.DEVICE_DEFAULT)
+    assert default() == other == other.get_info(0x1095)  # QUEUE_DEVICE_DEFAULT
     with fails(-30, "limit"):
         khr.create_command_queue_with_properties(plain, device, [*ON_DEVICE, (SIZE, 1 << 40)])
 
@@ -264,7 +265,7 @@ def test_a_kernel_enqueues_on_the_default_queue(plain, device):
     total = khr.svm_alloc(plain, FINE | ATOMICS, 4)
     total.mem[:] = 0
     cl.Program(plain, source).build("-cl-std=CL2.0").parent(cl.CommandQueue(plain), (1,), None, total).wait()
-    assert total.mem.view("i4")[0] == 9 and on_device.properties == 1 | 4 | 8
+    assert total.mem.view("i4")[0] == 9 and khr.get_default_device_command_queue(plain, device) == on_device
     khr.svm_free(plain, total)
 
 

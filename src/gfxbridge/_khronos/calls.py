@@ -36,7 +36,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 
 _CONTEXT_DEVICES, _PLATFORM_EXTENSIONS = 0x1081, 0x0904
-_QUEUE_CONTEXT, _MEM_CONTEXT, _EVENT_STATUS, _EVENT_CONTEXT = 0x1090, 0x1106, 0x11D3, 0x11D4
+_QUEUE_CONTEXT, _MEM_CONTEXT, EVENT_STATUS, _EVENT_CONTEXT = 0x1090, 0x1106, 0x11D3, 0x11D4
 
 # For each kind of handle: the call and the parameter that give its context, and the code for a bad one.
 _OWNERS = {
@@ -95,8 +95,12 @@ class Calls(OpenCL):
 
     def status(self, event: int) -> int:
         """Positive while the command is under way, 0 when it is complete, negative if it failed."""
-        status = self.scalar("clGetEventInfo", event, _EVENT_STATUS, I32)
+        status = self.scalar("clGetEventInfo", event, EVENT_STATUS, I32)
         return codes.INVALID_EVENT if status is None else status
+
+    def succeeded(self, event: int) -> bool:
+        """Of a command that has ended. Asking for a status is no synchronisation point, so this waits too."""
+        return self.status(event) == 0 and not self.clWaitForEvents(1, words(event))
 
     def enqueued(self, name: str, queue: int, *arguments: Any, waits: Sequence[int] = ()) -> int:
         """Call a `clEnqueue` function, and return its event."""

@@ -12,7 +12,7 @@ from gfxbridge._ffi import U32
 from gfxbridge._khronos import codes, patience
 from gfxbridge._khronos.calls import Calls, counted
 from gfxbridge._khronos.extension import Command, Extension
-from gfxbridge._khronos.records import Event, SharedObject, SharingContext
+from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
 from gfxbridge._khronos.worker import Job, on_worker
 
 if TYPE_CHECKING:
@@ -43,18 +43,19 @@ def enqueue(
         record = registry.records.get(event)
         if isinstance(record, Event) and record.command == COMMAND_FENCE and command is not extension.acquire:
             raise ArgumentError("Only an acquire can wait for a GL fence's event. Leave it out.", codes.INVALID_EVENT)
+    outcome = None
     if not handles:
         event = api.enqueued(_MARKER, queue, waits=waits) if wants_event else 0
     elif context := registry.context(owner, extension):
         objects = [_member(registry, extension, context, handle) for handle in handles]
         handoff = _Handoff(registry, objects, queue, waits, acquires=command is extension.acquire)
         handoff.require_owner(command)
-        event = handoff.submit(wants_event)
+        event, outcome = handoff.submit(wants_event), handoff.outcome
     else:
         event = registry.driver_calls(owner).enqueued(command.name, queue, *counted(handles), waits=waits)
         return _deliver(api, event, wants_event)
     if event:
-        registry.note_event(event, owner, command.type)
+        registry.note_event(event, owner, command.type, outcome)
     return event
 
 
@@ -93,8 +94,8 @@ class _Handoff:
         self._objects, self._links = objects, [record.link for record in objects]
         self._context, self._session = objects[0].context, objects[0].session
         self._queue, self._waits, self._acquires = queue, waits, acquires
-        self._jobs = self._session.jobs
-        self._earlier = [job for job in self._jobs if any(record in job.objects for record in objects)]
+        self.outcome = Outcome()
+        self._earlier = [job for job in self._session.jobs if any(record in job.objects for record in objects)]
 
     def require_owner(self, command: Command) -> None:
         """The engine's rule, applied now to the state that the commands already enqueued will leave."""
@@ -129,7 +130,7 @@ class _Handoff:
         turn = self._turn()
         try:
             wait_until(lambda: api.status(turn) <= 0, "The OpenCL work ahead of a blocking release", timeout)
-            self._move(store=api.status(turn) == 0)
+            self._move(store=api.succeeded(turn))
         except BaseException:
             api.clReleaseEvent(turn)
             raise
@@ -202,7 +203,7 @@ class _Handoff:
     def _has_passed(self) -> bool:
         api, turn = self._api, self._turn()
         try:
-            return patience.wait(self._registry, self._context, lambda: api.status(turn) <= 0) and not api.status(turn)
+            return patience.wait(self._registry, self._context, lambda: api.status(turn) <= 0) and api.succeeded(turn)
         finally:
             api.clReleaseEvent(turn)
 
@@ -232,7 +233,7 @@ class _Handoff:
         conditions: list[Callable[[], bool]] = [lambda: api.status(turn) <= 0]
         if after_graphics:
             conditions.append(self._session.side.fence())
-        outcome = codes.OUT_OF_RESOURCES
+        status, borrowed = codes.OUT_OF_RESOURCES, tuple(self._waits)
 
         def is_ready() -> bool:
             while conditions and conditions[-1]():
@@ -240,29 +241,32 @@ class _Handoff:
             return not conditions
 
         def run() -> None:
-            nonlocal outcome
+            nonlocal status
             try:
-                if api.status(turn) == 0:
+                if all(map(api.succeeded, (turn, *borrowed))):
                     self._move()
-                    outcome = 0
+                    status = 0
                     return
-                outcome = codes.FAILED_EVENT_IN_WAIT_LIST
+                status = codes.FAILED_EVENT_IN_WAIT_LIST
                 if not self._acquires:
                     with suppress(OwnershipError):
                         self._move(store=False)
             except InteropError as error:
                 _log.error("An enqueued %s failed: %s", "acquire" if self._acquires else "release", error)
-                outcome = error.code or outcome
+                status = error.code or status
 
         def finish() -> None:
             try:
                 for record in self._objects:
                     registry.let_go(record)
             finally:
-                api.clSetUserEventStatus(gate, outcome)
-                api.clReleaseEvent(gate)
-                api.clReleaseEvent(turn)
+                self.outcome.failure = status
+                api.clSetUserEventStatus(gate, status)
+                for each in (gate, turn, *borrowed):
+                    api.clReleaseEvent(each)
 
+        for each in borrowed:
+            api.clRetainEvent(each)
         for record in self._objects:
             registry.use(record)
         job = Job(run, is_ready, self._objects, self._acquires, user_events, finish)

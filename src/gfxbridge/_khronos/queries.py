@@ -5,8 +5,8 @@ import struct
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device, list_devices
 from gfxbridge._khronos import contexts, d3d, handoffs
-from gfxbridge._khronos.calls import Calls
-from gfxbridge._khronos.records import Event, SharedObject, SharingContext
+from gfxbridge._khronos.calls import EVENT_STATUS, Calls
+from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
 from gfxbridge._khronos.registry import CONTEXT_REFERENCES, EVENT_REFERENCES, Registry
 
 CONTEXT_PROPERTIES = 0x1082
@@ -48,6 +48,8 @@ def own_answer(registry: Registry, call: str, handle: int, parameter: int) -> by
             }.get(parameter)
         case Event() as event, "clGetEventInfo" if parameter == handoffs.EVENT_COMMAND:
             return struct.pack("I", event.command)
+        case Event(outcome=Outcome(failure)), "clGetEventInfo" if failure and parameter == EVENT_STATUS:
+            return struct.pack("i", failure)
         case Event() as event, "clGetEventInfo" if parameter == EVENT_REFERENCES:
             return struct.pack("I", registry.api.number(call, event.handle, parameter) - 1)
     return None

@@ -41,6 +41,13 @@ class SharedObject:
     queue: int = 0  # retained, from an acquire until its release
 
 
+@dataclass
+class Outcome:
+    """How a command ended. Intel's driver calls one complete even when the event that it waited for failed."""
+
+    failure: int = 0
+
+
 @dataclass(eq=False)
 class Event:
     """We hold one reference, so that the driver cannot reuse the handle while this record exists."""
@@ -48,6 +55,7 @@ class Event:
     handle: int
     context: SharingContext
     command: int
+    outcome: Outcome | None = None
 
 
 Record = SharingContext | SharedObject | Event

@@ -16,7 +16,7 @@ from gfxbridge._khronos import codes, handoffs
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.extension import Extension
 from gfxbridge._khronos.properties import Properties
-from gfxbridge._khronos.records import Event, Observer, Record, SharedObject, SharingContext
+from gfxbridge._khronos.records import Event, Observer, Outcome, Record, SharedObject, SharingContext
 from gfxbridge._khronos.session import Session
 from gfxbridge._routes.base import Request
 
@@ -189,14 +189,14 @@ class Registry:
         session.tidy(lambda: session.engine.close_link(link))
         self.let_go(record.context)
 
-    def note_event(self, handle: int, context: int, command: int) -> None:
+    def note_event(self, handle: int, context: int, command: int, outcome: Outcome | None = None) -> None:
         """Remember an event's command type, if its context is ours."""
         with self._lock:
             owner = self.records.get(context)
             if handle in self.records or not isinstance(owner, SharingContext):
                 return
             self.api.clRetainEvent(handle)
-            self.add(Event(handle, owner, command))
+            self.add(Event(handle, owner, command, outcome))
             if command == handoffs.COMMAND_USER:
                 owner.user_events.add(handle)
             self._events_until_sweep -= 1

@@ -10,6 +10,7 @@ import pyopencl.tools
 from gfxbridge import khr
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._khronos import codes, queries
+from gfxbridge._khronos.calls import EVENT_STATUS
 from gfxbridge.compat import _names
 from gfxbridge.compat._errors import reporting
 from gfxbridge.khr import _edge
@@ -59,6 +60,7 @@ def patch() -> None:
     _advertise(cl.Platform, cl.platform_info.EXTENSIONS, lambda handle: queries.added_to_platform(api, handle))
     for kind, attribute, parameter, routine, ask in (
         (_edge.Context, "properties", cl.context_info.PROPERTIES, "clGetContextInfo", khr.get_context_info),
+        (cl.Event, "command_execution_status", EVENT_STATUS, "clGetEventInfo", khr.get_event_info),
         (cl.Event, "command_type", cl.event_info.COMMAND_TYPE, "clGetEventInfo", khr.get_event_info),
     ):
         _answer(kind, attribute, parameter, _asking(reporting(routine, ask), parameter))

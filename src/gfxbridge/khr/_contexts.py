@@ -71,7 +71,7 @@ def get_image_info(image: cl.Image, param_name: int) -> Any:
 
 @entry_point
 def get_event_info(event: cl.Event, param_name: int) -> Any:
-    """As `Event.get_info`, with the command types of acquires, releases and GL fences."""
+    """As `Event.get_info`, with the command types and the failures of acquires, releases and GL fences."""
     handle_of(event, cl.Event)
     return _info("clGetEventInfo", event, param_name)
 
@@ -79,7 +79,12 @@ def get_event_info(event: cl.Event, param_name: int) -> Any:
 def _info(call: str, subject: Any, parameter: int) -> Any:
     own = queries.own_answer(registry(), call, subject.int_ptr, number("param_name", parameter))
     if own is not None:
-        return int.from_bytes(own, sys.byteorder) if 0 < len(own) <= 8 else memoryview(own).cast("P").tolist()
+        signed = call == "clGetEventInfo"
+        return (
+            int.from_bytes(own, sys.byteorder, signed=signed)
+            if 0 < len(own) <= 8
+            else memoryview(own).cast("P").tolist()
+        )
     try:
         return _ASK_DRIVER[call](subject, parameter)
     except cl.Error as error:
