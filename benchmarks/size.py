@@ -7,6 +7,7 @@ sharing added, in copies of the resource. The exit status is 1 if a word is wron
 import statistics
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 from rigging import GL, MIB, Usage, add, each_side, options
@@ -18,25 +19,69 @@ TEXTURES = ((4096, 1), (8192, 1), (16384, 1), (16384, 4))  # the side, and the n
 _CHUNK_WORDS = 1 << 22
 _SLOPE = 2654435761
 
+_PATTERN = """
+layout(local_size_x = 256) in;
+layout(std430, binding = 2) buffer Chunk { uint words[]; };
+layout(std430, binding = 3) buffer Tally { uint wrong; };
+layout(location = 0) uniform uvec4 line;  // the first index, slope, offset, and whether to compare
+void main() {
+    uint at = gl_GlobalInvocationID.x, value = (line.x + at) * line.y + line.z;
+    if (line.w == 0u) words[at] = value;
+    else if (words[at] != value) atomicAdd(wrong, 1u);
+}
+"""
+
+
+class Pattern:
+    """Writes and checks `slope * index + offset` with GL, a chunk at a time. NumPy would take minutes."""
+
+    def __init__(self, objects):
+        self._gl, self._program = objects.gl, objects.program(compute=_PATTERN)
+        self._chunk, self._tally = (objects.buffer(np.zeros(words, "u4")) for words in (_CHUNK_WORDS, 1))
+
+    def _each_chunk(self, resource, target):
+        gl = self._gl
+        gl.UseProgram(self._program)
+        gl.BindBufferBase(GL.SHADER_STORAGE_BUFFER, 2, self._chunk.name)
+        gl.BindBufferBase(GL.SHADER_STORAGE_BUFFER, 3, self._tally.name)
+        gl.BindBuffer(target, self._chunk.name)
+        yield from range(0, resource.words, _CHUNK_WORDS)
+        gl.BindBuffer(target, 0)
+
+    def _dispatch(self, *line):
+        self._gl.Uniform4ui(0, *line)
+        self._gl.DispatchCompute(_CHUNK_WORDS // 256, 1, 1)
+        self._gl.MemoryBarrier(GL.ALL_BARRIER_BITS)
+
+    def write(self, resource, slope, offset):
+        for start in self._each_chunk(resource, GL.PIXEL_UNPACK_BUFFER):
+            self._dispatch(start, slope, offset, False)
+            resource.unpack(start)
+
+    def count_wrong(self, resource, slope, offset):
+        self._tally.fill(np.zeros(1, "u4"))
+        for start in self._each_chunk(resource, GL.PIXEL_PACK_BUFFER):
+            resource.pack(start)
+            self._dispatch(start, slope, offset, True)
+        return self._tally.read()[0]
+
 
 class Buffer:
     def __init__(self, objects, mib, shared=None):
         self.gl, self.words = objects.gl, mib * MIB // 4
         self.name = shared.name if shared else objects.new("Buffers")
         self.handle = gb.gl.Buffer(self.name)
-        self.gl.BindBuffer(GL.ARRAY_BUFFER, self.name)
         if not shared:
+            self.gl.BindBuffer(GL.ARRAY_BUFFER, self.name)
             self.gl.unchecked.BufferData(GL.ARRAY_BUFFER, mib * MIB, None, GL.DYNAMIC_DRAW)
-        self._upload = objects.new("Buffers")
 
-    def put(self, start, words):
-        # A buffer in imported memory takes no upload, only a copy.
-        self.gl.BindBuffer(GL.COPY_READ_BUFFER, self._upload)
-        self.gl.BufferData(GL.COPY_READ_BUFFER, words.nbytes, words, GL.DYNAMIC_DRAW)
-        self.gl.CopyBufferSubData(GL.COPY_READ_BUFFER, GL.ARRAY_BUFFER, 0, 4 * start, words.nbytes)
+    def unpack(self, start):
+        self.gl.BindBuffer(GL.ARRAY_BUFFER, self.name)
+        self.gl.CopyBufferSubData(GL.PIXEL_UNPACK_BUFFER, GL.ARRAY_BUFFER, 0, 4 * start, 4 * _CHUNK_WORDS)
 
-    def get(self, start, words):
-        self.gl.GetBufferSubData(GL.ARRAY_BUFFER, 4 * start, words.nbytes, words)
+    def pack(self, start):
+        self.gl.BindBuffer(GL.ARRAY_BUFFER, self.name)
+        self.gl.CopyBufferSubData(GL.ARRAY_BUFFER, GL.PIXEL_PACK_BUFFER, 4 * start, 0, 4 * _CHUNK_WORDS)
 
 
 class Texture:
@@ -51,18 +96,13 @@ class Texture:
         self.gl.TexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
         self.gl.unchecked.TexStorage2D(GL.TEXTURE_2D, 1, internal, side, side)
 
-    def put(self, start, words):
-        region = 0, start // self._row, self._side, words.size // self._row
-        self.gl.TextureSubImage2D(self.name, 0, *region, *self._pixels, words)
+    def unpack(self, start):
+        region = 0, start // self._row, self._side, _CHUNK_WORDS // self._row
+        self.gl.TextureSubImage2D(self.name, 0, *region, *self._pixels, 0)
 
-    def get(self, start, words):
-        region = 0, start // self._row, 0, self._side, words.size // self._row, 1
-        self.gl.GetTextureSubImage(self.name, 0, *region, *self._pixels, words.nbytes, words)
-
-
-def chunks(resource):
-    for start in range(0, resource.words, _CHUNK_WORDS):
-        yield start, np.arange(start, min(resource.words, start + _CHUNK_WORDS), dtype="u4")
+    def pack(self, start):
+        region = 0, start // self._row, 0, self._side, _CHUNK_WORDS // self._row, 1
+        self.gl.GetTextureSubImage(self.name, 0, *region, *self._pixels, 4 * _CHUNK_WORDS, 0)
 
 
 def hand_off_seconds(shared, gl):
@@ -77,19 +117,16 @@ def measure(side, objects, resource, shared=None):
     """The table's columns, and whether every word is right."""
     if objects.gl.unchecked.GetError():
         return "GL itself cannot make it", True
-    for start, index in chunks(resource):
-        resource.put(start, index)
+    pattern = Pattern(objects)
+    pattern.write(resource, 1, 0)
     before = Usage.now(objects.context)
     shared = shared or side.share(resource, dtype="u4")
     with shared.acquire() as view:
         add(side.bridge, view, view, _SLOPE)
     grown, mib = Usage.now(objects.context).since(before), 4 * resource.words / MIB
     seconds = statistics.median(hand_off_seconds(shared, objects.gl) for _ in range(3))
-    wrong = 0
-    for start, index in chunks(resource):
-        actual = np.empty_like(index)
-        resource.get(start, actual)
-        wrong += np.count_nonzero(actual != index * np.uint32(_SLOPE + 1) + 1)
+    wrong = pattern.count_wrong(resource, _SLOPE + 1, 1)
+    assert pattern.count_wrong(SimpleNamespace(words=1, pack=resource.pack), 0, 0), "The check finds no fault."
     return (
         f"{seconds * 1e3:9.2f} ms {seconds * 1e3 * 1024 / mib:8.2f} ms/GiB  "
         f"copies: host {grown.host_mib / mib:4.2f}, GPU {grown.gpu_mib / mib:4.2f}  {wrong} wrong words"

@@ -21,14 +21,18 @@ class Rig:
         self.pretends = name == "opencl-external" and not gpu
         self._context = None
 
-    def connect(self, **options):
-        if self.gpu and self.compute == "opencl":
+    def connect(self, *, afresh=False, **options):
+        if self.gpu and self.compute == "opencl" and not afresh:
             # Making a context takes a GPU a quarter of a second.
             bridge = gb.connect(compute=self._context or "opencl", **options)
             self._context = bridge.context
         else:
             bridge = standins.connect(self.name, self._gl, gpu=self.gpu, semaphores=True, **options)
         return sides.SIDES[self.compute](bridge, self.route)
+
+    def descriptors_kept(self, ledger):
+        """NVIDIA's OpenCL keeps one for each pair of semaphores that was used in a context that lives on."""
+        return self.gpu * -(-ledger.made["clCreateSemaphoreWithPropertiesKHR"] // 2)
 
     @contextmanager
     def audit(self, *faults):

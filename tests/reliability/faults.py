@@ -24,10 +24,15 @@ def site(depth):
     """The innermost `depth` lines of gfxbridge that led here."""
     frame, lines = sys._getframe(), []
     while frame and len(lines) != depth:
-        if frame.f_globals["__name__"].startswith("gfxbridge"):
-            lines.append(f"{frame.f_globals['__name__'].removeprefix('gfxbridge.')}:{frame.f_lineno}")
+        module = frame.f_globals["__name__"]
+        if module.startswith("gfxbridge") and not module.endswith("cuda.driver"):
+            lines.append(f"{module.removeprefix('gfxbridge.')}:{frame.f_lineno}")
         frame = frame.f_back
     return tuple(lines)
+
+
+def callers():
+    return [frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe())]
 
 
 class Fault:
@@ -35,8 +40,8 @@ class Fault:
 
     lost = None  # the API whose device is gone
 
-    def __init__(self, tried=None, depth=None):
-        self._tried, self._depth = tried, depth
+    def __init__(self, tried=None, depth=None, calls="gl(?!X)|cl|vk|cu"):
+        self._tried, self._depth, self._calls = tried, depth, calls
         self.struck = None  # the call
         self.where = self.callers = ()
         self.is_active = False
@@ -46,12 +51,12 @@ class Fault:
         if call.name == "glGetError" and self._gl_error:
             error, self._gl_error = self._gl_error, 0
             return error
-        if not self.struck and call.api in ("gl", "cl", "vk", "cu") and self.applies_to(call):
+        if not self.struck and re.match(self._calls, call.name) and self.applies_to(call):
             where = (call.name, *site(self._depth))
             if where not in self._tried:
                 self._tried.add(where)
                 self.struck, self.where, self.is_active = call, where, True
-                self.callers = [frame.f_code.co_name for frame, _ in traceback.walk_stack(None)]
+                self.callers = callers()
         if self.is_active and call.api == self.struck.api and self.applies_to(call):
             return self.strike(call)
         return call.proceed()
@@ -69,7 +74,7 @@ class Fault:
             self._gl_error = code
             return _GL_ALREADY_SIGNALED if call.name == "glClientWaitSync" else None if "String" in call.name else 0
         if call.api == "cu":
-            return code, None, None
+            return (code,)
         if call.name.startswith(("clCreate", "clEnqueueMap")):
             call.output(c_int32).value = code
             return None
@@ -100,12 +105,12 @@ class DeviceLost(Fault):
         return self.refuse(call, {"gl": _GL_CONTEXT_LOST, "cl": -2, "vk": -4, "cu": 719})
 
 
-class _AtWaits(Fault):
+class AtWaits(Fault):
     def applies_to(self, call):
         return call.name in ("glClientWaitSync", "clGetEventInfo", "cuEventQuery")
 
 
-class Stall(_AtWaits):
+class Stall(AtWaits):
     """From one wait on, no fence signals. Each poll then takes a second of `clock`."""
 
     def __init__(self, *arguments):
@@ -120,7 +125,7 @@ class Stall(_AtWaits):
         return {"gl": _GL_TIMEOUT_EXPIRED, "cl": 0, "cu": (_CUDA_NOT_READY,)}[call.api]
 
 
-class Interrupt(_AtWaits):
+class Interrupt(AtWaits):
     """Ctrl-C is pressed during one wait."""
 
     def strike(self, call):
@@ -129,10 +134,12 @@ class Interrupt(_AtWaits):
 
 
 class InterruptAfterCall(Fault):
-    """Ctrl-C is pressed during one call of a hand-off. Python raises when the call returns."""
+    """Ctrl-C is pressed during an import, or one call of a hand-off. Python raises when the call returns."""
 
     def applies_to(self, call):
-        return {"acquire", "release"} & {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
+        within = set(callers())
+        # Python ignores what a finalizer raises.
+        return within & {"acquire", "release", "_import"} and not within & {"free", "__del__"}
 
     def strike(self, call):
         self.is_active = False

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from ctypes import c_int32, c_size_t, c_uint32, c_uint64
+from pathlib import Path
 
 import pyopencl as cl
 from support import enums as GL
@@ -17,7 +18,9 @@ _CUDA_FREES = re.compile(r"cu(MemFree\w*|\w*Destroy\w*|GraphicsUnregisterResourc
 
 
 def descriptors():
-    return len(os.listdir("/proc/self/fd"))
+    """How many are open on each kind of file."""
+    links = [link for link in Path("/proc/self/fd").iterdir() if link.is_symlink()]
+    return Counter(re.sub(r"\d+", "", os.readlink(link)) for link in links)
 
 
 def is_clean_up(name):
@@ -30,6 +33,7 @@ class Ledger:
     def __init__(self):
         self._held = Counter()
         self._maker = {}
+        self.made = Counter()
         self.violations = []
 
     def __call__(self, call):
@@ -46,6 +50,7 @@ class Ledger:
                 self.violations.append(f"{call.name} freed what gfxbridge did not hold")
             if not frees:
                 self._maker[key] = call.name
+                self.made[call.name] += 1
         return result
 
     def leaks(self, *, but=None):

@@ -26,6 +26,10 @@ from reliability import faults, spy
 from reliability.ledger import Ledger, descriptors
 
 TIMEOUT = 30
+# A trial is slow on a GPU, so there it leaves out the calls that fail in the same way without one.
+BEYOND_MESA = (
+    r"cu|vk|cl(Enqueue|Flush|GetEventInfo|Create(Buffer|Semaphore))|gl(Import|ClientWait|\w*(MemEXT|Semaphore))"
+)
 ERRORS = {
     faults.OutOfMemory: gb.OutOfMemoryError,
     faults.DeviceLost: gb.DeviceLostError,
@@ -175,12 +179,15 @@ def trial(rig, objects, build, fault, trusted):
     if isinstance(fault, faults.Stall) and fault.is_active:
         # Memory that a kernel may still use is kept on purpose.
         assert fault.struck.api != "gl" or not ledger.leaks()
-    elif isinstance(fault, faults.InterruptAfterCall):
+    elif isinstance(fault, faults.InterruptAfterCall) and fault.struck:
         # What was being made may be lost: at most a program and its shader.
         assert len(ledger.leaks()) <= 2
     else:
-        assert not ledger.leaks(but="gl" if fault.lost == "gl" else None)
-        assert fault.lost == "gl" or descriptors() <= opened or isinstance(fault, faults.Nothing)
+        # CUDA results that could not be given back wait for the next allocation.
+        deferred = ["cuMemAllocFromPoolAsync"] * (fault.lost == "cu" or "_reclaim" in fault.callers)
+        assert not set(ledger.leaks(but="gl" if fault.lost == "gl" else None)).difference(deferred)
+        if not (fault.lost == "gl" or isinstance(fault, faults.Nothing)):
+            assert (descriptors() - opened).total() <= rig.descriptors_kept(ledger), descriptors() - opened
     if isinstance(fault, faults.Stall):
         assert fault.seconds <= 3 * (TIMEOUT + 1)
     return trusted
@@ -208,13 +215,17 @@ def sweep(new_fault, try_one):
 @pytest.mark.parametrize("kind", ERRORS)
 def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, count):
     """A place is the call and the two lines that led to it or, with `--exhaustive`, all of them."""
-    tried, failures = set(), []
+    tried, failures, exhaustive = set(), [], pytestconfig.option.exhaustive
+    new_fault = partial(kind, tried, None if exhaustive or (issubclass(kind, faults.AtWaits) and not rig.gpu) else 2)
+    brief = rig.gpu and not exhaustive
+    if brief:
+        new_fault = partial(new_fault, BEYOND_MESA if kind is not faults.DeviceLost else f"(?!gl)({BEYOND_MESA})")
 
     def try_one(fault):
         nonlocal trusted
         if kind is faults.Stall:
             monkeypatch.setattr(waiting, "time", fault.clock)
-        own = context.another() if kind is faults.DeviceLost else nullcontext(context)
+        own = context.another() if kind is faults.DeviceLost and not brief else nullcontext(context)
         with own as current, closing(Objects(current)) as objects:
             trusted = trial(rig, objects, build, fault, trusted)
 
@@ -225,7 +236,7 @@ def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, 
         with closing(Objects(context)) as objects:
             trial(rig, objects, build, faults.Nothing(), 0)
         trusted = 0
-        failures += sweep(partial(kind, tried, None if pytestconfig.option.exhaustive else 2), try_one)
+        failures += sweep(new_fault, try_one)
     assert not failures, "\n".join(failures)
     count(f"faults ({kind.__name__})", len(tried))
 
@@ -238,9 +249,12 @@ def test_starting_vulkan_fails_at_each_call(context, kind, count):
 
     def try_one(fault):
         ledger = Ledger()
+        vulkan._instance.cache_clear()
         with spy.watching(fault, ledger):
             attempt(lambda: vulkan.Exporter(device, driver), fault)
-        assert ledger.leaks() == ([] if fault.struck else ["vkCreateDevice", "vkCreateInstance"])
+        assert set(ledger.leaks()) - {"vkCreateInstance"} == (set() if fault.struck else {"vkCreateDevice"})
+        context.release()
+        context.make_current()
 
     tried = set()
     with spy.spying(cuda=False):

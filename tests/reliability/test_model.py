@@ -21,9 +21,11 @@ from hypothesis.stateful import (
 from support import enums as GL
 from support.formats import assert_same_bits, random_array
 from support.objects import Buffer, Objects, read_buffer
+from support.sides import ON_GPU
 
 import gfxbridge as gb
 
+SIDES_ON_GPU = ON_GPU
 KINDS = [
     ("buffer", None),
     ("new buffer", None),
@@ -206,11 +208,14 @@ class Program(RuleBasedStateMachine):
     @precondition(lambda self: self.is_home and len(self.things) > 5)
     @rule()
     def reconnect(self):
+        self.close_the_bridge()
+        self.side = self.rig.connect()
+
+    def close_the_bridge(self):
         self.side.bridge.close()
         for thing in self.things:
             self.note_closed(thing)
             thing.shared = None
-        self.side = self.rig.connect()
 
     # Compute
 
@@ -295,11 +300,10 @@ class Program(RuleBasedStateMachine):
         with self.stack:
             if not self.is_home:
                 self.come_back()
-            self.side.bridge.close()
+            self.close_the_bridge()
             for thing in self.things:
-                self.note_closed(thing)
                 self.compare(thing)
-            self.things = self.blocks = self.side = None
+            self.blocks = self.side = None
             gc.collect()
             assert not self.ledger.leaks()
 

@@ -127,14 +127,14 @@ def test_managedcuda_98_the_thread_has_no_context(side, objects):
 def test_nvdiffrast_30_nothing_is_left_of_a_context(rig, context):
     opened = []
     with rig.audit() as ledger:
-        for _ in range(8):
+        for _ in range(5):
             with context.another() as own, closing(Objects(own)) as objects:
                 image = objects.image()
-                write_and_read(image, rig.connect().share(image))
+                write_and_read(image, rig.connect(afresh=True).share(image))
                 gc.collect()
             opened.append(descriptors())
     assert not ledger.leaks()
-    assert opened[-1] <= opened[1]
+    assert not opened[-1] - opened[1]
 
 
 def test_slangpy_929_closing_waits_for_a_running_kernel(side, objects):

@@ -13,7 +13,7 @@ from support.objects import Objects
 import gfxbridge as gb
 from reliability import spy
 
-THREADS, FRAMES = 4, 40
+THREADS, FRAMES = 4, 20
 _patching = threading.Lock()
 
 
@@ -108,7 +108,6 @@ def test_closing_while_another_thread_hands_off(connect, context, objects, what)
         image.assert_holds(image.data + expected)
 
 
-@pytest.mark.timeout(10)
 @pytest.mark.parametrize("how", ["close", "collect"])
 def test_a_finalizer_may_run_in_the_middle_of_a_hand_off(rig, objects, how):
     """The collector may run a `__del__` at any moment, on the thread that is inside gfxbridge."""

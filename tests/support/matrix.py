@@ -18,7 +18,10 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     option = metafunc.config.option
-    usual = sides.ON_GPU if option.gpu else sides.ON_MESA + sides.STOOD_IN
+    # Reliability tests connect many times, which is slow on a GPU, so there they leave out what Mesa shows as well.
+    is_slow = metafunc.definition.path.parent.name == "reliability" and not option.exhaustive
+    on_gpu = getattr(metafunc.module, "SIDES_ON_GPU", sides.ONLY_ON_GPU if is_slow else sides.ON_GPU)
+    usual = on_gpu if option.gpu else sides.ON_MESA + sides.STOOD_IN
     names = option.sides.split(",") if option.sides else usual
     if "side_name" in metafunc.fixturenames:
         metafunc.parametrize("side_name", names)

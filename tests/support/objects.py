@@ -267,13 +267,14 @@ class Objects:
         return name
 
     def program(self, **sources):
-        """Link shaders given as `vertex=` and `fragment=`, without their version lines."""
+        """Link shaders given as `vertex=` and `fragment=`, or `compute=`, without their version lines."""
         gl = self.gl
         header = "#version 300 es\nprecision highp float; precision highp int;" if self.context.es else "#version 330"
+        header = "#version 430" if "compute" in sources else header
         program = gl.CreateProgram()
         self._made.append(("Program", program))
         for stage, source in sources.items():
-            shader = gl.CreateShader({"vertex": GL.VERTEX_SHADER, "fragment": GL.FRAGMENT_SHADER}[stage])
+            shader = gl.CreateShader(getattr(GL, f"{stage.upper()}_SHADER"))
             gl.ShaderSource(shader, 1, (ctypes.c_char_p * 1)(f"{header}\n{source}".encode()), None)
             gl.CompileShader(shader)
             gl.AttachShader(program, shader)

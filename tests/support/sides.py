@@ -8,6 +8,7 @@ import gfxbridge as gb
 
 ON_MESA = ("opencl-mapped", "opencl-staged", "cpu-mapped", "cpu-staged")
 ON_GPU = ("opencl-external", "opencl-staged", "cuda-native", "cuda-external", "cuda-staged", "cpu-mapped", "cpu-staged")
+ONLY_ON_GPU = ("opencl-external", "cuda-native", "cuda-external", "cuda-staged")
 # No CPU driver has these routes, so without a GPU they run on `support.standins`.
 STOOD_IN = ("opencl-native", "opencl-external")
 

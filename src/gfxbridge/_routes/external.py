@@ -116,7 +116,8 @@ class External(Transport[_Passage]):
 
     def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
         super().__init__(graphics, compute)
-        self._spare: _Signals | None = None
+        # Semaphores are slow to import, so those of closed resources are used again.
+        self._spares: list[_Signals] = []
 
     @cached_property
     def _sides(self) -> _Sides:
@@ -127,7 +128,7 @@ class External(Transport[_Passage]):
         graphics = self.graphics.importer()
         sides = _Sides(graphics, compute, vulkan.exporter(graphics.device_uuid, graphics.driver_uuid))
         # Made now, so that a driver that refuses semaphores is found out while another route can be taken.
-        self._spare = self._new_signals(sides)
+        self._spares += filter(None, [self._new_signals(sides)])
         return sides
 
     def _new_signals(self, sides: _Sides) -> _Signals | None:
@@ -146,14 +147,10 @@ class External(Transport[_Passage]):
         return _Signals(*made)
 
     def take_signals(self) -> _Signals | None:
-        signals, self._spare = self._spare or self._new_signals(self._sides), None
-        return signals
+        return self._spares.pop() if self._spares else self._new_signals(self._sides)
 
     def give_back(self, signals: _Signals) -> None:
-        if self._spare:
-            self.delete_signals(signals)
-        else:
-            self._spare = signals
+        self._spares.append(signals)
 
     def delete_signals(self, signals: _Signals) -> None:
         for signal in signals:
@@ -173,10 +170,12 @@ class External(Transport[_Passage]):
 
     def _import(self, nbytes: int, padded: int) -> tuple[Resource, Memory[Any]]:
         sides = self._sides
-        with sides.exporter.memory(padded) as export, ExitStack() as undo:
-            buffer = sides.graphics.import_buffer(export(), padded)
-            undo.callback(buffer.close)
-            memory = sides.compute.import_memory(export(), nbytes)
+        with ExitStack() as undo:
+            with sides.exporter.memory(padded) as export:
+                buffer = sides.graphics.import_buffer(export(), padded)
+                undo.callback(buffer.close)
+                memory = sides.compute.import_memory(export(), nbytes)
+                undo.callback(memory.close)
             undo.pop_all()
         return buffer, memory
 
@@ -184,6 +183,5 @@ class External(Transport[_Passage]):
         return _Handoff(self.graphics, self._sides, passages)
 
     def close(self) -> None:
-        if self._spare:
-            self.delete_signals(self._spare)
-            self._spare = None
+        while self._spares:
+            self.delete_signals(self._spares.pop())

@@ -5,6 +5,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError, RouteError
@@ -13,7 +14,6 @@ from gfxbridge._ffi import I32, PTR, TEXT, U32, U64, Functions, exports
 
 _SIGNATURES = {
     "vkCreateInstance": (I32, PTR, PTR, PTR),
-    "vkDestroyInstance": (None, PTR, PTR),
     "vkEnumeratePhysicalDevices": (I32, PTR, PTR, PTR),
     "vkEnumerateDeviceExtensionProperties": (I32, PTR, PTR, PTR, PTR),
     "vkGetPhysicalDeviceProperties": (None, PTR, PTR),
@@ -126,24 +126,25 @@ def _loader() -> Functions:
         raise RouteError("the Vulkan loader is missing; install it (Debian, Ubuntu: libvulkan1)") from None
 
 
+@cache
+def _instance() -> int:
+    """Never destroyed: on NVIDIA, the host program's EGL contexts stop working when an instance goes."""
+    application = _Structure("ApplicationInfo", None, 0, None, 0, _VERSION_1_1)
+    return _create(_loader(), "vkCreateInstance", _Structure("InstanceCreateInfo", 0, application, 0, 0, 0, 0))
+
+
 class Exporter:
     """A Vulkan device that never runs work. Imports outlive the objects that they were exported from."""
 
     def __init__(self, device_uuid: bytes, driver_uuid: bytes) -> None:
         vk = _loader()
-        application = _Structure("ApplicationInfo", None, 0, None, 0, _VERSION_1_1)
-        instance = _create(vk, "vkCreateInstance", _Structure("InstanceCreateInfo", 0, application, 0, 0, 0, 0))
-        try:
-            physical = _find_physical_device(vk, instance, (device_uuid, driver_uuid))
-            extensions = _export_extensions(vk, physical)
-            self._dedicated_only = _needs_dedicated_memory(vk, physical)
-            queue = _Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
-            names = (TEXT * len(extensions))(*extensions)
-            info = _Structure("DeviceCreateInfo", 0, 1, queue, 0, None, len(names), names, None)
-            self._device = _create(vk, "vkCreateDevice", physical, info)
-        except BaseException:
-            vk.vkDestroyInstance(instance, None)
-            raise
+        physical = _find_physical_device(vk, _instance(), (device_uuid, driver_uuid))
+        extensions = _export_extensions(vk, physical)
+        self._dedicated_only = _needs_dedicated_memory(vk, physical)
+        queue = _Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
+        names = (TEXT * len(extensions))(*extensions)
+        info = _Structure("DeviceCreateInfo", 0, 1, queue, 0, None, len(names), names, None)
+        self._device = _create(vk, "vkCreateDevice", physical, info)
         self.has_semaphores = _SEMAPHORE_FD in extensions and _exports_semaphores(vk, physical)
         self._vk = Functions(_SIGNATURES, lambda name: vk.vkGetDeviceProcAddr(self._device, name.encode()))
         self._memory_types = _memory_types(vk, physical)

@@ -46,14 +46,22 @@ class Pool:
         device, addresses = self._device, [self._returned.popleft() for _ in range(len(self._returned))]
         if not addresses:
             return
+        try:
+            self._follow_everything()
+        except BaseException:
+            self._returned += addresses
+            raise
+        for address in addresses:
+            device.call(cu.cuMemFreeAsync, address, self._stream)
+
+    def _follow_everything(self) -> None:
+        device = self._device
         # Frameworks do not track foreign memory, so any of their streams may still be reading it.
         if self._has_context_events:
             device.call(cu.cuCtxRecordEvent, device.context, self._everything.handle)
             self._everything.precede(self._stream)
         else:
             device.call(cu.cuCtxSynchronize)
-        for address in addresses:
-            device.call(cu.cuMemFreeAsync, address, self._stream)
 
     def empty(self) -> None:
         """Return to the driver what is no longer in use."""
