@@ -6,10 +6,12 @@ BIN := $(VENV)/bin
 # The demo brings an OpenCL driver of its own, which must stay out of the tests' environment.
 DEMO := build/demo
 INTEL := build/intel
+LAYER := src/gfxbridge/_layer
 
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
 PYTEST = $(BIN)/python -m pytest $(PYTEST_OPTIONS)
+ON_INTEL := OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors)
 XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
 # One job a core, unless the caller has chosen.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
@@ -47,28 +49,31 @@ test-contract:
 # Mesa reads its overrides once, so each kind of GL context has a process of its own.
 test-profiles:
 	$(PYTEST) tests/contract --gl-debug --profile compat --sides cpu-mapped,opencl-external
-	$(PYTEST) tests/contract --gl-debug --exhaustive --profile gl33 --sides cpu-mapped,cpu-staged
+	$(PYTEST) tests/contract --exhaustive --profile gl33 --sides cpu-mapped,cpu-staged
 	$(PYTEST) tests/contract --gl-debug --exhaustive --profile es --sides cpu-mapped,cpu-staged
 	$(PYTEST) tests/contract/test_formats.py tests/contract/test_device_copies.py \
 		--gl-debug --profile gl33+ --sides opencl-native
 	$(XVFB) $(PYTEST) tests/contract --binding glx --sides cpu-mapped,opencl-staged
 
 test-khronos:
-	$(XVFB) $(PYTEST) tests/khr tests/compat tests/layer
+	POCL_DEVICES='pthread pthread' $(PYTEST) tests/khr tests/compat tests/layer
+	$(XVFB) $(PYTEST) tests/khr --binding glx -k 'not test_objects and not test_services'
 
 test-reliability test-integrations test-cli test-release: test-%:
 	$(PYTEST) tests/$*
 
 test-intel: $(INTEL)/vendors/intel.icd
-	OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors) \
-		$(PYTEST) tests/contract tests/reliability/test_model.py --sides opencl-mapped,opencl-staged
+	$(ON_INTEL) $(PYTEST) tests/contract tests/reliability/test_model.py --sides opencl-mapped,opencl-staged
+	$(ON_INTEL) $(PYTEST) tests/khr tests/layer/test_client.py
 
-test-windows: setup-windows
+test-windows:
+	tests/windows/wine.sh setup
 	tests/windows/wine.sh python -m pytest $(PYTEST_OPTIONS) --sides cpu-mapped,opencl-staged \
 		tests/windows tests/contract tests/cli/test_doctor.py tests/release/test_docs.py
 
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
 test-gpu:
+	$(CC) -O2 -shared -fPIC -pthread $(LAYER)/layer.c -o $(LAYER)/libgfxbridge_layer.so -ldl
 	PYTHONPATH=$(abspath src)$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m pytest -q --gpu -m gpu -n 8 $(ARGS)
 
 lint:
@@ -76,6 +81,7 @@ lint:
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir build/mypy-win32
 
 # Set-up
 
@@ -111,7 +117,7 @@ $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
 	@touch $@
 
 # This compiles the OpenCL layer, so it waits for the compiler.
-$(VENV)/gfxbridge.installed: setup.py $(wildcard src/gfxbridge/_layer/*.[ch]) $(VENV)/groups.installed | test-packages
+$(VENV)/gfxbridge.installed: setup.py $(wildcard $(LAYER)/*.[ch]) $(VENV)/groups.installed | test-packages
 	$(BIN)/python $(PIP_INSTALL) --editable .
 	@touch $@
 

@@ -3,11 +3,6 @@
 import importlib as _importlib
 import typing as _typing
 
-from gfxbridge import d3d9, d3d10, d3d11, gl
-from gfxbridge._api.bridge import Bridge
-from gfxbridge._api.connect import connect
-from gfxbridge._api.egl_devices import egl_device_index
-from gfxbridge._api.shared import Shared
 from gfxbridge._core.errors import (
     ArgumentError,
     ContextError,
@@ -22,8 +17,6 @@ from gfxbridge._core.errors import (
     RouteError,
     UnavailableError,
 )
-from gfxbridge._routes.base import Route
-from gfxbridge._viewer.viewer import Viewer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -51,13 +44,36 @@ __all__ = [
     "gl",
 ]
 
+# Each is imported when it is first named, so that `gfxbridge run` and the OpenCL layer start quickly.
+_MODULES = ("compat", "d3d9", "d3d10", "d3d11", "gl", "khr")
+_HOMES = {
+    "Bridge": "_api.bridge",
+    "connect": "_api.connect",
+    "egl_device_index": "_api.egl_devices",
+    "Shared": "_api.shared",
+    "Route": "_routes.base",
+    "Viewer": "_viewer.viewer",
+}
+
 if _typing.TYPE_CHECKING:
     from gfxbridge import compat as compat
+    from gfxbridge import d3d9, d3d10, d3d11, gl
     from gfxbridge import khr as khr
+    from gfxbridge._api.bridge import Bridge
+    from gfxbridge._api.connect import connect
+    from gfxbridge._api.egl_devices import egl_device_index
+    from gfxbridge._api.shared import Shared
+    from gfxbridge._routes.base import Route
+    from gfxbridge._viewer.viewer import Viewer
 else:
 
     def __getattr__(name):
-        # These fronts import PyOpenCL, so each waits until it is named.
-        if name in ("compat", "khr"):
+        if name in _MODULES:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name in _HOMES:
+            globals()[name] = getattr(_importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+            return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

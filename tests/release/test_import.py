@@ -16,7 +16,7 @@ def state():
     return dict(os.environ), threading.active_count(), list(logging.root.handlers), list(sys.path)
 before, was, had = libraries(), state(), set(sys.modules)
 for name in sys.argv[1:]:
-    __import__(name)
+    exec(f"from {name} import *")
 packages = {name.partition(".")[0] for name in sys.modules.keys() - had} - sys.stdlib_module_names
 print(json.dumps([sorted(libraries() - before), sorted(packages), state() == was]))
 """
@@ -42,3 +42,9 @@ def test_the_fronts_on_pyopencl_load_its_loader_but_no_driver():
 def test_every_public_module_is_an_attribute_of_the_package():
     result = python("-c", f"import gfxbridge; print({', '.join(f'{name}.__name__' for name in MODULES)})")
     assert result.stdout.split() == MODULES
+
+
+def test_numpy_waits_until_it_is_needed():
+    """`gfxbridge run` only sets variables before it starts a program."""
+    result = python("-c", "import sys, gfxbridge._cli.run; print('numpy' in sys.modules, 'connect' in dir(gfxbridge))")
+    assert result.stdout == "False True\n"
