@@ -120,6 +120,17 @@ def test_a_block_that_ends_with_no_context_is_handed_back_later(side, objects, c
     image.assert_holds(~image.data)
 
 
+def test_an_abandoned_block_that_ends_with_no_context_stores_nothing(side, objects, context):
+    image = objects.image()
+    shared = side.share(image)
+    with pytest.raises(KeyError), shared.acquire(discard=True) as view:
+        side.put(view, ~image.data[:1])
+        context.release()
+        raise KeyError
+    context.make_current()
+    assert_same_bits(side.get(shared.read()), image.data)
+
+
 def test_a_destroyed_context_is_not_mistaken_for_its_successor(context):
     with context.another() as first:
         shared = gb.connect(compute="cpu").share(Objects(first).image().handle)

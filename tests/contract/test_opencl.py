@@ -6,6 +6,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
+from support import enums as GL
 from support.formats import assert_same_bits
 from support.sides import copy_image
 from support.slow import increment_slowly
@@ -34,6 +35,26 @@ def test_an_image_holds_the_same_values(side, objects, target, format):
     assert_same_bits(image.read_stored(), new)
 
 
+@on_opencl
+def test_the_image_of_a_buffer_texture_follows_orphaning(side, objects):
+    image = objects.image(target="buffer-texture")
+    shared, unpack = side.share(image, image=True), cl.Program(side.bridge.context, _UNPACK).build().unpack
+    for seed in range(1, 4):
+        objects.gl.BindBuffer(GL.ARRAY_BUFFER, image.buffer.name)
+        # Mesa keeps the storage unless the usage changes.
+        usage = (GL.DYNAMIC_DRAW, GL.STATIC_DRAW)[seed % 2]
+        objects.gl.BufferData(GL.ARRAY_BUFFER, image.data.nbytes, image.random(seed), usage)
+        with shared.acquire() as view:
+            held = cl.array.empty(side.bridge.queue, image.shape, "u1")
+            unpack(held.queue, (13,), None, view, held.data)
+        assert_same_bits(held.get(), image.random(seed))
+
+
+_UNPACK = """
+kernel void unpack(read_only image1d_buffer_t source, global uchar4 *target) {
+    target[get_global_id(0)] = convert_uchar4_rte(255.0f * read_imagef(source, (int)get_global_id(0)));
+}
+"""
 _INVERT = """
 kernel void invert(read_only image2d_t source, write_only image2d_t target) {
     int2 at = (int2)(get_global_id(0), get_global_id(1));

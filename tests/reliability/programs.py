@@ -167,6 +167,12 @@ def two_devices(binding, side):
         assert driver.connect().queue.device == device
 
 
+def without_vulkan(binding, side):
+    world = World(binding, "opencl-staged")
+    bridge = standins.connect(side, world.context.gl, gpu=False)
+    assert "install the vendor's Vulkan driver" in bridge.share(world.texture.handle).route.reason
+
+
 def validated(binding, side):
     World(binding, side).hold()
     with open("/proc/self/maps") as maps:

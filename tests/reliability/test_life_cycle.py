@@ -31,3 +31,8 @@ def test_a_program_ends_cleanly(program, side_name, pytestconfig):
 @pytest.mark.only(lambda case: not case.gpu)
 def test_vulkan_s_validation_layer_has_no_complaint():
     run("validated", "egl", "opencl-external", VK_INSTANCE_LAYERS="VK_LAYER_KHRONOS_validation")
+
+
+@pytest.mark.only(lambda case: not case.gpu)
+def test_with_no_vulkan_driver_another_route_serves():
+    run("without_vulkan", "egl", "opencl-external", VK_ICD_FILENAMES=os.devnull)

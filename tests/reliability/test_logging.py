@@ -1,7 +1,11 @@
 """A fall back to host copies on a machine with a GPU is said once, with its cause."""
 
+import re
+
 import pytest
-from support.standins import OnAnotherGPU
+from support.standins import OnAnotherGPU, StandIn
+
+_AVAILABLE = 0x1027
 
 import gfxbridge as gb
 from gfxbridge._routes import choice
@@ -33,3 +37,14 @@ def test_it_is_not_said_of_what_was_asked_for_or_cannot_be_helped(objects, caplo
         with gb.connect(compute=compute) as bridge:
             assert bridge.share(handle).route.copies == "host"
     assert not caplog.records
+
+
+def test_it_is_said_when_a_gpu_has_no_compute_driver(objects, caplog, monkeypatch):
+    monkeypatch.setattr("gfxbridge._graphics.gl.features._SOFTWARE", re.compile("(?!)"))
+    driver = StandIn()
+    driver.device_info[_AVAILABLE] = bytes(4)
+    for _ in range(2):
+        with driver.connect(compute=None) as bridge:
+            assert bridge.share(objects.image().handle).route.copies == "host"
+    (record,) = caplog.records
+    assert "No CUDA or OpenCL driver serves llvmpipe" in record.message

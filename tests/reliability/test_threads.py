@@ -131,3 +131,21 @@ def test_a_finalizer_may_run_in_the_middle_of_a_hand_off(rig, objects, how):
         gc.collect()
         assert_same_bits(side.get(shared.read()), image.data + frames)
         assert not any(map(objects.gl.IsBuffer, names))
+
+
+def test_a_signal_handler_that_uses_the_bridge_is_refused(rig, objects):
+    image, outcomes = objects.image("R32UI"), []
+
+    def interject(call):
+        if call.name == "glMemoryBarrier":
+            with pytest.raises(gb.OwnershipError, match="in the middle of another"):
+                other.acquire().__enter__()
+            outcomes.append(call)
+        return call.proceed()
+
+    with rig.audit(), (side := rig.connect()).bridge:
+        shared, other = side.share(image), side.buffer(4, "u1")
+        with spy.also(interject):
+            increment(side, shared)
+    assert outcomes
+    image.assert_holds(image.data + 1)

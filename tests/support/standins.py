@@ -47,9 +47,9 @@ class StandIn:
             name: ctypes.CFUNCTYPE(*SIGNATURES[name])(getattr(self, name)) for name in dir(self) if name in SIGNATURES
         }
 
-    def connect(self, **options):
+    def connect(self, compute="opencl", **options):
         with mock.patch("gfxbridge._api.connect.loader", return_value=OpenCL(self._resolve)):
-            return gb.connect(compute="opencl", **options)
+            return gb.connect(compute=compute, **options)
 
     def _resolve(self, name):
         own = self._callbacks.get(name)

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gfxbridge._core.elements import ELEMENTS, Element, element_of
 from gfxbridge._core.errors import ArgumentError
@@ -99,12 +101,15 @@ def plan(stored: Stored, array: Geometry, options: Options, *, writes: bool) -> 
     return _finish(recipe, extents, strides, channel_stride, offset)
 
 
-def channel_plan(pixels: Format, order: str, extents: tuple[int, int, int], *, widen: bool) -> Plan:
-    """Between a resource and a packed array of the same type with the channels in `order`."""
-    element = element_of(pixels.dtype)
+def channel_plan(
+    pixels: Format, order: str, extents: tuple[int, int, int], dtype: np.dtype[Any] | None = None, *, widen: bool
+) -> Plan:
+    """Between a resource and a packed array with the channels in `order`, of its own type or of floats."""
+    stored, element = element_of(pixels.dtype), element_of(pixels.dtype if dtype is None else dtype)
     have, want = (pixels.order, order) if widen else (order, pixels.order)
     picks = tuple(have.index(name) if name in have else OPAQUE if name == "A" else ZERO for name in want)
-    recipe = Recipe(not widen, element, element, len(have), picks)
+    source, target = (stored, element) if widen else (element, stored)
+    recipe = Recipe(not widen, source, target, len(have), picks, normalised=stored != element)
     return _finish(recipe, extents, packed(element, (*extents, len(order))).strides[:-1], element.size, 0)
 
 

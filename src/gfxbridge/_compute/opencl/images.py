@@ -55,6 +55,9 @@ def _choose_format(context: "Context", description: Description, access: Access)
     candidates.append(formats.widened(pixels))
     if pixels.srgb:
         candidates.append(formats.BY_NAME["RGBA8"])
+    if pixels.name.endswith("_SNORM"):
+        # NVIDIA has no signed normalised bytes. A float holds each of their values.
+        candidates += [formats.BY_NAME[f"{order}32F"] for order in (pixels.order, "RGBA")]
     for candidate in candidates:
         if candidate.cl in supported:
             return candidate
@@ -106,25 +109,27 @@ class ImageMirror(Mirror[Queue]):
         self._origin = words(0, 0, 0)
         with ExitStack() as owned:
             if original.is_image:
-                order = channel_order(original, pixels)
+                order, dtype = channel_order(original, pixels), pixels.dtype
                 self._linear = context.allocate(description.nbytes)
                 owned.callback(self._linear.close)
             else:
                 _require_images(context, description)
                 chosen = _choose_format(context, description, access)
-                order, self._linear = chosen.order, original
-
-            # The bytes as the image holds them, when its channels differ from the resource's.
-            self._reordered = self._linear
-            if order != pixels.order:
-                extents = description.depth, description.height, description.width
-                self._widen = context.kernels.launcher(channel_plan(pixels, order, extents, widen=True))
-                self._narrow = context.kernels.launcher(channel_plan(pixels, order, extents, widen=False))
-                self._reordered = context.allocate(description.nbytes // pixels.channels * len(order))
-                owned.callback(self._reordered.close)
+                order, dtype, self._linear = chosen.order, chosen.dtype, original
 
             # An image that we make of a buffer texture is a view of the linear bytes.
             self._is_view = description.kind == Kind.IMAGE_1D_BUFFER and not original.is_image
+
+            # The bytes as the image holds them, when those differ. NVIDIA cannot view an imported buffer either.
+            self._reordered = self._linear
+            image_bytes = description.nbytes // pixels.texel_bytes * len(order) * dtype.itemsize
+            if (order, dtype) != (pixels.order, pixels.dtype) or (self._is_view and not context.works_in_host_memory):
+                extents = description.depth, description.height, description.width
+                self._widen = context.kernels.launcher(channel_plan(pixels, order, extents, dtype, widen=True))
+                self._narrow = context.kernels.launcher(channel_plan(pixels, order, extents, dtype, widen=False))
+                self._reordered = context.allocate(image_bytes)
+                owned.callback(self._reordered.close)
+
             self._image = original
             if not original.is_image:
                 buffer = self._reordered.handle if self._is_view else 0
@@ -134,7 +139,7 @@ class ImageMirror(Mirror[Queue]):
             # NVIDIA's driver copies only the first layer between a 1D array and a buffer.
             self._detour = None
             if description.kind == Kind.IMAGE_1D_ARRAY:
-                self._whole = Band(0, description.nbytes // pixels.channels * len(order))
+                self._whole = Band(0, image_bytes)
                 self._detour = owned.enter_context(closing(context.host_block(self._whole.nbytes))).address
             self._owned = owned.pop_all()
         self.memory = self._linear if original.is_image else self._image
