@@ -139,5 +139,6 @@ def current_binding() -> Binding:
             return binding
     raise ContextError(
         "No OpenGL context is current on this thread. Create a window or a context first, "
-        "such as moderngl.create_context(standalone=True), and call connect() on its thread."
+        "such as moderngl.create_context(standalone=True), and call connect() on its thread. "
+        'On Linux with no display, moderngl also needs backend="egl".'
     )
