@@ -5,13 +5,12 @@ import shutil
 import sys
 from pathlib import Path
 
-SOURCES = Path(__file__).parent
-LAYER = SOURCES.parents[2] / "src" / "gfxbridge" / "_layer"
-
-if __name__ == "__main__":
-    sys.path.insert(0, str(SOURCES.parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from windows.standins.build import made
+
+SOURCES = Path(__file__).parent
+LAYER = SOURCES.parents[2] / "src" / "gfxbridge" / "_layer"
 
 
 def client():
@@ -20,6 +19,10 @@ def client():
 
 def khronos_macros():
     return made(SOURCES / "headers.h", ".i", "-E", "-dM").read_text()
+
+
+def unelevated_layer():
+    return made(LAYER / "layer.c", ".unelevated.dll", "-shared", "-include", SOURCES / "unelevated.h")
 
 
 def _install_layer():
@@ -34,4 +37,5 @@ def _install_layer():
 if __name__ == "__main__":
     client()
     khronos_macros()
+    unelevated_layer()
     _install_layer()

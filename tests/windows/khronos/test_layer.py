@@ -3,6 +3,7 @@
 An elevated run, as every run under Wine is, registers the layer and afterwards puts the registry back.
 """
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -55,6 +56,8 @@ def reachable(request):
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
+    # Wine starts its desktop on first use. If the client started it, it would keep the client's pipes open.
+    ctypes.windll.user32.GetDesktopWindow()
     folder = tmp_path_factory.mktemp("a client")
     # NumPy needs more of the C runtime than Wine has, and a program finds a library first in its own folder.
     for runtime in Path(sys.base_prefix).glob("ucrtbase.dll"):
@@ -149,3 +152,11 @@ if windows.is_elevated():
         misleading = dict.fromkeys(environment.variables({}), str(tmp_path))
         result = run(client, "report", **misleading | {"OPENCL_LAYERS": str(environment.LIBRARY)})
         assert result.stdout == "sharing 1, Python 1, ok\n"
+
+    def test_an_ordinary_program_takes_its_settings_from_the_environment(unregistered, client, monkeypatch):
+        """The loader still knows that it is elevated, so it has to find this build in the registry."""
+        monkeypatch.setattr(environment, "LIBRARY", build.unelevated_layer())
+        windows.require_reachable()
+        windows.register()
+        write(SETTINGS, {"GFXBRIDGE_PYTHON_LIBRARY": ("no such file", winreg.REG_SZ)})
+        assert run(client, "report", **environment.variables({})).stdout == "sharing 1, Python 1, ok\n"
