@@ -87,7 +87,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
 
 enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
 
-/* Python reads and writes this; dispatch.py declares the same layout. */
+/* Python reads and writes this; tables.py declares the same layout. */
 static struct {
     void *next[SLOTS];          /* the next layer's functions */
     void *own[SLOTS];           /* ours, as the loader sees them; it fills the gaps from `next` */
