@@ -12,7 +12,12 @@ from pathlib import Path
 
 from gfxbridge._layer import environment
 
-ROUNDS = 7
+ROUNDS = 5
+WORKLOADS = {
+    "texture": "4K RGBA8 texture",
+    "whole": "64 MiB buffer, kernel updates every word",
+    "sparse": "64 MiB buffer, kernel updates one word in each 4 KiB",
+}
 
 
 def compile_c(source, target, *options):
@@ -20,10 +25,11 @@ def compile_c(source, target, *options):
     return target
 
 
-def loaders():
-    """The system's loader, then PyOpenCL's: those that come with GPU drivers may predate layers."""
-    yield "libOpenCL.so.1"
-    yield from Path(importlib.util.find_spec("pyopencl").origin).parent.glob(".libs/libOpenCL*")
+def loader():
+    """The system's, unless it predates layers, as those of GPU drivers may. Then PyOpenCL's."""
+    if not environment.loader_without_layers():
+        return "libOpenCL.so.1"
+    return next(Path(importlib.util.find_spec("pyopencl").origin).parent.glob(".libs/libOpenCL*"))
 
 
 class Client:
@@ -37,33 +43,24 @@ class Client:
         output = subprocess.run(command, env=variables, stdout=subprocess.PIPE, text=True, check=True).stdout
         return dict(line.split(" ", 1) for line in output.splitlines())
 
-    def can_share(self):
-        try:
-            return self.run("probe", layer=True)["shares"] == "1"
-        except subprocess.CalledProcessError:
-            return False
-
-    def medians(self, mode):
-        """Without the layer and with it, from runs that alternate."""
-        pairs = [[float(self.run(mode, layer=layer)[mode]) for layer in (False, True)] for _ in range(ROUNDS)]
-        return [statistics.median(side) for side in zip(*pairs, strict=True)]
+    def medians(self, *names):
+        """For each figure, its value without the layer and with it, from runs that alternate."""
+        pairs = [[self.run("launch", layer=layer) for layer in (False, True)] for _ in range(ROUNDS)]
+        sides = list(zip(*pairs, strict=True))
+        return [[statistics.median(float(run[name]) for run in side) for side in sides] for name in names]
 
 
 def report(client):
-    devices = client.run("probe", layer=False)
-    print(f"{devices['graphics']} + {devices['compute']}", flush=True)
-    for mode, label in (("texture", "4K RGBA8 texture"), ("buffer", "64 MiB buffer")):
-        copying = client.run(mode, layer=False)
-        copied, kernel = float(copying["frame"]), float(copying["kernel"])
-        shared = float(client.run(mode, layer=True, verbose=True)["frame"])
+    copying, sharing = client.run("frames", layer=False), client.run("frames", layer=True, verbose=True)
+    for name, label in WORKLOADS.items():
+        copied, shared, kernel = float(copying[name]), float(sharing[name]), float(copying[f"{name}-kernel"])
         print(
-            f"{label}: {copied / shared:.1f}× faster than copying through the host "
+            f"{label}: {copied / shared:.1f}× the speed of copying through the host "
             f"({shared:.0f} µs against {copied:.0f} µs; the kernel alone takes {kernel:.0f} µs)",
             flush=True,
         )
-    bare, layered = client.medians("start")
-    print(f"Start-up, to the first context: {(layered - bare) / 1000:+.0f} ms ({bare / 1000:.0f} ms without the layer)")
-    bare, layered = client.medians("launch")
+    start, (bare, layered) = client.medians("start", "launch")
+    print(f"Start-up, to the first context: {(start[1] - start[0]) / 1000:+.0f} ms ({start[0] / 1000:.0f} ms without)")
     print(f"Kernel launch: {layered / bare:.2f}× the time without the layer ({layered:.2f} µs against {bare:.2f} µs)")
 
 
@@ -73,12 +70,12 @@ def main():
             source = environment.LIBRARY.with_name("layer.c")
             environment.LIBRARY = compile_c(source, Path(folder, "layer.so"), "-shared", "-fPIC", "-pthread")
         program = compile_c(Path(__file__).with_name("layer_client.c"), Path(folder, "client"))
-        for loader in loaders():
-            client = Client(program, loader)
-            if client.can_share():
-                print(f"Loader: {Path(loader).name}")
-                return report(client)
-        raise SystemExit("No OpenCL loader here loaded the layer.")
+        client = Client(program, loader())
+        found = client.run("probe", layer=True)
+        if found["shares"] != "1":
+            raise SystemExit(f"{loader()} did not load the layer.")
+        print(f"{found['graphics']} + {found['compute']}, through {Path(loader()).name}", flush=True)
+        report(client)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 /* The OpenCL program that layer.py times.
  *
- *     layer_client LOADER probe|start|launch|texture|buffer [copy]
+ *     layer_client LOADER probe|launch|frames [copy]
  *
  * It prints one "name value" line for each thing that it measures; times are in microseconds.
  */
@@ -8,14 +8,15 @@
 
 #include <time.h>
 
-enum { WIDTH = 3840, HEIGHT = 2160, BUFFER_BYTES = 64 << 20, WARM_UP = 5, FRAMES = 41, LAUNCHES = 200 };
+enum { WIDTH = 3840, HEIGHT = 2160, BUFFER_BYTES = 64 << 20, WARM_UP = 3, FRAMES = 21, LAUNCHES = 200 };
 
 static const char *source =
     "kernel void stamp(write_only image2d_t image, uint frame) {\n"
     "    int2 at = (int2)(get_global_id(0), get_global_id(1));\n"
     "    if ((at.x ^ at.y) & 32) write_imagef(image, at, (float4)(frame / 255.0f));\n"
     "}\n"
-    "kernel void count(global uint16 *words, uint frame) { words[get_global_id(0)] += 1; }\n";
+    "kernel void whole(global uint16 *words, uint frame) { words[get_global_id(0)] += 1; }\n"
+    "kernel void sparse(global uint *words, uint frame) { words[get_global_id(0) * 1024] += 1; }\n";
 
 static word kernel, memory;
 static uint32_t name, frame, *host;
@@ -106,29 +107,33 @@ static void time_texture(int shares) {
     grid[0] = WIDTH, grid[1] = HEIGHT;
     memory = shares ? MAKE(clCreateFromGLTexture, context, 2, TEXTURE_2D, 0, name)
                     : MAKE(clCreateImage, context, 2, format, shape, 0);
-    printf("frame %f\n", median(shares ? shared_frame : copied_texture_frame));
+    printf("texture %f\n", median(shares ? shared_frame : copied_texture_frame));
     fill_host(1);
     GL(glGetTexImage, TEXTURE_2D, 0, RGBA, UNSIGNED_BYTE, host);
     for (uint32_t i = 0; i < WIDTH * HEIGHT; i++) {
         uint32_t expected = (i % WIDTH ^ i / WIDTH) & 32 ? (frame - 1) * 0x01010101u : i * 2654435761u;
         require(host[i] == expected, "checking the texture");
     }
-    if (!shares) printf("kernel %f\n", median(kernel_alone));
+    if (!shares) printf("texture-kernel %f\n", median(kernel_alone));
+    RUN(clReleaseMemObject, memory);
 }
 
-static void time_buffer(int shares) {
+/* The kernel adds 1 to one word in every `stride`, and takes `width` of those at a time. */
+static void time_buffer(int shares, const char *kernel_name, uint32_t stride, uint32_t width) {
     fill_host(0);
     GL(glGenBuffers, 1, &name);
     GL(glBindBuffer, ARRAY_BUFFER, name);
     GL(glBufferData, ARRAY_BUFFER, BUFFER_BYTES, host, 0x88E8);
-    kernel = build_kernel(source, "count");
-    grid[0] = BUFFER_BYTES / 64;
+    kernel = build_kernel(source, kernel_name);
+    grid[0] = BUFFER_BYTES / 4 / stride / width, grid[1] = 1;
     memory = shares ? MAKE(clCreateFromGLBuffer, context, 1, name) : MAKE(clCreateBuffer, context, 1, BUFFER_BYTES, 0);
-    printf("frame %f\n", median(shares ? shared_frame : copied_buffer_frame));
+    printf("%s %f\n", kernel_name, median(shares ? shared_frame : copied_buffer_frame));
     fill_host(1);
     GL(glGetBufferSubData, ARRAY_BUFFER, 0, BUFFER_BYTES, host);
-    for (uint32_t i = 0; i < BUFFER_BYTES / 4; i++) require(host[i] == i * 2654435761u + frame, "checking the buffer");
-    if (!shares) printf("kernel %f\n", median(kernel_alone));
+    for (uint32_t i = 0; i < BUFFER_BYTES / 4; i++)
+        require(host[i] == i * 2654435761u + (i % stride ? 0 : frame), "checking the buffer");
+    if (!shares) printf("%s-kernel %f\n", kernel_name, median(kernel_alone));
+    RUN(clReleaseMemObject, memory);
 }
 
 /* With a third argument, it copies through the host even where the device offers sharing. */
@@ -145,15 +150,15 @@ int main(int count, char **words) {
         RUN(clGetDeviceInfo, device, 0x102B, sizeof device_name, device_name, 0);
         printf("graphics %s\ncompute %s\n", (char *)GL(glGetString, 0x1F01), device_name);
     } else if (!strcmp(words[2], "launch")) {
-        kernel = build_kernel(source, "count");
+        kernel = build_kernel(source, "whole");
         memory = MAKE(clCreateBuffer, context, 1, 64, 0);
         printf("launch %f\n", median(launches));
-    } else if (!strcmp(words[2], "texture")) {
+        RUN(clReleaseMemObject, memory);
+    } else {
         time_texture(shares);
-    } else if (!strcmp(words[2], "buffer")) {
-        time_buffer(shares);
+        time_buffer(shares, "whole", 1, 16);
+        time_buffer(shares, "sparse", 1024, 1);
     }
-    if (memory) RUN(clReleaseMemObject, memory);
     RUN(clReleaseCommandQueue, queue);
     RUN(clReleaseContext, context);
     return 0;

@@ -59,7 +59,7 @@ def properties(context, platform):
     return [(khr.CONTEXT_PLATFORM, platform), *khr.get_gl_sharing_context_properties()]
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def plain(device):
     return cl.Context([device])
 

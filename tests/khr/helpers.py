@@ -14,6 +14,8 @@ from gfxbridge import khr
 from gfxbridge.khr import _edge
 
 READ_WRITE, WRITE_ONLY, READ_ONLY = 1, 2, 4
+# For tests that no driver changes, and that make contexts, which takes seconds on a GPU.
+ON_CPU = pytest.mark.needs("cpu")
 
 _SOURCE = """
 kernel void add(global uint *words, uint amount, int turns) {

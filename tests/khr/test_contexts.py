@@ -1,6 +1,7 @@
 """A context's devices, their binding to graphics, and when everything ends."""
 
 import gc
+import os
 import threading
 
 import numpy as np
@@ -15,7 +16,7 @@ from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.gl import GLSide
 from gfxbridge._khronos.registry import Registry
 from gfxbridge.khr import _edge
-from khr.helpers import READ_WRITE, Sharing, elsewhere, fails, pretend
+from khr.helpers import ON_CPU, READ_WRITE, Sharing, elsewhere, fails, pretend
 
 WORDS = np.arange(64, dtype="u4")
 
@@ -61,12 +62,14 @@ def test_the_device_list_is_checked(properties, device, api, monkeypatch):
         khr.create_context(properties, [device])
 
 
+@ON_CPU
 def test_a_repeated_device_counts_once(properties, device, bindings):
     context = khr.create_context(properties, [device, device])
     assert context.devices == [device]
     assert bindings == calls("match bind", device)
 
 
+@ON_CPU
 def test_a_context_can_be_made_by_device_type(properties, platform, objects):
     context = khr.create_context_from_type(properties, cl.device_type.ALL)
     assert context.devices == platform.get_devices()
@@ -97,6 +100,7 @@ def test_a_refusal_stops_the_binding_and_undoes_exactly_what_succeeded(propertie
     assert records() == before
 
 
+@ON_CPU
 def test_a_failed_creation_releases_the_drivers_context(properties, device, bindings, api, monkeypatch):
     made, released, create, release = [], [], api.clCreateContext, api.clReleaseContext
     monkeypatch.setattr(api, "clCreateContext", lambda *given: made.append(create(*given)) or made[-1])
@@ -147,7 +151,7 @@ def test_a_context_can_be_made_used_and_ended_where_gl_is_not_current(properties
     assert threading.active_count() == threads
 
 
-@pytest.mark.parametrize("order", ["cqm", "cmq", "mcq", "qmc"])
+@pytest.mark.parametrize("order", ["cqm", *(pytest.param(each, marks=ON_CPU) for each in ("cmq", "mcq", "qmc"))])
 def test_nothing_is_left_whatever_the_order_of_ending(properties, device, objects, order):
     before = records()
     parts = {"c": khr.create_context(properties, [device])}
@@ -161,6 +165,7 @@ def test_nothing_is_left_whatever_the_order_of_ending(properties, device, object
     assert records() <= before
 
 
+@ON_CPU
 def test_a_context_that_only_its_queue_remembers_still_shares(properties, device, objects):
     queue = cl.CommandQueue(khr.create_context(properties, [device]))
     buffer = khr.create_from_gl_buffer(queue.context, READ_WRITE, objects.buffer(WORDS).name)
@@ -173,8 +178,8 @@ def test_a_context_that_only_its_queue_remembers_still_shares(properties, device
 
 def test_an_object_that_is_collected_in_the_middle_of_a_call_ends_after_it(sharing, objects, api, monkeypatch):
     kept, cycle = sharing.share(objects.buffer(WORDS)), [sharing.share(objects.buffer(WORDS))]
-    handle, flush = cycle[0].int_ptr, api.clFlush
-    monkeypatch.setattr(api, "clFlush", lambda queue: cycle.clear() or flush(queue))
+    handle, marker = cycle[0].int_ptr, api.clEnqueueMarkerWithWaitList
+    monkeypatch.setattr(api, "clEnqueueMarkerWithWaitList", lambda *given: cycle.clear() or marker(*given))
     with sharing.holding(kept):
         assert not cycle and handle not in _edge.registry().records
 
@@ -191,6 +196,24 @@ def test_a_driver_that_shares_is_passed_through_unless_it_refuses(properties, de
     assert (source.read() == WORDS + 1).all()
     assert (driver.acquires, sharing.context.int_ptr in _edge.registry().records) == (int(not refuses), bool(refuses))
     del buffer, sharing
+
+
+@pytest.mark.needs("glx")
+def test_objects_end_cleanly_after_their_x_display_was_closed():
+    program = """if True:
+        import threading, glfw, moderngl, pyopencl as cl
+        from gfxbridge import khr
+        glfw.init()
+        glfw.make_context_current(glfw.create_window(32, 32, "", None, None))
+        context = khr.create_context_from_type(khr.get_gl_sharing_context_properties())
+        queue, source = cl.CommandQueue(context), moderngl.create_context().buffer(reserve=64)
+        buffer = khr.create_from_gl_buffer(context, 1, source.glo)
+        thread = threading.Thread(target=khr.enqueue_acquire_gl_objects, args=(queue, [buffer]))
+        thread.start(), thread.join(), glfw.terminate()
+        del thread, buffer, queue, context
+    """
+    result = python("-c", program, display=os.environ["DISPLAY"])
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 _LEFT_OPEN = """

@@ -6,13 +6,14 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from support.desktop import eventually
+from support.objects import Objects
 from support.sides import copy_image
 from support.slow import draw_slowly
 
 from gfxbridge import khr
 from gfxbridge._khronos import patience
 from gfxbridge.khr import _edge
-from khr.helpers import READ_WRITE, Sharing, elsewhere, fails, fence
+from khr.helpers import ON_CPU, READ_WRITE, Sharing, elsewhere, fails, fence
 
 WORDS = np.arange(64, dtype="u4")
 SLOW = 300_000
@@ -197,6 +198,21 @@ def test_a_thread_with_no_gl_context_can_do_everything(routed, objects, source, 
     picture.assert_holds(~picture.data)
 
 
+def test_an_unrelated_gl_context_is_not_mistaken_for_the_shared_one(sharing, context, objects, source):
+    buffer = sharing.share(source)
+    objects.gl.Finish()
+    with context.another() as unrelated:
+        namesake = next(
+            each for each in iter(lambda: Objects(unrelated).buffer(WORDS), None) if each.name >= source.name
+        )
+        with sharing.holding(buffer):
+            sharing.add(buffer)
+        sharing.queue.finish()
+        assert (namesake.read() == WORDS).all()
+    context.make_current()
+    assert (source.read() == WORDS + 1).all()
+
+
 def test_threads_share_one_context(sharing, objects):
     sources = [objects.buffer(WORDS) for _ in range(4)]
     objects.gl.Finish()
@@ -255,6 +271,7 @@ def test_a_fence_event_is_refused_where_it_does_not_belong(sharing, plain, objec
             khr.create_event_from_gl_sync(sharing.context, stale)
 
 
+@ON_CPU
 @pytest.mark.parametrize("enqueue", [khr.enqueue_acquire_gl_objects, khr.enqueue_release_gl_objects])
 def test_arguments_are_checked(sharing, properties, device, plain, source, enqueue):
     buffer, queue, stranger = sharing.share(source), sharing.queue, Sharing(properties, [device])

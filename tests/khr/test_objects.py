@@ -67,13 +67,31 @@ def test_each_target_is_shared_and_described(routed, objects, target):
         assert answers == [source.handle.target, 0, 1]
 
 
-@pytest.mark.parametrize("suffix", TYPES)
+@pytest.mark.parametrize("suffix", [suffix for suffix in TYPES if suffix != "8_SNORM"])
 @pytest.mark.parametrize("order", ORDERS)
 def test_each_format_is_the_specified_one_or_a_wider_one(sharing, objects, order, suffix):
     image = exchange(sharing, objects.image(order + suffix))
     specified = cl.ImageFormat(ORDERS[order], TYPES[suffix])
     supported = cl.get_supported_image_formats(sharing.context, READ_WRITE, cl.mem_object_type.IMAGE2D)
     assert image.format == (specified if specified in supported else cl.ImageFormat(ORDERS["RGBA"], TYPES[suffix]))
+
+
+@pytest.mark.parametrize("lacking", [False, True])
+@pytest.mark.parametrize("order", ORDERS)
+def test_signed_normalised_bytes_are_floats_where_the_driver_lacks_them(
+    sharing, objects, api, monkeypatch, order, lacking
+):
+    listed, source = api.listed, objects.image(f"{order}8_SNORM")
+    if lacking:
+        monkeypatch.setattr(api, "listed", lambda *call: [pair for pair in listed(*call) if pair >> 32 != 0x10D0])
+    image = sharing.share(source)
+    assert image.format.channel_data_type in ([0x10DE] if lacking else [0x10D0, 0x10DE])
+    with sharing.holding(image):
+        texels = sharing.sample(image)[..., : len(order)]
+        sharing.kernels["dot_at"](sharing.queue, (1,), None, image, np.int32(5), np.int32(2))
+    np.testing.assert_allclose(texels, np.maximum(source.data / 127, -1), atol=1e-6)
+    source.data[2, 5] = 127
+    source.assert_holds(source.data)
 
 
 @pytest.mark.parametrize(("name", "defaults"), [("R8", [0, 0, 1]), ("RG8", [0, 1]), ("RGB8", [1]), ("RGBA8", [])])

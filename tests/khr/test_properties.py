@@ -7,7 +7,7 @@ import pytest
 
 from gfxbridge import khr
 from gfxbridge._graphics.gl import bindings
-from khr.helpers import elsewhere, fails, pretend
+from khr.helpers import ON_CPU, elsewhere, fails, pretend
 
 PLATFORM, USER_SYNC, GL_CONTEXT, EGL, GLX, WGL, CGL = 0x1084, 0x1085, *range(0x2008, 0x200D)
 D3D9, D3D9EX, DXVA, D3D10, D3D11 = 0x2025, 0x2026, 0x2027, 0x4014, 0x401D
@@ -100,6 +100,7 @@ def test_a_display_under_the_other_bindings_key_is_refused(properties, device):
         khr.create_context([*properties, (GLX if key == EGL else EGL, display)], [device])
 
 
+@ON_CPU
 def test_a_missing_gl_library_is_an_error(properties, device, monkeypatch):
     real = bindings.already_loaded
     monkeypatch.setattr(bindings, "already_loaded", lambda *names: real("libabsent.so"))
@@ -108,6 +109,7 @@ def test_a_missing_gl_library_is_an_error(properties, device, monkeypatch):
 
 
 @pytest.mark.parametrize("key", [GL_CONTEXT, EGL, GLX, WGL, CGL, D3D9, D3D9EX, DXVA, D3D10, D3D11])
+@ON_CPU
 def test_a_null_handle_requests_nothing(device, key):
     context = khr.create_context([(key, None)], [device])
     assert khr.get_context_info(context, cl.context_info.PROPERTIES) == [(key, 0)]
@@ -116,6 +118,7 @@ def test_a_null_handle_requests_nothing(device, key):
 
 
 @pytest.mark.parametrize("pairs", [None, [], [(USER_SYNC, True)], {INITIALIZE: 0, TERMINATE: False}], ids=str)
+@ON_CPU
 def test_defaults_need_nothing_of_the_driver(device, pairs):
     context = khr.create_context(pairs, [device])
     assert context.devices == [device]
@@ -141,6 +144,7 @@ def test_the_list_comes_back_as_given_however_its_handles_were_spelled(propertie
         (TERMINATE, 1, "cl_khr_terminate_context"),
     ],
 )
+@ON_CPU
 def test_an_option_reaches_a_driver_that_knows_it(properties, device, api, monkeypatch, key, value, extension):
     seen, create = [], api.clCreateContext
     answers = {cl.device_info.EXTENSIONS: extension, cl.device_info.AVAILABLE: int(key != OFFLINE)}

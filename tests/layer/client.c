@@ -233,6 +233,21 @@ static void threads(void) {
     expect_added(5);
 }
 
+/* The specification leaves this order undefined, yet programs often end this way. */
+static void tear_gl_down_first(void) {
+    EGL(eglMakeCurrent, display, 0, 0, 0), EGL(eglDestroyContext, display, gl_context), EGL(eglTerminate, display);
+    RUN(clReleaseMemObject, memory), RUN(clReleaseCommandQueue, queue), RUN(clReleaseContext, context);
+}
+
+static void gl_ends_first(void) { frames(), tear_gl_down_first(); }
+
+static void gl_ends_under_the_worker(void) {
+    threads();
+    share_buffer();
+    ACQUIRE(&memory, 0, 0, 0);
+    tear_gl_down_first();
+}
+
 static void at_exit(void) {
     ACQUIRE(&memory, 0, 0, 0);
     RELEASE(&memory, 0, 0, 0);
@@ -250,9 +265,9 @@ static void exiting(void) {
 static void describe_process(char text[256]) {
     struct sigaction interrupt, broken_pipe;
     sigaction(SIGINT, NULL, &interrupt), sigaction(SIGPIPE, NULL, &broken_pipe);
-    const char *type = getenv("LC_CTYPE");
-    snprintf(text, 256, "%s %s %p %p", setlocale(LC_CTYPE, NULL), type ? type : "", (void *)interrupt.sa_handler,
-             (void *)broken_pipe.sa_handler);
+    const char *type = getenv("LC_CTYPE"), *blas = getenv("OPENBLAS_NUM_THREADS");
+    snprintf(text, 256, "%s %s %s %p %p", setlocale(LC_CTYPE, NULL), type ? type : "", blas ? blas : "",
+             (void *)interrupt.sa_handler, (void *)broken_pipe.sa_handler);
 }
 
 static void undisturbed(void) {
@@ -273,6 +288,7 @@ int main(int count, char **words) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"frames", frames}, {"textures", textures}, {"errors", errors}, {"queries", queries}, {"events", events},
         {"advertised", advertised}, {"references", references}, {"threads", threads}, {"exiting", exiting},
+        {"gl_ends_first", gl_ends_first}, {"gl_ends_under_the_worker", gl_ends_under_the_worker},
     };
     require(count == 3, "reading the arguments");
     loader = (void *)require((word)dlopen(words[1], RTLD_NOW), "loading OpenCL");

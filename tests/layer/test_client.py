@@ -15,6 +15,12 @@ def test_the_contract_holds(client, case):
     assert "internal error" not in result.stderr
 
 
+@pytest.mark.parametrize("case", ["gl_ends_first", "gl_ends_under_the_worker"])
+def test_gl_may_be_torn_down_before_opencl(client, case):
+    result = client(case)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_a_second_loader_takes_the_layer_and_the_fastest_route_is_used(client, pytestconfig):
     result = client("frames", BUNDLED_LOADER, GFXBRIDGE_VERBOSE=1)
     assert result.returncode == 0, result.stderr
@@ -37,9 +43,9 @@ def test_a_c_programs_exit_handler_is_served_and_its_status_kept(client):
     assert (result.returncode, result.stdout) == (7, "released at exit\n"), result.stderr
 
 
-def test_python_starts_late_and_leaves_the_locale_and_the_signals_alone(client):
-    for locale in ("C", "C.UTF-8"):
-        result = client("undisturbed", LANG=locale, LC_ALL=None, LC_CTYPE=None)
+def test_python_starts_late_and_leaves_the_locale_signals_and_environment_alone(client):
+    for locale, threads in (("C", None), ("C.UTF-8", 3)):
+        result = client("undisturbed", OPENBLAS_NUM_THREADS=threads, LANG=locale, LC_ALL=None, LC_CTYPE=None)
         assert result.returncode == 0, result.stdout + result.stderr
 
 

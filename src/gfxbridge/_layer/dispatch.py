@@ -1,102 +1,49 @@
-"""Handing the hooks to `layer.c`, and keeping exceptions from crossing into C."""
+"""Where `layer.c` enters Python."""
 
-import ctypes
+import gc
 import logging
 import os
 import sys
 import threading
-from typing import Any
-
-from gfxbridge._core.errors import InteropError
-from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32
-from gfxbridge._khronos import codes
-from gfxbridge._khronos.calls import Calls
-from gfxbridge._khronos.registry import Registry
-from gfxbridge._layer import common, d3d, gl, media_guard
-from gfxbridge._layer.arguments import Hook, store
-from gfxbridge._layer.slots import SLOTS
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _log = logging.getLogger("gfxbridge")
 
-# Each needs a line in the ENTRIES of layer.c, and a signature in `Calls`.
-EXTENSION_HOOKS: dict[str, Hook] = {**gl.HOOKS, **(d3d.HOOKS if sys.platform == "win32" else {})}
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
-_BUCKETS = 4093
-
-
-class _Tables(ctypes.Structure):
-    _fields_ = (
-        ("next", SIZE * len(SLOTS)),
-        ("own", SIZE * len(SLOTS)),
-        ("hook", SIZE * len(SLOTS)),
-        ("watched", U32 * _BUCKETS),
-    )
-
-
-class _Layer:
-    def __init__(self, tables: _Tables) -> None:
-        self._tables = tables
-        self._registry = Registry(Calls(lambda name: tables.next[SLOTS[name]] if name in SLOTS else None), self._watch)
-        finders = dict.fromkeys(
-            ("clGetExtensionFunctionAddress", "clGetExtensionFunctionAddressForPlatform"), self._find
-        )
-        hooks: dict[str, Hook] = {**common.HOOKS, **EXTENSION_HOOKS, **finders}
-        if tables.own[SLOTS["clSetKernelArg"]]:
-            self._registry.api.signatures = {**self._registry.api.signatures, **media_guard.SIGNATURES}
-            hooks |= media_guard.hooks(self._watch)
-        self._callbacks = {name: self._callback(name, hook) for name, hook in hooks.items()}
-        for name, slot in SLOTS.items():
-            if tables.own[slot]:
-                tables.hook[slot] = ctypes.cast(self._callbacks[name], PTR).value
-
-    def _watch(self, handle: int, change: int) -> None:
-        self._tables.watched[handle % _BUCKETS] += change
-
-    def _find(self, registry: Registry, *arguments: Any) -> int:
-        name = (arguments[-1] or b"").decode(errors="replace")
-        if name not in EXTENSION_HOOKS:
-            raise common.NotOurs
-        return int(self._tables.own[SLOTS[name]])
-
-    def _callback(self, name: str, hook: Hook) -> Any:
-        registry = self._registry
-        result, *types = registry.api.signatures[name]
-        creates = result is PTR and types[-1] is not TEXT
-
-        def call(*arguments: Any) -> int:
-            handle = status = 0
-            try:
-                try:
-                    outcome = hook(registry, *(arguments[:-1] if creates else arguments)) or 0
-                except common.NotOurs:
-                    return getattr(registry.api, name)(*arguments) or 0
-                handle, status = (outcome, 0) if result is PTR else (0, outcome)
-            except InteropError as error:
-                status = error.code or codes.OUT_OF_RESOURCES
-                # Programs probe with info calls, and expect some to fail.
-                level = logging.DEBUG if name in common.HOOKS and name.endswith("Info") else logging.WARNING
-                _log.log(level, "gfxbridge: %s returns %d: %s", name, status, error)
-            except BaseException as error:
-                status = codes.OUT_OF_HOST_MEMORY if isinstance(error, MemoryError) else codes.OUT_OF_RESOURCES
-                _log.exception("gfxbridge: %s returns %d after an internal error", name, status)
-            if creates:
-                store(I32, arguments[-1], status)
-            return handle if result is PTR else status
-
-        return ctypes.CFUNCTYPE(result, *(SIZE if kind is PTR else kind for kind in types))(call)
-
-
-_layers: dict[int, _Layer] = {}
+_layers: dict[int, object] = {}
 _lock = threading.Lock()
 
 
 def start(address: int) -> None:
-    """Called by `layer.c` with the address of its tables, perhaps on several threads at once."""
+    """Called with the address of the C tables, perhaps on several threads at once."""
     with _lock:
         if address not in _layers:
             if os.environ.get("GFXBRIDGE_VERBOSE"):
                 log_verbosely()
-            _layers[address] = _Layer(_Tables.from_address(address))
+            with _lean_imports():
+                from gfxbridge._layer.tables import Layer
+            _layers[address] = Layer(address)
+
+
+@contextmanager
+def _lean_imports() -> Iterator[None]:
+    """In an interpreter of our own: no collections meanwhile, and no pool of BLAS threads left in the program."""
+    if not hasattr(sys, "_gfxbridge_path"):
+        yield
+        return
+    gc.disable()
+    os.putenv(_BLAS_THREADS, "1")
+    try:
+        yield
+    finally:
+        if _BLAS_THREADS in os.environ:
+            os.putenv(_BLAS_THREADS, os.environ[_BLAS_THREADS])
+        else:
+            os.unsetenv(_BLAS_THREADS)
+        gc.freeze()
+        gc.enable()
 
 
 def log_verbosely() -> None:

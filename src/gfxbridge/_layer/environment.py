@@ -1,13 +1,12 @@
 """The environment variables that make a program's OpenCL loader use the layer."""
 
 import ctypes
+import importlib.util
 import os
 import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
-
-import numpy
 
 from gfxbridge._core.errors import UnavailableError
 
@@ -50,7 +49,9 @@ def variables(current: Mapping[str, str]) -> dict[str, str]:
         )
     layers = [*filter(None, current.get("OPENCL_LAYERS", "").split(os.pathsep)), str(LIBRARY)]
     # The layer's interpreter ignores PYTHONPATH and the user's own packages, where these two may live.
-    packages = str(Path(__file__).parents[2]), str(Path(numpy.__file__).parents[1])
+    numpy = importlib.util.find_spec("numpy")
+    assert numpy and numpy.origin
+    packages = str(Path(__file__).parents[2]), str(Path(numpy.origin).parents[1])
     return {
         "OPENCL_LAYERS": os.pathsep.join(dict.fromkeys(layers)),
         "GFXBRIDGE_PYTHON": sys.executable,
