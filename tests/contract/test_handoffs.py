@@ -124,6 +124,14 @@ def test_an_exception_hands_the_resource_back(side, words):
     assert_same_bits(side.get(shared.read()), ~words.data)
 
 
+def test_an_exception_under_discard_stores_nothing(side, objects):
+    image = objects.image()
+    with pytest.raises(KeyError), side.share(image).acquire(discard=True) as view:
+        side.put(view, ~image.data[:1])
+        raise KeyError
+    image.assert_holds(image.data)
+
+
 def test_a_batch_of_mixed_kinds_routes_and_access(side, objects):
     images = [objects.image(), objects.image("R32F", "renderbuffer"), objects.image("RG8", "3d")]
     source, buffer = objects.image(seed=5), objects.buffer(random_array(99))

@@ -5,10 +5,10 @@ import re
 import pytest
 from support.standins import OnAnotherGPU, StandIn
 
-_AVAILABLE = 0x1027
-
 import gfxbridge as gb
 from gfxbridge._routes import choice
+
+_AVAILABLE = 0x1027
 
 pytestmark = pytest.mark.only(lambda case: not case.gpu)
 

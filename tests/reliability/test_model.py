@@ -35,6 +35,8 @@ KINDS = [
     ("2d-array", "RG16UI"),
     ("renderbuffer", "R32F"),
 ]
+# What a block does at once, if anything.
+ENDINGS = ["end", "", "", "raise", "wander and end", "wander and raise"]
 picks = st.integers(0, 59)
 
 
@@ -219,8 +221,8 @@ class Program(RuleBasedStateMachine):
 
     # Compute
 
-    @rule(batch=st.lists(picks, min_size=1, max_size=3), discard=st.booleans(), leave=st.booleans())
-    def acquire(self, batch, discard, leave):
+    @rule(batch=st.lists(picks, min_size=1, max_size=3), discard=st.booleans(), then=st.sampled_from(ENDINGS))
+    def acquire(self, batch, discard, then):
         things = list(dict.fromkeys(filter(None, (self.choose(pick, lambda each: each.shared) for pick in batch))))
         manager = self.side.bridge.acquire(*(thing.shared for thing in things), discard=discard)
         if things and (errors := self.refusals(things, "w" if discard else "")):
@@ -233,8 +235,10 @@ class Program(RuleBasedStateMachine):
                 assert_same_bits(self.side.get(view), thing.contents)
             thing.pending, thing.is_aliased = thing.contents.copy(), thing.shared.route.copies == "none"
             self.change(thing, view, None if discard else 1)
-        if leave:
-            self.leave_a_block(len(self.blocks) - 1, False)
+        if "wander" in then and self.is_home:
+            self.leave_the_context(batch[0])
+        if then:
+            self.leave_a_block(len(self.blocks) - 1, "raise" in then)
 
     def change(self, thing, view, rows):
         if "w" in thing.access:
@@ -269,6 +273,8 @@ class Program(RuleBasedStateMachine):
         if not abandoned or thing.is_aliased:
             thing.contents = thing.pending
         thing.pending = None
+        if abandoned:
+            self.compare(thing)
 
     @rule(pick=picks, flip=st.booleans(), on_host=st.booleans())
     def read(self, pick, flip, on_host):

@@ -133,6 +133,25 @@ def test_a_finalizer_may_run_in_the_middle_of_a_hand_off(rig, objects, how):
         assert not any(map(objects.gl.IsBuffer, names))
 
 
+def test_a_signal_handler_may_close_the_bridge(rig, objects):
+    """The hand-off that it interrupts is completed first."""
+    image = objects.image("R32UI")
+
+    def close(call):
+        if call.name == "glMemoryBarrier":
+            side.bridge.close()
+        return call.proceed()
+
+    with rig.audit():
+        side = rig.connect()
+        shared = side.share(image)
+        with spy.also(close):
+            increment(side, shared)
+    image.assert_holds(image.data + 1)
+    with pytest.raises(gb.OwnershipError, match="bridge is closed"):
+        shared.read()
+
+
 def test_a_signal_handler_that_uses_the_bridge_is_refused(rig, objects):
     image, outcomes = objects.image("R32UI"), []
 
