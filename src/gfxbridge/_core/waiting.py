@@ -1,5 +1,6 @@
 """Waiting with a deadline, for drivers whose own waits have none."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -31,3 +32,6 @@ def wait_until(done: Callable[[], bool], what: str, timeout: float, spin: float 
         if waited > spin:
             nap = min(waited / 32, 2e-3)
             time.sleep(nap if nap >= _SHORTEST_NAP else 0)
+        elif sys.platform != "win32":
+            # A CPU driver's own threads may need this core.
+            os.sched_yield()
