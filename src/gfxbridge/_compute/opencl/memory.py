@@ -67,8 +67,9 @@ class PinnedBlock:
 
     def close(self) -> None:
         with suppress(InteropError):
+            # The driver frees the buffer once this has run.
             self._buffer.unmap(self._queue)
-            self._queue.finish()
+            self._queue.flush()
         self._buffer.close()
 
 
