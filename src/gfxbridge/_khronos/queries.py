@@ -1,6 +1,7 @@
 """What a program would hear from a driver that shared by itself, where that differs from its driver's answer."""
 
 import struct
+import threading
 
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device, list_devices
@@ -12,6 +13,9 @@ from gfxbridge._khronos.registry import CONTEXT_REFERENCES, EVENT_REFERENCES, Re
 CONTEXT_PROPERTIES = 0x1082
 MEM_FLAGS, MEM_HOST_PTR, MEM_REFERENCES, MEM_PARENT, MEM_PROPERTIES = 0x1101, 0x1103, 0x1105, 0x1107, 0x110A
 
+# While one thread makes PoCL start its devices, it tells the others that it has none.
+_listing_lock = threading.Lock()
+
 
 def added_to_device(device: Device) -> list[str]:
     """The names of the extensions that we supply."""
@@ -21,7 +25,9 @@ def added_to_device(device: Device) -> list[str]:
 
 def added_to_platform(api: Calls, platform: int) -> list[str]:
     """A platform lists what all of its devices have."""
-    offers = [(added_to_device(each), each.extensions) for each in list_devices(api) if each.platform == platform]
+    with _listing_lock:
+        devices = list_devices(api)
+    offers = [(added_to_device(each), each.extensions) for each in devices if each.platform == platform]
     candidates = dict.fromkeys(name for added, _ in offers for name in added)
     return [name for name in candidates if all(name in added or name in own for added, own in offers)]
 
