@@ -41,8 +41,10 @@ _exporters = {}
 
 
 def _dispatch(name, real, *arguments):
+    # A stand-in's own calls to the driver are not gfxbridge's, so they go unseen. A finalizer's must not.
+    collecting = gc.isenabled()
+    gc.disable()
     watchers = _watchers[:]
-    # A stand-in's own calls to the driver are not gfxbridge's.
     _watchers.clear()
     try:
         chain = reduce(
@@ -53,6 +55,8 @@ def _dispatch(name, real, *arguments):
         return chain()
     finally:
         _watchers[:] = watchers
+        if collecting:
+            gc.enable()
 
 
 def _bind(table, name, bind=Functions.__getattr__):
