@@ -188,6 +188,32 @@ def test_a_dropped_result_is_not_reused_under_a_slow_reader(image, shared):
     np.testing.assert_array_equal(copy.cpu(), first)
 
 
+def test_a_result_that_is_filled_again_is_waited_for_again(image, shared):
+    side = torch.cuda.Stream()
+    frame = shared.read(stream=side)
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(SLOW_CYCLES)
+    shared.read(frame, flip=True, stream=side)
+    np.testing.assert_array_equal(frame.get(), image.data[::-1])
+
+
+@pytest.mark.parametrize("passed", [False, True])
+def test_each_copy_of_a_view_sees_the_work_before_it(image, shared, passed):
+    side = torch.cuda.Stream()
+    with shared.acquire(stream=side if passed else None) as view:
+        view.get()
+        with torch.cuda.stream(side):
+            tensor = torch.from_dlpack(view)
+            torch.cuda._sleep(SLOW_CYCLES)
+            tensor.bitwise_not_()
+        np.testing.assert_array_equal(view.get(), ~image.data)
+
+
+def test_a_pinned_tensor_is_filled(image, shared):
+    out = torch.zeros(image.shape, dtype=torch.uint8).pin_memory()
+    np.testing.assert_array_equal(shared.read(out), image.data)
+
+
 def test_close_waits_for_a_running_kernel(image, bridge, shared):
     side = torch.cuda.Stream()
     with torch.cuda.stream(side), shared.acquire() as view:

@@ -51,3 +51,12 @@ def test_a_cube_map_is_shared_by_its_faces(host, bridge):
         bridge.share(cube)
     faces = bridge.share([gb.gl.Texture(cube.glo, positive_x + face) for face in range(6)])
     np.testing.assert_array_equal(contents(faces), noise(6, 2, 2, 4))
+
+
+def test_a_framebuffer_whose_attachment_was_released_is_refused(host, bridge):
+    attachment = host.texture((4, 4), 4)
+    shared = bridge.share(host.framebuffer(attachment))
+    attachment.release()
+    host.texture((4, 4), 4)
+    with pytest.raises(gb.ResourceError, match="deleted"):
+        shared.read()

@@ -140,7 +140,9 @@ class Bridge:
         `out` has an array or None for each. `channels` is one order for all, or an order or None for each.
         """
         members = self._members(resources)
-        targets = [None] * len(members) if out is None else list(out)
+        if not isinstance(out, list | tuple | None):
+            raise ArgumentError(f"out= is a {type(out).__name__}. Pass a list with an array or None for each resource.")
+        targets = out or [None] * len(members)
         orders: Sequence[Any] = channels if isinstance(channels, list | tuple) else [channels] * len(members)
         for what, given in (("out= has {} arrays", targets), ("channels= has {} orders", orders)):
             if len(given) != len(members):

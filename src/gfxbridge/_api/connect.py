@@ -63,7 +63,7 @@ def _graphics_side(graphics: object, timeout: float) -> Graphics:
 
 def _compute_side(compute: Any, graphics: Graphics, timeout: float) -> Arrays[Any]:
     if is_instance(compute, "torch", "device"):
-        compute = str(compute)
+        compute = "cpu" if compute.type == "cpu" else str(compute)
     if compute is None:
         with suppress(InteropError):
             return _on_cuda(graphics, timeout, None, same_gpu_only=True)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gfxbridge._compute.host_arrays import is_instance
-from gfxbridge._core.elements import ELEMENTS, Element, element_of
+from gfxbridge._core.elements import ELEMENTS, Element, element_of, is_native
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError
 from gfxbridge._core.records import Description
 
@@ -34,14 +34,14 @@ def to_dtype(given: DTypeLike) -> np.dtype[Any]:
         dtype: np.dtype[Any] = np.dtype(_without_torch(given))
     except (TypeError, ValueError) as cause:
         raise ArgumentError(f'dtype is {given!r}. Pass a NumPy dtype, such as "f4".') from cause
-    if dtype.hasobject or not dtype.itemsize or not dtype.isnative:
+    if dtype.hasobject or not dtype.itemsize or not is_native(dtype):
         raise ArgumentError(f"dtype {dtype} is not plain data in the machine's byte order. Pass one that is.")
     return dtype
 
 
 def _to_shape(given: Any) -> Shape:
     try:
-        return tuple(map(operator.index, given)) if isinstance(given, Sequence) else (operator.index(given),)
+        return tuple(map(operator.index, given)) if np.iterable(given) else (operator.index(given),)
     except TypeError as cause:
         raise ArgumentError(f"shape is {given!r}. Pass a tuple of integers.") from cause
 

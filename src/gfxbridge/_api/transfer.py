@@ -158,6 +158,8 @@ class Transfers:
         device = memory if direct else self._room(whole.nbytes)
         operand = self._arrays.operand_in(device, job.geometry, job.host.ctypes.data - low)
         try:
+            if self._arrays.host_copies_block:
+                queue.finish()
             if writes:
                 device.upload(queue, low, whole)
             if not direct:

@@ -50,6 +50,8 @@ class Arrays(ABC, Generic[Q]):
     compute: Compute[Q]
     # Whether conversions can address the driver's images, and not only linear memory.
     converts_images = False
+    # Whether a copy with ordinary host memory waits, with no deadline, for the work before it.
+    host_copies_block = False
 
     def begin(self, stream: object) -> Q:
         """The queue for one hand-off, ordered after the caller's work."""

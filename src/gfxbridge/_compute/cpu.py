@@ -5,6 +5,7 @@ import os
 import sys
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -38,6 +39,9 @@ class HostMemory(Memory[_Immediate]):
         self.address = block.ctypes.data
         self.nbytes = block.nbytes
 
+    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        return np.ndarray(shape, dtype, self.block)
+
     def upload(self, queue: _Immediate, address: int, band: Band) -> None:
         ctypes.memmove(self.address + band.offset, address, band.nbytes)
 
@@ -52,6 +56,25 @@ class HostMemory(Memory[_Immediate]):
 
     def close(self) -> None:
         self.block = np.empty(0, np.uint8)
+
+
+class _Borrowed(HostMemory):
+    """Memory that graphics frees. Views that outlive it are emptied, since reading them would crash."""
+
+    def __init__(self, address: int, nbytes: int) -> None:
+        super().__init__(np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address)))
+        self._views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
+
+    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        array = super().view(shape, dtype)
+        self._views[id(array)] = array
+        return array
+
+    def close(self) -> None:
+        for array in list(self._views.values()):
+            array.__setstate__((1, (0,), array.dtype, False, b""))
+            array.flags.writeable = False
+        super().close()
 
 
 class CPU(Compute[_Immediate]):
@@ -80,7 +103,7 @@ class CPU(Compute[_Immediate]):
         return self.allocate(nbytes)
 
     def adopt_host(self, address: int, nbytes: int) -> HostMemory:
-        return HostMemory(np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address)))
+        return _Borrowed(address, nbytes)
 
     def close(self) -> None:
         pass
@@ -93,7 +116,7 @@ class _View(View):
 
     def open(self, memory: Memory[Any], queue: Any) -> NDArray[Any]:
         assert isinstance(memory, HostMemory)
-        self._array = np.ndarray(self._shape, self._dtype, memory.block)
+        self._array = memory.view(self._shape, self._dtype)
         self._array.flags.writeable = self._writable
         return self._array
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxbridge._core.conversion import Geometry
-from gfxbridge._core.elements import BFLOAT16, Element, element_of
-from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.elements import BFLOAT16, Element, element_of, is_native
+from gfxbridge._core.errors import ArgumentError, InteropError
 
-_DLPACK_CPU = 1
+_DLPACK_HOST = (1, 3)  # ordinary memory, and memory that CUDA has pinned
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -22,15 +22,30 @@ def geometry_of(array: NDArray[Any], element: Element) -> Geometry:
     return Geometry(element, array.shape, array.strides)
 
 
+def plain_tensor(tensor: Any, *, writable: bool) -> Any:
+    """A torch tensor whose memory holds its values: not sparse, and not lazily negated or conjugated."""
+    if tensor.layout is sys.modules["torch"].strided and not (tensor.is_neg() or tensor.is_conj()):
+        return tensor
+    if writable:
+        raise ArgumentError("out= is a sparse, lazily negated or lazily conjugated tensor. Pass a plain one.")
+    return tensor.to_dense().resolve_conj().resolve_neg()
+
+
+def _viewed(array: Any, *, writable: bool) -> tuple[NDArray[Any], Element | None]:
+    try:
+        return _as_numpy(plain_tensor(array, writable=writable) if is_instance(array, "torch", "Tensor") else array)
+    except InteropError:
+        raise
+    except (TypeError, ValueError, RuntimeError, BufferError) as cause:
+        raise ArgumentError(f"Cannot use a {type(array).__name__} as an array: {cause}") from cause
+
+
 def readable(array: Any) -> tuple[NDArray[Any], Element]:
     """`array` in host memory, copied only if it lies elsewhere. bfloat16 comes as its bits."""
-    try:
-        host, element = _as_numpy(array)
-    except (TypeError, ValueError, RuntimeError, BufferError) as cause:
-        raise ArgumentError(f"Cannot read a {type(array).__name__} as an array: {cause}") from cause
+    host, element = _viewed(array, writable=False)
     if host.dtype.hasobject or host.dtype.kind in "US":
         raise ArgumentError(f"A {type(array).__name__} is not an array of numbers. Pass an array or tensor.")
-    if not host.dtype.isnative:
+    if not is_native(host.dtype):
         host = host.astype(host.dtype.newbyteorder("="))
     return host, element or element_of(host.dtype)
 
@@ -38,15 +53,15 @@ def readable(array: Any) -> tuple[NDArray[Any], Element]:
 def writable(array: Any) -> tuple[NDArray[Any], Element]:
     """A NumPy view of the caller's own host memory."""
     on_host = isinstance(array, np.ndarray) or (
-        hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CPU
+        hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST
     )
     if not on_host:
         raise ArgumentError(
-            f"out= is a {type(array).__name__} that lies neither on the bridge's device nor in host memory. "
-            "Pass one that does, or drop out=."
+            f"out= is a {type(array).__name__} that is neither in a buffer on the bridge's device nor in host memory. "
+            "Pass one that is, or drop out=."
         )
-    host, element = _as_numpy(array)
-    if not host.flags.writeable or not host.dtype.isnative:
+    host, element = _viewed(array, writable=True)
+    if not host.flags.writeable or not is_native(host.dtype):
         raise ArgumentError("out= is read-only or byte-swapped. Pass a plain writable array, or drop out=.")
     return host, element or element_of(host.dtype)
 
@@ -55,7 +70,7 @@ def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
     if is_instance(array, "torch", "Tensor"):
         torch = sys.modules["torch"]
         if array.dtype == torch.bfloat16:
-            return array.detach().resolve_neg().view(torch.uint16).numpy(force=True), BFLOAT16
+            return array.detach().view(torch.uint16).numpy(force=True), BFLOAT16
         return array.numpy(force=True), None
     if is_instance(array, "pyopencl.array", "Array"):
         return _from_opencl(array), None
@@ -65,7 +80,7 @@ def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
         # A palette's indices or CMYK would otherwise pass for grey or RGBA.
         array = array.convert("RGBA" if array.has_transparency_data else "RGB")
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
-        on_host = array.__dlpack_device__()[0] == _DLPACK_CPU
+        on_host = array.__dlpack_device__()[0] in _DLPACK_HOST
         return (np.from_dlpack(array) if on_host else np.from_dlpack(array, device="cpu")), None
     return np.asarray(array), None
 

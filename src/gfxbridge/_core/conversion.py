@@ -133,10 +133,10 @@ def _check_options(stored: Stored, options: Options) -> None:
         )
     names = options.channels
     if names is not None and not (
-        isinstance(names, str) and 0 < len(set(names)) == len(names) and set(names) <= set("RGBAL")
+        isinstance(names, str) and 0 < len(set(names)) == len(names) <= 4 and set(names) <= set("RGBAL")
     ):
         raise ArgumentError(
-            f'channels is {names!r}. Name each channel once from R, G, B, A and L (grey), as in "BGRA".'
+            f'channels is {names!r}. Name up to four channels, each once, from R, G, B, A and L (grey), as in "BGRA".'
         )
 
 

@@ -31,4 +31,12 @@ ELEMENTS = {element.name: element for element in (*_BY_DTYPE.values(), BFLOAT16)
 
 
 def element_of(dtype: np.dtype[Any]) -> Element:
-    return _BY_DTYPE.get(dtype) or ELEMENTS.get(str(dtype)) or Element(str(dtype), "V", dtype.itemsize)
+    if known := _BY_DTYPE.get(dtype) or ELEMENTS.get(str(dtype)):
+        return known
+    # A record array's type prints differently from a plain type with the same fields.
+    return Element(str(np.dtype((np.void, dtype)) if dtype.names else dtype), "V", dtype.itemsize)
+
+
+def is_native(dtype: np.dtype[Any]) -> bool:
+    """`isnative` overlooks fields that are arrays."""
+    return bool(dtype == dtype.newbyteorder("="))

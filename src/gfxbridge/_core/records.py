@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
@@ -130,8 +130,12 @@ class Exported:
     @contextmanager
     def importing(self) -> Iterator[None]:
         """Drivers take a descriptor over only when the import succeeds."""
+        file = os.fstat(self.fd)
         try:
             yield
         except BaseException:
-            os.close(self.fd)
+            # A Ctrl-C can come after the import, when the number is closed or is another file's.
+            with suppress(OSError):
+                if os.path.samestat(file, os.fstat(self.fd)):
+                    os.close(self.fd)
             raise

@@ -9,8 +9,11 @@ from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube
 
 
 def adopt(resource: Any, classes: set[str]) -> Adopted | None:
+    # A framebuffer is shared as its first colour attachment, whose name GL may reuse too.
+    attachment = next(iter(resource.color_attachments or ()), resource) if "Framebuffer" in classes else resource
+
     def is_alive() -> bool:
-        return type(resource.mglo).__name__ != "InvalidObject"
+        return type(resource.mglo).__name__ != "InvalidObject" != type(attachment.mglo).__name__
 
     if "TextureCube" in classes:
         raise whole_cube_map("cube.glo")

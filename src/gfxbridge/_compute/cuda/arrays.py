@@ -15,7 +15,7 @@ from gfxbridge._compute.cuda.driver import cu
 from gfxbridge._compute.cuda.memory import Lease, Linear
 from gfxbridge._compute.cuda.pool import Pool, pool_of
 from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, StreamHandle
-from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._compute.host_arrays import is_instance, plain_tensor
 from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Geometry, Plan, packed
 from gfxbridge._core.elements import ELEMENTS, Element, element_of
@@ -28,6 +28,7 @@ class _Source(NamedTuple):
     holder: object
     # The stream in whose order its framework will reuse the memory, where we can know it.
     stream: int | None
+    result: Owned | None = None  # one of our own results that is being filled again
 
 
 class _View(View):
@@ -56,6 +57,7 @@ def _torch_element(dtype: Any) -> Element:
 class CUDAArrays(Arrays[Stream]):
     compute: Context
     converts_images = True
+    host_copies_block = True
 
     def __init__(self, device: Device, timeout: float) -> None:
         self.compute = Context(device, timeout)
@@ -108,6 +110,8 @@ class CUDAArrays(Arrays[Stream]):
             operand = self._from_cupy(array)
         else:
             operand = self._from_protocols(array, queue, writable)
+            if operand and writable and isinstance(array, Owned):
+                operand = operand._replace(owner=operand.owner._replace(result=array))
         if operand is not None:
             if operand.owner.stream is not None:
                 queue.follow(operand.owner.stream)
@@ -118,10 +122,7 @@ class CUDAArrays(Arrays[Stream]):
     def _from_torch(self, tensor: Any, writable: bool) -> Operand | None:
         if not tensor.is_cuda or tensor.get_device() != self._ordinal:
             return None
-        if tensor.is_sparse or tensor.is_neg():
-            if writable:
-                raise ArgumentError("out= is a sparse or lazily negated tensor. Pass a plain one.")
-            tensor = tensor.to_dense().resolve_neg()
+        tensor = plain_tensor(tensor, writable=writable)
         element = _torch_element(tensor.dtype)
         strides = tuple([step * element.size for step in tensor.stride()])
         source = _Source(tensor, streams.torch_stream(self._ordinal))
@@ -162,8 +163,10 @@ class CUDAArrays(Arrays[Stream]):
     def used(self, operand: Operand, queue: Stream) -> None:
         source = operand.owner
         if not isinstance(source, _Source):
-            source.written()
+            source.written(queue)
             return
+        if source.result:
+            source.result.written(queue)
         for own in self._own_streams:
             queue.lead(own)
         if source.stream is not None:

@@ -112,6 +112,11 @@ class Borrowed(DeviceArray):
     def _interface_stream(self) -> int:
         return self._stream.handle
 
+    def get(self) -> NDArray[Any]:
+        for other in self._stream.others if self.expired_label is None else ():
+            self._stream.follow(other)
+        return super().get()
+
     def expire(self, label: str) -> None:
         self.expired_label, self._lease = label, None
 
@@ -122,7 +127,8 @@ class Owned(DeviceArray):
     __slots__ = ("_ready",)
     _ready: Event | None
 
-    def written(self) -> None:
+    def written(self, stream: Stream) -> None:
+        self._stream = stream
         # The caller may destroy any other stream before the array is used.
         self._ready = None if self._stream.handle == LEGACY else self._stream.mark()
 

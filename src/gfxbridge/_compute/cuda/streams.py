@@ -108,7 +108,7 @@ class Stream:
             self.mark().precede(other)
 
     def admit(self, other: int) -> None:
-        """Let `other` use what this hand-off acquired."""
-        if other != self.handle and other not in self.others:
+        """Let `other` use what this hand-off acquired, as it is now."""
+        if other != self.handle:
             self.lead(other)
             self.others.add(other)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gfxbridge._core.errors import DriverError, ResourceError, RouteError
+from gfxbridge._core.errors import DriverError, OwnershipError, ResourceError, RouteError
 from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
 from gfxbridge._graphics.gl import enums as GL
@@ -210,6 +210,8 @@ class GLBuffer(Resource):
                 context.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
 
     def map(self, access: Access) -> int:
+        if self._ask(self._state)[1]:
+            raise OwnershipError(f"{self._label} is already acquired through another share(). Use one of the two.")
         try:
             with self._context.scope(f"mapping {self._label}") as scope:
                 scope.bind_buffer(_READ, self.name)

@@ -162,7 +162,7 @@ class GLContext(Graphics):
             self.barrier()
             fence = ctypes.c_void_p(gl.glFenceSync(GL.SYNC_GPU_COMMANDS_COMPLETE, 0))
             scope.raise_errors()
-            slice_ns = min(_WAIT_SLICE_NS, int(self.timeout * 1e9))
+            slice_ns = int(min(_WAIT_SLICE_NS, self.timeout * 1e9))
 
             def signalled() -> bool:
                 status = gl.glClientWaitSync(fence, GL.SYNC_FLUSH_COMMANDS_BIT, slice_ns)

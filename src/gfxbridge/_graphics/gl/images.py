@@ -171,7 +171,9 @@ class GLImage(Resource):
                 # llvmpipe starts a dispatch while a blit is still under way.
                 calls = [partial(transfers.copy_rows, *ends, part.height), context.barrier, *step.calls]
             else:
-                calls = [*step.calls, context.barrier, partial(self._from_scratch, *ends[::-1], part.height)]
+                # GL orders a shader's stores neither after the last copy out of the scratch nor before the next.
+                copy = partial(self._from_scratch, *ends[::-1], part.height)
+                calls = [context.barrier, *step.calls, context.barrier, copy]
             passes.append(step._replace(calls=calls, relies_on=None))
         return passes
 
