@@ -72,7 +72,7 @@ class _Borrowed(HostMemory):
 
     def close(self) -> None:
         for array in list(self._views.values()):
-            array.__setstate__((1, (0,), array.dtype, False, b""))
+            array.__setstate__((1, (0,), array.dtype, np.False_, b""))
             array.flags.writeable = False
         super().close()
 
