@@ -72,7 +72,8 @@ class _Borrowed(HostMemory):
 
     def close(self) -> None:
         for array in list(self._views.values()):
-            array.__setstate__((1, (0,), array.dtype, np.False_, b""))
+            empty: Any = (1, (0,), array.dtype, False, b"")  # as pickled
+            array.__setstate__(empty)
             array.flags.writeable = False
         super().close()
 
