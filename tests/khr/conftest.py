@@ -19,10 +19,6 @@ from khr.helpers import Sharing, first_platform, pretend
 _TYPE, _HOST_UNIFIED_MEMORY, _ACCELERATOR = 0x1000, 0x1035, 8
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "needs(name): pocl, intel, cpu, two devices, egl or glx")
-
-
 def _present(option):
     driver = "nvidia" if option.gpu else "intel" if "intel" in os.environ.get("OCL_ICD_VENDORS", "") else "pocl"
     several = driver == "pocl" and " " in os.environ.get("POCL_DEVICES", "")
