@@ -1,6 +1,6 @@
 """Sharing contexts on the machine's driver, and on each route.
 
-`@pytest.mark.needs(name)` keeps a test only in the runs that have what it names. `make ci` has a run for each.
+`@pytest.mark.needs(name)` keeps a test only in the runs that have what it names. `.ci/run` has a run for each.
 """
 
 import gc
