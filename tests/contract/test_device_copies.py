@@ -8,6 +8,8 @@ from support.formats import assert_same_bits, random_array
 from support.objects import read_buffer
 
 import gfxbridge as gb
+from contract import test_buffers
+from contract.test_formats import round_trip
 
 pytestmark = pytest.mark.only(lambda case: case.route in ("native", "external"))
 
@@ -34,6 +36,17 @@ def test_a_texture_that_the_host_has_on_an_image_unit_stays_there_and_can_be_rea
     side.share(objects.image(seed=1)).read()
     assert gl.ask("GetIntegeri_v", GL.IMAGE_BINDING_NAME, unit) == theirs.name
     theirs.assert_holds(theirs.data)
+
+
+@pytest.mark.parametrize("kind", ["texture", "buffer"])
+def test_what_one_binding_cannot_hold_moves_in_parts(side, objects, monkeypatch, kind):
+    monkeypatch.setitem(vars(side.bridge._session.engine.graphics.shaders), "largest_buffer", 300_000)
+    if kind == "texture":
+        image = objects.image("RG32UI", extents=(1001, 67))
+        round_trip(side, image, side.share(image))
+    else:
+        buffer = objects.buffer(random_array(999_999))
+        test_buffers.round_trip(side, buffer, side.share(buffer))
 
 
 def test_every_readback_of_an_aliased_buffer_is_fresh(side, objects):

@@ -151,11 +151,11 @@ class GLImage(Resource):
         self._context.scope.raise_errors()
         transfers.copy_rows(ours, theirs, rows, planes)
 
-    def shader_passes(self, offset: int, *, outward: bool) -> list[Pass] | None:
-        """Dispatches that move the whole image to or from the buffer at `offset`, if that is exact."""
+    def shader_passes(self, buffer: int, offset: int, *, outward: bool) -> list[Pass] | None:
+        """Dispatches that move the whole image to or from `buffer` at `offset`, if that is exact."""
         context = self._context
         if self._texture:
-            direct = context.shaders.plan(self._texture, self.storage.height, offset, outward=outward)
+            direct = context.shaders.plan(self._texture, self.storage.height, offset, outward=outward, buffer=buffer)
             return [direct] if direct else None
         if not context.features.compute_shaders:
             return None

@@ -48,7 +48,7 @@ class Moves:
             spills = member.description.nbytes % 4 and buffer.description.nbytes > member.description.nbytes + 3
             passes = None
             if isinstance(member, GLImage) and not spills:
-                passes = member.shader_passes(offset, outward=self._outward)
+                passes = member.shader_passes(buffer.name, offset, outward=self._outward)
             elif isinstance(member, GLBuffer):
                 passes = self._context.shaders.plan_copy(member, buffer, outward=self._outward)
             if passes is None:

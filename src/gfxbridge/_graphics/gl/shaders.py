@@ -1,6 +1,7 @@
 """Compute shaders that move texels to and from a buffer. On GPUs they far outrun pixel transfers."""
 
 import ctypes
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -41,6 +42,7 @@ _FACE_DIRECTIONS = ("1, -t, -s", "-1, -t, s", "s, 1, t", "s, -1, -t", "s, -t, 1"
 _TILE, _LINE, _MOST_GROUPS = (32, 8), 256, 65535
 # Below this, borrowing a program takes longer than GL's own copy.
 _LEAST_COPIED_BYTES = 512 << 10
+_ALIGNMENT = 256  # No driver asks more of a binding's offset.
 
 _COMMON = """
 layout(local_size_x = {across}, local_size_y = {down}) in;
@@ -51,15 +53,17 @@ ivec3 position(uint texel) {{
 }}
 """
 
-# Two rows at a time keep more loads in flight. An odd last row is moved twice.
+# Two rows at a time keep more loads in flight. An odd last row is moved twice. Here size.z is the first row.
 _BY_TEXEL = """
-#define WORD words[size.w + (uint(p.z) * size.y + uint(p.y)) * size.x + uint(p.x)]
+#define WORD words[size.w + (uint(p.z) * size.y + uint(p.y) - size.z) * size.x + uint(p.x)]
 {word} get(ivec3 p) {{ return {get}; }}
 void put(ivec3 p, {word} value) {{ {put}; }}
 void main() {{
     uvec3 id = gl_GlobalInvocationID * uvec3(1, 2, 1);
     if (id.x >= size.x || id.y >= size.y) return;
     ivec3 upper = ivec3(id), lower = ivec3(id.x, min(id.y + 1u, size.y - 1u), id.z);
+    upper.y += int(size.z);
+    lower.y += int(size.z);
     {word} first = get(upper), second = get(lower);
     put(upper, first);
     put(lower, second);
@@ -128,21 +132,40 @@ class Shaders:
             gl.glSamplerParameteri(name, axis, GL.CLAMP_TO_EDGE)
         return name
 
-    def plan(self, storage: TextureStorage, rows: int, offset: int, *, outward: bool) -> Pass | None:
-        """A dispatch between the first `rows` rows and the buffer at `offset`, if one would be exact."""
+    def plan(self, storage: TextureStorage, rows: int, offset: int, *, outward: bool, buffer: int = 0) -> Pass | None:
+        """A dispatch between the first `rows` rows and the buffer at `offset`, if one would be exact.
+
+        Given the `buffer`'s name, a 2D image that is too large for one binding goes in slabs.
+        """
         pixels = storage.pixels.shared
         nbytes = storage.width * rows * storage.depth * pixels.texel_bytes
-        if not self._context.features.compute_shaders or storage.samples or offset + nbytes > self.largest_buffer:
+        if not self._context.features.compute_shaders or storage.samples:
+            return None
+        fits = offset + nbytes <= self.largest_buffer
+        if not (fits or (buffer and offset % _ALIGNMENT == 0 and storage.depth == 1 and pixels.texel_bytes >= 4)):
             return None
         if self._has_image_format(storage) and offset % max(4, pixels.texel_bytes) == 0:
             sampling = Sampling(storage)
             if sampling.suits_image_units:
-                return self._image_pass(storage, rows, offset, outward)._replace(
-                    relies_on=storage.texture.watch(sampling.parameters)
-                )
-        if outward and offset % 4 == 0 and self.can_fetch(storage):
+                step = self._image_pass(storage, rows, offset, outward)
+                if not fits:
+                    step.calls[1:] = self._slabs(storage, buffer, offset)
+                return step._replace(relies_on=storage.texture.watch(sampling.parameters))
+        if fits and outward and offset % 4 == 0 and self.can_fetch(storage):
             return self._fetch_pass(storage, rows, offset)
         return None
+
+    def _slabs(self, storage: TextureStorage, buffer: int, offset: int) -> Iterator[Call]:
+        gl, width = self._context.gl, storage.width
+        row_bytes = width * storage.pixels.shared.texel_bytes
+        step = self.largest_buffer // (row_bytes * _ALIGNMENT) * _ALIGNMENT
+        for top in range(0, storage.height, step):
+            rows = min(step, storage.height - top)
+            window = (offset + top * row_bytes, rows * row_bytes)
+            yield gl.prepare("glBindBufferRange", GL.SHADER_STORAGE_BUFFER, 0, buffer, *window)
+            yield gl.prepare("glUniform4ui", 0, width, rows, top, 0)
+            yield gl.prepare("glDispatchCompute", *_tile_groups(width, rows, 1))
+        yield gl.prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, buffer)
 
     def plan_copy(self, own: GLBuffer, other: GLBuffer, *, outward: bool) -> list[Pass] | None:
         """Dispatches between two buffers, if they are quicker than GL's own copy. They rebind storage buffer 0."""
@@ -193,7 +216,7 @@ class Shaders:
             value = "value.xyxy" if word == "uvec2" else "uvec4(value)"
             get, put = (f"{word}({load})", "WORD = value") if outward else ("WORD", f"imageStore(image, {at}, {value})")
             program = self._program(head + _BY_TEXEL.format(word=word, get=get, put=put), word, _TILE)
-            groups = (-(-storage.width // _TILE[0]), -(-rows // (2 * _TILE[1])), storage.depth)
+            groups = _tile_groups(storage.width, rows, storage.depth)
         else:
             part = f"uvec4(word >> shift & {(1 << 8 * texel) - 1}u)"
             move = f"word |= {load}.x << shift;" if outward else f"imageStore(image, {at}, {part});"
@@ -202,7 +225,9 @@ class Shaders:
         unit = (storage.name, storage.level, whole, storage.slice(0), GL.READ_WRITE, raw)
         calls = [
             gl.prepare("glBindImageTexture", IMAGE_UNIT, *unit),
-            gl.prepare("glUniform4ui", 0, storage.width, rows, storage.depth, offset // max(4, texel)),
+            gl.prepare(
+                "glUniform4ui", 0, storage.width, rows, 0 if texel >= 4 else storage.depth, offset // max(4, texel)
+            ),
             gl.prepare("glDispatchCompute", *groups),
         ]
         return Pass(program, calls)
@@ -276,6 +301,10 @@ def _by_word(move: str, per_texel: int, part_bytes: int, outward: bool) -> str:
         first="0u" if outward else "words[size.w + at]",
         last="words[size.w + at] = word;" if outward else "",
     )
+
+
+def _tile_groups(width: int, rows: int, depth: int) -> tuple[int, int, int]:
+    return -(-width // _TILE[0]), -(-rows // (2 * _TILE[1])), depth
 
 
 def _line_groups(nbytes: int) -> tuple[int, int, int]:
