@@ -1,6 +1,7 @@
 /* A plain C program that uses cl_khr_gl_sharing, and checks what it gets: client LOADER CASE */
 #include "../../benchmarks/layer_calls.h"
 
+#include <execinfo.h>
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,6 +11,14 @@ enum { COUNT = 64, RED = 0x1903, RG = 0x8227, R8 = 0x8229, RG8 = 0x822B, SRGB8_A
 enum { MEM_FLAGS = 0x1101, MEM_SIZE = 0x1102, MEM_HOST_PTR = 0x1103, MEM_REFERENCES = 0x1105, MEM_CONTEXT = 0x1106 };
 enum { EVENT_QUEUE = 0x11D0, EVENT_COMMAND = 0x11D1, EVENT_REFERENCES = 0x11D2, EVENT_STATUS = 0x11D3 };
 enum { CONTEXT_REFERENCES = 0x1080, CONTEXT_PROPERTIES = 0x1082, READ_WRITE = 1, READ_ONLY = 4 };
+
+/* For the report of a crash. */
+static const char *volatile step = "starting";
+static volatile int step_line;
+#undef CL
+#undef GL
+#define CL(name, ...) (step = #name, step_line = __LINE__, CALL(from_loader, name, __VA_ARGS__))
+#define GL(name, ...) (step = #name, step_line = __LINE__, CALL(from_gl, name, __VA_ARGS__))
 
 #define SAME(actual, expected) same((word)(actual), (word)(expected), #actual, __LINE__)
 #define GIVES(code, name, ...) SAME((int32_t)CL(name, __VA_ARGS__), code)
@@ -23,6 +32,14 @@ static word memory, kernel;
 
 static void same(word actual, word expected, const char *what, int line) {
     if (actual != expected) fprintf(stderr, "line %d: %s is %ld, not %ld\n", line, what, actual, expected), exit(1);
+}
+
+static void report_crash(int number) {
+    void *frames[40];
+    const char *thread = getpid() == gettid() ? "the main" : "another";
+    dprintf(2, "signal %d on %s thread, after line %d: %s\n", number, thread, step_line, step);
+    backtrace_symbols_fd(frames, backtrace(frames, 40), 2);
+    signal(number, SIG_DFL);
 }
 
 static void share_buffer(void) {
@@ -206,6 +223,8 @@ static void events(void) {
     word idle = MAKE(clCreateUserEvent, context);
     SAME(ASK(clGetEventInfo, idle, EVENT_COMMAND), 0x1204);
     SAME(ASK(clGetEventInfo, idle, EVENT_REFERENCES), 1);
+    RUN(clSetUserEventStatus, idle, 0);
+    RUN(clFinish, queue);
 }
 
 static void *work_without_gl(void *sync) {
@@ -296,7 +315,8 @@ int main(int count, char **words) {
     require(find_device(), "finding cl_khr_gl_sharing");
     open_gl();
     open_context(1);
+    signal(SIGSEGV, report_crash);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        if (!strcmp(words[2], cases[i].name)) return cases[i].run(), 0;
+        if (!strcmp(words[2], cases[i].name)) return cases[i].run(), step = "exit", 0;
     return 2;
 }

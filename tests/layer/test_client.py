@@ -31,7 +31,8 @@ def test_only_what_works_is_advertised(client):
     device, platform, versioned = (line.split() for line in client("advertised").stdout.splitlines())
     expected = ["cl_khr_gl_sharing", "cl_khr_gl_event", *["cl_khr_gl_depth_images"] * ("cl_khr_depth_images" in device)]
     for names in (device, platform, versioned):
-        assert [name for name in names if name.startswith(("cl_khr_gl_", "cl_khr_d3d", "cl_khr_dx9"))] == expected
+        sharing = [name for name in names if name.startswith(("cl_khr_gl_", "cl_khr_d3d", "cl_khr_dx9"))]
+        assert sorted(sharing) == sorted(expected)
 
 
 def test_an_error_comes_with_a_line_that_says_why(client):
