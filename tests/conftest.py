@@ -19,7 +19,7 @@ def pytest_addoption(parser):
     parser.addoption("--sides", help="the contract suite's compute sides, as in opencl-mapped,cpu-staged")
     parser.addoption("--exhaustive", action="store_true", help="try every format on every target, not a sample")
     parser.addoption("--gl-debug", action="store_true", help="use a debug context, and fail on what it reports")
-    parser.addoption("--lives", type=int, default=12, help="how many programs the model test runs on each side")
+    parser.addoption("--lives", type=int, help="how many programs the model test runs on each side")
 
 
 def pytest_configure(config):

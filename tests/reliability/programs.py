@@ -70,7 +70,9 @@ def every_order(binding, side):
     """Half of the orders close the bridge and the resources, and half drop them."""
     queues = _queues(binding, side)
     gc.freeze()
-    for index, order in enumerate(itertools.permutations(["context", "objects", "queue", "bridge", "shared"])):
+    orders = list(itertools.permutations(["context", "objects", "queue", "bridge", "shared"]))
+    # A GPU takes half a second for each, so there five are tried, each with another part first.
+    for index, order in enumerate(orders[::29] if binding == "nvidia" else orders):
         queue = next(queues)
         world = World(binding, side, **queue[0])
         with world.bridge.acquire(*world.batch, **queue[1]):

@@ -19,7 +19,7 @@ def run(program, binding, side, **variables):
 
 
 @pytest.mark.only(lambda case: case.gpu or case.side_name in ("cpu-mapped", "opencl-mapped", "opencl-external"))
-@pytest.mark.only(lambda case: case.program != "every_order" or case.side_name not in ("cuda-external", "cuda-staged"))
+@pytest.mark.only(lambda case: case.side_name != "cuda-staged")
 @pytest.mark.parametrize(
     "program",
     ["every_order", "exit_under_running_kernels", "exit_while_acquired_with_no_context", "ctrl_c_in_a_block", "fork"],

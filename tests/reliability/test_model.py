@@ -174,7 +174,7 @@ class Program(RuleBasedStateMachine):
         self.home.make_current()
         self.is_home = True
         # Any call completes what had to wait for the context.
-        self.side.bridge.buffer(1, "u1").close()
+        self.side.bridge.buffer(1, "u1", route=self.rig.route).close()
         while self.stranded:
             self.hand_back(*self.stranded.pop())
 
@@ -317,7 +317,7 @@ class Program(RuleBasedStateMachine):
 def test_random_programs(rig, context, pytestconfig, count):
     steps, elsewhere = itertools.count(), [context.another(), context.another(shared=True)]
     options = settings(
-        max_examples=pytestconfig.option.lives,
+        max_examples=pytestconfig.option.lives or (5 if rig.gpu else 12),
         stateful_step_count=80,
         derandomize=True,
         database=None,

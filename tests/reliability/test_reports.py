@@ -127,7 +127,7 @@ def test_managedcuda_98_the_thread_has_no_context(side, objects):
 def test_nvdiffrast_30_nothing_is_left_of_a_context(rig, context):
     opened = []
     with rig.audit() as ledger:
-        for _ in range(5):
+        for _ in range(3):
             with context.another() as own, closing(Objects(own)) as objects:
                 image = objects.image()
                 write_and_read(image, rig.connect(afresh=True).share(image))

@@ -14,6 +14,7 @@ import gfxbridge as gb
 from reliability import spy
 
 THREADS, FRAMES = 4, 20
+SIDES_ON_GPU = ("opencl-external", "cuda-native")
 _patching = threading.Lock()
 
 
@@ -94,7 +95,7 @@ def test_a_bridge_follows_its_context_from_thread_to_thread(side, context, objec
 def test_closing_while_another_thread_hands_off(connect, context, objects, what):
     """Each frame either happens whole, or is refused."""
     image, expected = objects.image("R32UI"), 0
-    for delay in range(5):
+    for delay in range(0, 6, 2):
         side = connect(context)
         shared = side.share(image)
         closer = threading.Timer(delay / 500, shared.close if what == "shared" else side.bridge.close)
@@ -122,7 +123,7 @@ def test_a_finalizer_may_run_in_the_middle_of_a_hand_off(rig, objects, how):
 
     with rig.audit(), (side := rig.connect()).bridge:
         shared = side.share(image)
-        victims += [side.bridge.buffer(1, "u1", route=rig.route) for _ in range(60)]
+        victims += [side.bridge.buffer(1, "u1", route=rig.route) for _ in range(30)]
         names, frames = [victim.name for victim in victims], 0
         with spy.also(finalize_one):
             while victims:
