@@ -32,8 +32,8 @@ BEYOND_MESA = (
 )
 ERRORS = {
     faults.OutOfMemory: gb.OutOfMemoryError,
-    faults.DeviceLost: gb.DeviceLostError,
     faults.Stall: gb.DeadlineError,
+    faults.DeviceLost: gb.DeviceLostError,
     faults.Interrupt: KeyboardInterrupt,
     faults.InterruptAfterCall: KeyboardInterrupt,
 }
