@@ -1,17 +1,35 @@
 """Importing memory and semaphores into OpenCL."""
 
+import os
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.compute import ComputeImporter, Memory, Semaphore, Turnstile
-from gfxbridge._core.errors import RouteError
+from gfxbridge._core.errors import OutOfMemoryError, RouteError
 from gfxbridge._core.records import Exported
 
 _MEMORY_FD, _MEMORY_DEVICES = 0x2060, 0x2051
 _SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, _SEMAPHORE_DEVICES = 0x203D, 1, 0x2055, 0x2053
+
+# NVIDIA's driver never frees memory whose descriptor has a number that a semaphore's once had.
+_semaphore_numbers: set[int] = set()
+
+
+def _renumbered(memory: Exported) -> Exported:
+    fd = memory.fd
+    with ExitStack() as passed_over:
+        while fd in _semaphore_numbers:
+            passed_over.callback(os.close, fd)
+            try:
+                fd = os.dup(fd)
+            except OSError as cause:
+                raise OutOfMemoryError("The process has no file descriptor left. Close other resources.") from cause
+    return replace(memory, fd=fd)
 
 
 class _Semaphore(Semaphore[Queue]):
@@ -43,7 +61,7 @@ class Importer(ComputeImporter[Queue]):
         return (key, self._device.handle, 0) if self._one_of_several else ()
 
     def import_memory(self, memory: Exported, nbytes: int) -> MemoryObject:
-        api = self._device.api
+        api, memory = self._device.api, _renumbered(memory)
         properties = words(_MEMORY_FD, memory.fd, *self._naming_device(_MEMORY_DEVICES), 0)
         with memory.importing():
             handle = api.create(
@@ -55,6 +73,7 @@ class Importer(ComputeImporter[Queue]):
         api = self._device.extension_api
         devices = self._naming_device(_SEMAPHORE_DEVICES)
         properties = words(_SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, semaphore.fd, *devices, 0)
+        _semaphore_numbers.add(semaphore.fd)
         with semaphore.importing():
             return _Semaphore(api, api.create("clCreateSemaphoreWithPropertiesKHR", self._context, properties))
 

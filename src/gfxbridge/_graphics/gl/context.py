@@ -142,7 +142,8 @@ class GLContext(Graphics):
 
     def create_buffer(self, nbytes: int) -> GLBuffer:
         gl = self.gl
-        return GLBuffer.create(self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_DRAW))
+        # NVIDIA's driver would give a GL_DYNAMIC_DRAW buffer a twin in host memory.
+        return GLBuffer.create(self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_COPY))
 
     @cached_property
     def _importer(self) -> Importer:
