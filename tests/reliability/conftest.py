@@ -30,10 +30,6 @@ class Rig:
             bridge = standins.connect(self.name, self._gl, gpu=self.gpu, semaphores=True, **options)
         return sides.SIDES[self.compute](bridge, self.route)
 
-    def descriptors_kept(self, ledger):
-        """NVIDIA's OpenCL keeps one for each pair of semaphores that was used in a context that lives on."""
-        return self.gpu * -(-ledger.made["clCreateSemaphoreWithPropertiesKHR"] // 2)
-
     @contextmanager
     def audit(self, *faults):
         """Yields a `Ledger` of the calls that get past `faults`. No rule may be broken inside the block."""

@@ -7,6 +7,8 @@ import traceback
 from ctypes import c_int32
 from types import SimpleNamespace
 
+import pyopencl as cl
+
 from reliability.ledger import is_clean_up
 
 _GL_OUT_OF_MEMORY, _GL_CONTEXT_LOST, _GL_TIMEOUT_EXPIRED, _GL_ALREADY_SIGNALED = 0x505, 0x507, 0x911B, 0x911A
@@ -100,7 +102,19 @@ class OutOfMemory(Fault):
 class DeviceLost(Fault):
     """One call fails, and so does every later one to the same API."""
 
+    _queue = None
+
+    def __call__(self, call):
+        if call.name.startswith("clEnqueue"):
+            self._queue = call.arguments[0]
+        elif call.name == "clReleaseCommandQueue":
+            self._queue = None
+        return super().__call__(call)
+
     def strike(self, call):
+        # A real loss ends all pending work. This device lives on, and would run it on freed semaphores.
+        if not self.lost and call.api == "cl" and self._queue:
+            cl.CommandQueue.from_int_ptr(self._queue).finish()
         self.lost = call.api
         return self.refuse(call, {"gl": _GL_CONTEXT_LOST, "cl": -2, "vk": -4, "cu": 719})
 

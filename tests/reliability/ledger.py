@@ -33,7 +33,6 @@ class Ledger:
     def __init__(self):
         self._held = Counter()
         self._maker = {}
-        self.made = Counter()
         self.violations = []
 
     def __call__(self, call):
@@ -50,7 +49,6 @@ class Ledger:
                 self.violations.append(f"{call.name} freed what gfxbridge did not hold")
             if not frees:
                 self._maker[key] = call.name
-                self.made[call.name] += 1
         return result
 
     def leaks(self, *, but=None):

@@ -187,7 +187,7 @@ def trial(rig, objects, build, fault, trusted):
         deferred = ["cuMemAllocFromPoolAsync"] * (fault.lost == "cu" or "_reclaim" in fault.callers)
         assert not set(ledger.leaks(but="gl" if fault.lost == "gl" else None)).difference(deferred)
         if not (fault.lost == "gl" or isinstance(fault, faults.Nothing)):
-            assert (descriptors() - opened).total() <= rig.descriptors_kept(ledger), descriptors() - opened
+            assert not descriptors() - opened
     if isinstance(fault, faults.Stall):
         assert fault.seconds <= 3 * (TIMEOUT + 1)
     return trusted

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from gfxbridge._core.compute import Compute, Queue
-from gfxbridge._core.errors import ContextError, DeadlineError, InteropError, OwnershipError
+from gfxbridge._core.errors import ContextError, DeadlineError, InteropError, OutOfMemoryError, OwnershipError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.records import Description, Kind
 from gfxbridge._routes.base import Request
@@ -237,8 +237,12 @@ class Engine:
 
     def _wait_for_compute(self) -> bool:
         try:
-            self.compute.finish()
-        except DeadlineError as error:
+            try:
+                self.compute.finish()
+            except OutOfMemoryError:
+                # It may be the wait itself that failed, with the work still running.
+                self.compute.finish()
+        except (DeadlineError, OutOfMemoryError) as error:
             _log.warning("Shared memory was not freed, because a kernel may still use it: %s", error)
             return False
         except InteropError as error:
