@@ -1,6 +1,7 @@
 /* A plain C program that uses cl_khr_gl_sharing, and checks what it gets: client LOADER CASE */
 #include "../../benchmarks/layer_calls.h"
 
+#include <dirent.h>
 #include <execinfo.h>
 #include <locale.h>
 #include <pthread.h>
@@ -267,11 +268,33 @@ static void gl_ends_under_the_worker(void) {
     tear_gl_down_first();
 }
 
+static int threads_with_worker;
+
+static int count_threads(void) {
+    struct dirent **tasks;
+    return scandir("/proc/self/task", &tasks, NULL, NULL);
+}
+
 static void at_exit(void) {
     ACQUIRE(&memory, 0, 0, 0);
     RELEASE(&memory, 0, 0, 0);
     RUN(clReleaseMemObject, memory);
     puts("released at exit");
+}
+
+/* Runs where a driver's handler would: it is added before the worker starts. */
+static void after_the_layer(void) {
+    for (int tries = 0; tries < 5000 && count_threads() >= threads_with_worker; tries++) usleep(1000);
+    SAME(count_threads() < threads_with_worker, 1);
+    EGL(eglMakeCurrent, display, 0, 0, 0);
+    at_exit();
+    RUN(clFinish, queue);
+}
+
+static void exiting_with_a_worker(void) {
+    atexit(after_the_layer);
+    events();
+    threads_with_worker = count_threads();
 }
 
 static void exiting(void) {
@@ -307,6 +330,7 @@ int main(int count, char **words) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"frames", frames}, {"textures", textures}, {"errors", errors}, {"queries", queries}, {"events", events},
         {"advertised", advertised}, {"references", references}, {"threads", threads}, {"exiting", exiting},
+        {"exiting_with_a_worker", exiting_with_a_worker},
         {"gl_ends_first", gl_ends_first}, {"gl_ends_under_the_worker", gl_ends_under_the_worker},
     };
     require(count == 3, "reading the arguments");

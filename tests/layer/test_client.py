@@ -44,6 +44,11 @@ def test_a_c_programs_exit_handler_is_served_and_its_status_kept(client):
     assert (result.returncode, result.stdout) == (7, "released at exit\n"), result.stderr
 
 
+def test_the_hidden_context_ends_before_earlier_exit_handlers_and_returns_for_them(client):
+    result = client("exiting_with_a_worker")
+    assert (result.returncode, result.stdout) == (0, "released at exit\n"), result.stderr
+
+
 def test_python_starts_late_and_leaves_the_locale_signals_and_environment_alone(client):
     for locale, threads in (("C", None), ("C.UTF-8", 3)):
         result = client("undisturbed", OPENBLAS_NUM_THREADS=threads, LANG=locale, LC_ALL=None, LC_CTYPE=None)

@@ -53,6 +53,11 @@ def catch_up(registry: "Registry", context: SharingContext) -> None:
     """After a user event was set: finish the hand-offs that it held up, before this thread relies on them."""
     session = context.session
     if session and session.jobs and (program_can_starve_worker() or session.engine.graphics.is_current()):
-        for job in session.jobs:
-            if job.objects and seconds(registry, context, job.user_events) and not wait_for_job(registry, context, job):
-                return
+        finish_jobs(registry, context)
+
+
+def finish_jobs(registry: "Registry", context: SharingContext) -> None:
+    """Wait for the hand-offs that no user event holds up."""
+    for job in context.session.jobs if context.session else ():
+        if job.objects and seconds(registry, context, job.user_events) and not wait_for_job(registry, context, job):
+            return

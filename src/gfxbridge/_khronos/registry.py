@@ -1,5 +1,6 @@
 """Every context, memory object and event that we answer for, and when each one ends."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +13,7 @@ from gfxbridge._core.errors import ArgumentError, ContextError, InteropError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.records import Access
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import codes, handoffs
+from gfxbridge._khronos import codes, handoffs, patience
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.extension import Extension
 from gfxbridge._khronos.properties import Properties
@@ -54,6 +55,7 @@ class Registry:
         self.find_user_events = find_user_events
         self.records: dict[int, Record] = {}
         self._observer = observer
+        self._process = os.getpid()
         self._lock = threading.RLock()
         self._events_until_sweep = _EVENTS_BETWEEN_SWEEPS
 
@@ -208,6 +210,13 @@ class Registry:
         with self._lock:
             context.user_events = {event for event in context.user_events if self.api.status(event) > 0}
             return context.user_events.copy()
+
+    def stop_workers(self) -> None:
+        """For the program's exit. NVIDIA's EGL crashes in its own exit handler if a hidden context is still current."""
+        for record in list(self.records.values()) if os.getpid() == self._process else ():
+            if isinstance(record, SharingContext) and (session := record.session):
+                patience.finish_jobs(self, record)
+                session.stop_worker()
 
     def sweep(self) -> None:
         """Forget the events and idle contexts to which ours is the last reference."""

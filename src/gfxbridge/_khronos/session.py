@@ -23,7 +23,7 @@ class Session:
         self._worker: Worker | None = None
         self._worker_lock = threading.Lock()
         with ExitStack() as undo:
-            undo.callback(self._stop_worker)
+            undo.callback(self.stop_worker)
             for device in devices:
                 side.match(device)
                 side.bind(device)
@@ -68,9 +68,11 @@ class Session:
         else:
             action()
 
-    def _stop_worker(self) -> None:
-        if self._worker:
-            self._worker.stop()
+    def stop_worker(self) -> None:
+        """A later call that needs one starts another."""
+        if worker := self._worker:
+            worker.stop()
+            self._worker = None
 
     def close(self) -> None:
         with self._undo:

@@ -16,6 +16,10 @@ T = TypeVar("T")
 _FIRST_NAP, _LONGEST_NAP = 2e-5, 2e-3
 
 
+# Called whenever a worker has entered its graphics API.
+on_start: list[Callable[[], object]] = []
+
+
 @dataclass(eq=False)
 class Job:
     """Runs once it is ready and no earlier job has one of its objects."""
@@ -47,6 +51,8 @@ class Worker(threading.Thread):
         except BaseException:
             self.stop()
             raise
+        for notify in on_start:
+            notify()
 
     def add(self, job: Job) -> None:
         self.jobs.append(job)

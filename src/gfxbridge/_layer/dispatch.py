@@ -3,10 +3,11 @@
 import gc
 import logging
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from gfxbridge._layer.environment import is_own_interpreter
 
 _log = logging.getLogger("gfxbridge")
 
@@ -30,7 +31,7 @@ def start(address: int) -> None:
 @contextmanager
 def _lean_imports() -> Iterator[None]:
     """In an interpreter of our own: no collections meanwhile, and no pool of BLAS threads left in the program."""
-    if not hasattr(sys, "_gfxbridge_path"):
+    if not is_own_interpreter():
         yield
         return
     gc.disable()

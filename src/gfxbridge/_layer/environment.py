@@ -13,6 +13,11 @@ from gfxbridge._core.errors import UnavailableError
 LIBRARY = Path(__file__).with_name("gfxbridge_layer.dll" if sys.platform == "win32" else "libgfxbridge_layer.so")
 
 
+def is_own_interpreter() -> bool:
+    """Whether `layer.c` started this Python, and did not join the program's."""
+    return hasattr(sys, "_gfxbridge_path")
+
+
 def python_library() -> Path:
     version = sysconfig.get_config_var("LDVERSION") or sysconfig.get_config_var("py_version_nodot")
     # conda's configuration names a static library although the shared one is there, so go by the version.

@@ -1,17 +1,20 @@
 """Handing the hooks to `layer.c`, and keeping exceptions from crossing into C."""
 
+import atexit
 import ctypes
 import logging
 import sys
+from functools import partial
 from typing import Any
 
 from gfxbridge._core.errors import InteropError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32
-from gfxbridge._khronos import codes
+from gfxbridge._khronos import codes, worker
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer import common, d3d, gl, media_guard
 from gfxbridge._layer.arguments import Hook, store
+from gfxbridge._layer.environment import is_own_interpreter
 from gfxbridge._layer.slots import SLOTS
 
 _log = logging.getLogger("gfxbridge")
@@ -46,6 +49,15 @@ class Layer:
         for name, slot in SLOTS.items():
             if tables.own[slot]:
                 tables.hook[slot] = ctypes.cast(self._callbacks[name], PTR).value
+        self._stop_workers_at_exit()
+
+    def _stop_workers_at_exit(self) -> None:
+        if not is_own_interpreter() or sys.platform == "win32":
+            atexit.register(self._registry.stop_workers)
+            return
+        # Our interpreter never ends. C's handlers run last first, so one that is added now precedes the drivers'.
+        handler = ctypes.CFUNCTYPE(None, PTR)(lambda _: self._registry.stop_workers())
+        worker.on_start.append(partial(ctypes.CDLL(None)["__cxa_atexit"], handler, None, None))
 
     def _watch(self, handle: int, change: int) -> None:
         self._tables.watched[handle % _BUCKETS] += change

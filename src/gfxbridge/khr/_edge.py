@@ -1,5 +1,6 @@
 """Where PyOpenCL's objects become handles, and handles become PyOpenCL's objects."""
 
+import atexit
 import ctypes
 import functools
 import gc
@@ -52,6 +53,7 @@ def _find_user_events() -> None:
 
 
 _registry = Registry(Calls(lambda name: loader().resolve(name)), find_user_events=_find_user_events)
+atexit.register(_registry.stop_workers)
 
 
 def registry() -> Registry:
