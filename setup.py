@@ -28,6 +28,7 @@ setup(
         Extension(
             "gfxbridge._layer.gfxbridge_layer",
             ["src/gfxbridge/_layer/layer.c"],
+            depends=["src/gfxbridge/_layer/system.h"],
             libraries=[] if WINDOWS else ["dl", "pthread"],
             optional=True,
         )

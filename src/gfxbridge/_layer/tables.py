@@ -23,6 +23,7 @@ _log = logging.getLogger("gfxbridge")
 EXTENSION_HOOKS: dict[str, Hook] = {**gl.HOOKS, **(d3d.HOOKS if sys.platform == "win32" else {})}
 
 _BUCKETS = 4093
+_Action = ctypes.CFUNCTYPE(None)
 
 
 class _Tables(ctypes.Structure):
@@ -31,6 +32,7 @@ class _Tables(ctypes.Structure):
         ("own", SIZE * len(SLOTS)),
         ("hook", SIZE * len(SLOTS)),
         ("watched", U32 * _BUCKETS),
+        ("call_at_exit", ctypes.CFUNCTYPE(None, _Action)),
     )
 
 
@@ -52,12 +54,11 @@ class Layer:
         self._stop_workers_at_exit()
 
     def _stop_workers_at_exit(self) -> None:
-        if not is_own_interpreter() or sys.platform == "win32":
+        if not (is_own_interpreter() and self._tables.call_at_exit):
             atexit.register(self._registry.stop_workers)
             return
         # Our interpreter never ends. C's handlers run last first, so one that is added now precedes the drivers'.
-        handler = ctypes.CFUNCTYPE(None, PTR)(lambda _: self._registry.stop_workers())
-        worker.on_start.append(partial(ctypes.CDLL(None)["__cxa_atexit"], handler, None, None))
+        worker.on_start.append(partial(self._tables.call_at_exit, _Action(self._registry.stop_workers)))
 
     def _watch(self, handle: int, change: int) -> None:
         self._tables.watched[handle % _BUCKETS] += change

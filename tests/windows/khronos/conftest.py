@@ -7,10 +7,6 @@ pytest.register_assert_rewrite("windows.khronos.helpers", "khr.helpers")
 from windows.khronos.helpers import Sharing  # noqa: E402
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "needs(name): made by khr.helpers, which these tests borrow")
-
-
 @pytest.fixture
 def connect(device):
     """Makes contexts that end with the test, so that `device` can count the references left."""

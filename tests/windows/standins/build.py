@@ -12,8 +12,9 @@ _COMPILE = ["x86_64-w64-mingw32-gcc", "-DCOBJMACROS", "-DWIN32_LEAN_AND_MEAN", "
 
 
 def made(source, suffix, *options):
-    """What the compiler makes of `source`, kept for as long as the source stays the same."""
-    product = OUTPUT / hashlib.sha256(source.read_bytes()).hexdigest()[:16] / source.with_suffix(suffix).name
+    """What the compiler makes of `source`, kept for as long as it and the headers beside it stay the same."""
+    text = b"".join(path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h"))))
+    product = OUTPUT / hashlib.sha256(text).hexdigest()[:16] / source.with_suffix(suffix).name
     if not product.exists():
         product.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run([*_COMPILE, source, *options, "-o", product], check=True)
