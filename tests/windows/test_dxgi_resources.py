@@ -2,10 +2,12 @@
 
 import ctypes
 from contextlib import ExitStack
+from itertools import pairwise
 from unittest import mock
 
 import numpy as np
 import pytest
+from pyopencl import mem_flags
 from support.sides import Side
 
 import gfxbridge as gb
@@ -171,6 +173,9 @@ def test_a_frame_creates_nothing(device, route):
         created.append(arguments)
         return original(*arguments)
 
+    def host_address(memory):
+        return memory.get_host_array(1, "u1").ctypes.data if memory.flags & mem_flags.USE_HOST_PTR else None
+
     created, resources = [], (device.buffer(), device.texture(), device.texture((2, 3, 4)))
     with ExitStack() as stack:
         for kind, count in ("Buffer", 3), ("Texture2D", 3), ("Texture3D", 3), ("Query", 2):
@@ -179,12 +184,16 @@ def test_a_frame_creates_nothing(device, route):
         shared = [bridge.share(resource.handle, route=route) for resource in resources]
         assert created
         created.clear()
-        memories = set()
+        frames = []
         for seed in range(3):
             with bridge.acquire(*shared) as views:
                 views[0].set(noise(1001, seed=seed))
-                memories.update(view.data.int_ptr for view in views)
-    assert (created, len(memories)) == ([], 3)
+                frames.append([(view.data.int_ptr, host_address(view.data)) for view in views])
+    assert created == []
+    # Direct3D may map a resource somewhere else each time. Only then may OpenCL's memory be made anew.
+    for earlier, later in pairwise(frames):
+        for (memory, address), (next_memory, next_address) in zip(earlier, later, strict=True):
+            assert memory == next_memory or address != next_address
 
 
 @on_dxgi

@@ -62,6 +62,8 @@ export_environment() {
     export PYTHONPATH
     # Output is piped, so Python would otherwise hold it back and lose it in a crash.
     export PYTHONUNBUFFERED=1
+    # Wine spells file names in the Unix locale, which on a bare machine is ASCII.
+    export LC_ALL=C.UTF-8
 }
 
 # Wine's services would outlive the display and hold our pipes open, so they are stopped.
