@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import sys
+import threading
 import warnings
 
 import numpy as np
@@ -107,6 +108,23 @@ def exit_while_acquired_with_no_context(binding, side):
     world = World(binding, side)
     world.hold()
     world.destroy_context()
+    return world
+
+
+def exit_beside_another_thread_s_context(binding, side):
+    world, parked = World(binding, side), threading.Event()
+    world.batch[0].read()
+    other = world.context.another(shared=True)
+
+    def park():
+        other.make_current()
+        other.gl.Finish()
+        parked.set()
+        threading.Event().wait()
+
+    world.context.make_current()
+    threading.Thread(target=park, daemon=True).start()
+    assert parked.wait(60)
     return world
 
 

@@ -212,6 +212,8 @@ def sweep(new_fault, try_one):
             gc.collect()
 
 
+# NVIDIA's OpenCL hangs as the context is released, after semaphore work was abandoned on a device that still lives.
+@pytest.mark.only(lambda case: (case.gpu, case.side_name, case.kind) != (True, "opencl-external", faults.DeviceLost))
 @pytest.mark.parametrize("kind", ERRORS)
 def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, count):
     """A place is the call and the two lines that led to it or, with `--exhaustive`, all of them."""

@@ -22,7 +22,14 @@ def run(program, binding, side, **variables):
 @pytest.mark.only(lambda case: case.side_name != "cuda-staged")
 @pytest.mark.parametrize(
     "program",
-    ["every_order", "exit_under_running_kernels", "exit_while_acquired_with_no_context", "ctrl_c_in_a_block", "fork"],
+    [
+        "every_order",
+        "exit_under_running_kernels",
+        "exit_while_acquired_with_no_context",
+        "exit_beside_another_thread_s_context",
+        "ctrl_c_in_a_block",
+        "fork",
+    ],
 )
 def test_a_program_ends_cleanly(program, side_name, pytestconfig):
     run(program, "nvidia" if pytestconfig.option.gpu else "egl", side_name)

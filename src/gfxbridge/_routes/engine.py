@@ -187,6 +187,14 @@ class Engine:
         self._closing = True
         self._sweep_soon(wait)
 
+    def prepare_for_exit(self) -> None:
+        # The interpreter is about to free GL contexts and arrays that a kernel may be working in.
+        if self.compute.works_in_host_memory:
+            self.compute.finish()
+        # NVIDIA's EGL crashes at exit if imported objects are left while another thread has a context current.
+        if any(link.route.name == "external" for link in list(self._links)) and self.graphics.is_current():
+            self.close(wait=False)
+
     def _sweep_soon(self, wait: bool) -> None:
         if wait and self.stranded:
             self.rescue()
@@ -254,12 +262,10 @@ _in_use_forever: list[object] = []
 
 
 @atexit.register
-def _let_kernels_end() -> None:
-    # The interpreter is about to free GL contexts and arrays that a kernel may be working in.
+def _prepare_for_exit() -> None:
     for engine in list(_open):
-        if engine.compute.works_in_host_memory:
-            with suppress(InteropError):
-                engine.compute.finish()
+        with suppress(InteropError):
+            engine.prepare_for_exit()
 
 
 def _disown_engines() -> None:
