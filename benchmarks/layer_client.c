@@ -8,7 +8,7 @@
 
 #include <time.h>
 
-enum { WIDTH = 3840, HEIGHT = 2160, BUFFER_BYTES = 64 << 20, WARM_UP = 3, FRAMES = 21, LAUNCHES = 200 };
+enum { WIDTH = 3840, HEIGHT = 2160, BUFFER_BYTES = 64 << 20, WARM_UP = 3, FRAMES = 21, BURSTS = 20, LAUNCHES = 200 };
 
 static const char *source =
     "kernel void stamp(write_only image2d_t image, uint frame) {\n"
@@ -44,12 +44,17 @@ static void launch(void) {
     RUN(clEnqueueNDRangeKernel, queue, kernel, 2, 0, grid, 0, 0, 0, 0);
 }
 
+/* The quickest burst, since the driver's threads disturb the others. */
 static double launches(void) {
-    double start = now();
-    for (int i = 0; i < LAUNCHES; i++) launch();
-    double taken = now() - start;
-    RUN(clFinish, queue);
-    return taken / LAUNCHES;
+    double least = 1e9;
+    for (int burst = 0; burst < BURSTS; burst++) {
+        double start = now();
+        for (int i = 0; i < LAUNCHES; i++) launch();
+        double taken = now() - start;
+        least = taken < least ? taken : least;
+        RUN(clFinish, queue);
+    }
+    return least / LAUNCHES;
 }
 
 static double kernel_alone(void) {
