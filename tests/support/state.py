@@ -128,6 +128,8 @@ def hostile(objects):
         if context.profile != "gl33":
             for unit in (0, 7):
                 gl.BindImageTexture(unit, texture.name, 0, 0, 0, GL.READ_ONLY, GL.R32F)
+                # NVIDIA's driver may crash on reading back a texture that is on a unit that a dispatch once used.
+                undo.callback(gl.BindImageTexture, unit, 0, 0, 0, 0, GL.READ_ONLY, GL.R32F)
             gl.BindBufferRange(GL.SHADER_STORAGE_BUFFER, 0, bystander.name, 256, 512)
             gl.BindBuffer(GL.SHADER_STORAGE_BUFFER, 0)
         change(gl.BindFramebuffer, GL.FRAMEBUFFER, framebuffer)

@@ -56,13 +56,20 @@ def create_context(
     return handle
 
 
+def _platform_of(api: Calls, properties: Properties) -> list[int]:
+    """The one that is named, else the first, if there is any."""
+    return [properties.given[PLATFORM]] if PLATFORM in properties.given else api.listed("clGetPlatformIDs")[:1]
+
+
 def create_context_from_type(
     registry: Registry, properties: Properties, device_type: int, notify: Notify = (None, None)
 ) -> int:
     api = registry.api
-    # The driver knows its default platform and its offline devices.
+    # The driver knows its offline devices. NVIDIA's wants to be named as the platform.
     plain = properties.for_plain_context()
-    trial = api.create("clCreateContextFromType", words(*plain) if plain[0] else None, device_type, None, None)
+    if PLATFORM not in properties.given:
+        plain = [PLATFORM, *_platform_of(api, properties), *plain]
+    trial = api.create("clCreateContextFromType", words(*plain), device_type, None, None)
     try:
         return create_context(registry, properties, [device.handle for device in api.devices_of(trial)], notify)
     finally:
@@ -75,9 +82,8 @@ def matching_devices(api: Calls, properties: Properties) -> list[Device]:
     assert extension
     with unusable_graphics(properties):
         side = extension.open_side(properties)
-    platforms = [properties.given[PLATFORM]] if PLATFORM in properties.given else api.listed("clGetPlatformIDs")[:1]
     found = []
-    for platform in platforms:
+    for platform in _platform_of(api, properties):
         with suppress(DriverError):  # A platform with no devices answers with an error.
             found += [Device(api, handle) for handle in api.listed("clGetDeviceIDs", platform, ALL_DEVICES)]
     matching = []
