@@ -9,7 +9,7 @@ from support.matrix import *  # noqa: F403
 import gfxbridge as gb
 from gfxbridge._routes import vulkan
 from reliability import spy
-from reliability.ledger import Ledger, PretendSemaphores, Semaphores
+from reliability.ledger import ImportedMemory, Ledger, PretendSemaphores, Semaphores
 
 
 class Rig:
@@ -33,10 +33,12 @@ class Rig:
     @contextmanager
     def audit(self, *faults):
         """Yields a `Ledger` of the calls that get past `faults`. No rule may be broken inside the block."""
-        ledger, semaphores = Ledger(), Semaphores()
-        with spy.watching(*faults, ledger, semaphores, *[PretendSemaphores(self._gl)] * self.pretends):
+        ledger, semaphores, imported = Ledger(), Semaphores(), ImportedMemory()
+        with spy.watching(*faults, ledger, semaphores, imported, *[PretendSemaphores(self._gl)] * self.pretends):
             yield ledger
         assert not ledger.violations + semaphores.violations
+        # A lost device takes no release.
+        assert not imported.violations or any(getattr(fault, "lost", None) == "cl" for fault in faults)
 
 
 @pytest.fixture

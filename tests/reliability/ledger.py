@@ -1,4 +1,4 @@
-"""Watchers that hold gfxbridge to the drivers' rules: on handles, and on binary semaphores."""
+"""Watchers that hold gfxbridge to the drivers' rules: on handles, imported memory and binary semaphores."""
 
 import os
 import re
@@ -83,6 +83,25 @@ class Ledger:
             return None, number(call.arguments[0])
         if _CUDA_MAKES.fullmatch(call.name) and not result[0]:
             return None, number(result[1])
+
+
+class ImportedMemory:
+    """OpenCL's acquires and releases must alternate, and end with a release, or NVIDIA's driver hangs later."""
+
+    def __init__(self):
+        self._acquired = set()
+        self.violations = []
+
+    def __call__(self, call):
+        if use := re.match("clEnqueue(Acquire|Release)External", call.name):
+            handles = set(call.arguments[2])
+            if any((handle in self._acquired) == (use[1] == "Acquire") for handle in handles):
+                self.violations.append(f"{call.name} twice in a row")
+            self._acquired ^= handles
+        elif call.name == "clReleaseMemObject" and number(call.arguments[0]) in self._acquired:
+            self._acquired.remove(number(call.arguments[0]))
+            self.violations.append("clReleaseMemObject of acquired memory")
+        return call.proceed()
 
 
 class Semaphores:

@@ -212,7 +212,7 @@ def sweep(new_fault, try_one):
             gc.collect()
 
 
-# NVIDIA's OpenCL hangs as the context is released, after semaphore work was abandoned on a device that still lives.
+# On a device that only seems lost, imported memory cannot be released, and NVIDIA's clReleaseContext then hangs.
 @pytest.mark.only(lambda case: (case.gpu, case.side_name, case.kind) != (True, "opencl-external", faults.DeviceLost))
 @pytest.mark.parametrize("kind", ERRORS)
 def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, count):

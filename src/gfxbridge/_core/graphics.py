@@ -127,7 +127,7 @@ class Graphics(ABC):
         """A test that is true only if `check` would pass for all of `resources`, where that is quicker."""
         return None
 
-    def create_buffer(self, nbytes: int) -> Resource:
+    def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> Resource:
         """A new buffer, which closing the resource deletes."""
         raise ArgumentError("bridge.buffer() makes GL buffers. On Direct3D, create a buffer and share() it.")
 

@@ -98,7 +98,7 @@ class Context(Compute[Queue]):
 
     def importer(self) -> Importer:
         devices = self.api.numbers("clGetContextInfo", self.handle, _CONTEXT_DEVICES)
-        return Importer(self.device, self.handle, one_of_several=len(devices) > 1)
+        return Importer(self.device, self.handle, self.queue, one_of_several=len(devices) > 1)
 
     def close(self) -> None:
         self.kernels.close()

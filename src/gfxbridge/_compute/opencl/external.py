@@ -1,8 +1,8 @@
 """Importing memory and semaphores into OpenCL."""
 
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
@@ -10,7 +10,7 @@ from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.compute import ComputeImporter, Memory, Semaphore, Turnstile
-from gfxbridge._core.errors import OutOfMemoryError, RouteError
+from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
 from gfxbridge._core.records import Exported
 
 _MEMORY_FD, _MEMORY_DEVICES = 0x2060, 0x2051
@@ -48,12 +48,60 @@ class _Semaphore(Semaphore[Queue]):
         self._api.clReleaseSemaphoreKHR(self._list[0])
 
 
+class _Imported(MemoryObject):
+    """NVIDIA's driver hangs in clReleaseContext unless every acquire was followed by a release."""
+
+    def __init__(self, device: Device, queue: Queue, handle: int, nbytes: int) -> None:
+        super().__init__(device.api, handle, nbytes)
+        self._device, self._queue = device, queue
+        self.is_acquired = False
+
+    def settle(self, queue: Queue) -> None:
+        """Make up for a release that failed or was never reached."""
+        _Turnstile(self._device, [self]).release(queue)
+
+    def close(self) -> None:
+        if self.is_acquired:
+            with suppress(InteropError):
+                self.settle(self._queue)
+                self._queue.finish()
+        super().close()
+
+
+class _Turnstile(ObjectTurnstile):
+    def __init__(self, device: Device, memories: Sequence[_Imported]) -> None:
+        calls = "clEnqueueAcquireExternalMemObjectsKHR", "clEnqueueReleaseExternalMemObjectsKHR"
+        super().__init__(device.extension_api, *calls, memories)
+        self._memories = memories
+
+    def acquire(self, queue: Queue) -> None:
+        for memory in self._memories:
+            if memory.is_acquired:
+                memory.settle(queue)
+        self._turn(super().acquire, queue, to=True)
+
+    def release(self, queue: Queue) -> None:
+        self._turn(super().release, queue, to=False)
+
+    def _turn(self, call: Callable[[Queue], None], queue: Queue, *, to: bool) -> None:
+        # Noted first, since a Ctrl-C is raised once the call has been made.
+        for memory in self._memories:
+            memory.is_acquired = to
+        try:
+            call(queue)
+        except InteropError:
+            for memory in self._memories:
+                memory.is_acquired = not to
+            raise
+
+
 class Importer(ComputeImporter[Queue]):
-    def __init__(self, device: Device, context: int, *, one_of_several: bool) -> None:
+    def __init__(self, device: Device, context: int, queue: Queue, *, one_of_several: bool) -> None:
         if "cl_khr_external_memory_opaque_fd" not in device.extensions:
             raise RouteError(f"{device.adapter.name} lacks cl_khr_external_memory_opaque_fd")
         self._device = device
         self._context = context
+        self._queue = queue
         self._one_of_several = one_of_several
         self.has_semaphores = "cl_khr_external_semaphore_opaque_fd" in device.extensions
 
@@ -67,7 +115,7 @@ class Importer(ComputeImporter[Queue]):
             handle = api.create(
                 "clCreateBufferWithProperties", self._context, properties, MEM_FLAGS["rw"], nbytes, None
             )
-        return MemoryObject(api, handle, nbytes)
+        return _Imported(self._device, self._queue, handle, nbytes)
 
     def import_semaphore(self, semaphore: Exported) -> _Semaphore:
         api = self._device.extension_api
@@ -78,5 +126,4 @@ class Importer(ComputeImporter[Queue]):
             return _Semaphore(api, api.create("clCreateSemaphoreWithPropertiesKHR", self._context, properties))
 
     def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
-        calls = "clEnqueueAcquireExternalMemObjectsKHR", "clEnqueueReleaseExternalMemObjectsKHR"
-        return ObjectTurnstile(self._device.extension_api, *calls, memories)
+        return _Turnstile(self._device, [memory for memory in memories if isinstance(memory, _Imported)])

@@ -79,8 +79,10 @@ class GLBuffer(Resource):
         self.check()
 
     @classmethod
-    def create(cls, context: "GLContext", nbytes: int, allocate: Callable[[int], None]) -> "GLBuffer":
-        """A buffer of zeros, whose storage `allocate` makes at the target that it is given."""
+    def create(
+        cls, context: "GLContext", nbytes: int, allocate: Callable[[int], None], *, zeroed: bool = True
+    ) -> "GLBuffer":
+        """A buffer whose storage `allocate` makes at the target that it is given."""
         gl, name = context.gl, 0
         try:
             with context.scope(f"allocating a buffer of {nbytes} bytes") as scope:
@@ -89,7 +91,8 @@ class GLBuffer(Resource):
                 allocate(_WRITE)
                 scope.raise_errors()
                 buffer = cls(context, name)
-                buffer._clear()
+                if zeroed:
+                    buffer._clear()
         except BaseException:
             delete(gl.glDeleteBuffers, name)
             raise

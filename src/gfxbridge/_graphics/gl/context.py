@@ -140,10 +140,11 @@ class GLContext(Graphics):
 
         return unchanged
 
-    def create_buffer(self, nbytes: int) -> GLBuffer:
+    def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
         gl = self.gl
-        # NVIDIA's driver would give a GL_DYNAMIC_DRAW buffer a twin in host memory.
-        return GLBuffer.create(self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_COPY))
+        return GLBuffer.create(
+            self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_COPY), zeroed=zeroed
+        )
 
     @cached_property
     def _importer(self) -> Importer:
