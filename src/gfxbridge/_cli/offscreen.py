@@ -115,7 +115,7 @@ def wgl_context() -> Iterator[None]:
     wgl, user, gdi = _library("opengl32.dll"), _library("user32.dll"), _library("gdi32.dll")
     with context_set_aside(), ExitStack() as undo:
         window = user.CreateWindowExA(0, b"STATIC", b"gfxbridge", 0, 0, 0, 1, 1, None, None, None, None)
-        _require(window, "no window can be made in this session")
+        _require(window, "no window can be made on this desktop")
         undo.callback(user.DestroyWindow, window)
         surface, wanted = user.GetDC(window), _integers(*_PIXEL_FORMAT)
         undo.callback(user.ReleaseDC, window, surface)
