@@ -31,9 +31,18 @@ def plain_tensor(tensor: Any, *, writable: bool) -> Any:
     return tensor.to_dense().resolve_conj().resolve_neg()
 
 
+def _is_on_host(array: Any) -> bool:
+    try:
+        return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST
+    except (BufferError, ValueError):  # It is spread over several devices, or on one that DLPack does not know.
+        return False
+
+
 def _viewed(array: Any, *, writable: bool) -> tuple[NDArray[Any], Element | None]:
     try:
-        return _as_numpy(plain_tensor(array, writable=writable) if is_instance(array, "torch", "Tensor") else array)
+        plain = plain_tensor(array, writable=writable) if is_instance(array, "torch", "Tensor") else array
+        # What is written to a copy would be lost.
+        return _as_numpy(plain, copy=False if writable else None)
     except InteropError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError) as cause:
@@ -52,10 +61,7 @@ def readable(array: Any) -> tuple[NDArray[Any], Element]:
 
 def writable(array: Any) -> tuple[NDArray[Any], Element]:
     """A NumPy view of the caller's own host memory."""
-    on_host = isinstance(array, np.ndarray) or (
-        hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST
-    )
-    if not on_host:
+    if not (isinstance(array, np.ndarray) or _is_on_host(array)):
         raise ArgumentError(
             f"out= is a {type(array).__name__} that is neither in a buffer on the bridge's device nor in host memory. "
             "Pass one that is, or drop out=."
@@ -66,7 +72,7 @@ def writable(array: Any) -> tuple[NDArray[Any], Element]:
     return host, element or element_of(host.dtype)
 
 
-def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
+def _as_numpy(array: Any, copy: bool | None) -> tuple[NDArray[Any], Element | None]:
     if is_instance(array, "torch", "Tensor"):
         torch = sys.modules["torch"]
         if array.dtype == torch.bfloat16:
@@ -80,9 +86,8 @@ def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
         # A palette's indices or CMYK would otherwise pass for grey or RGBA.
         array = array.convert("RGBA" if array.has_transparency_data else "RGB")
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
-        on_host = array.__dlpack_device__()[0] in _DLPACK_HOST
-        return (np.from_dlpack(array) if on_host else np.from_dlpack(array, device="cpu")), None
-    return np.asarray(array), None
+        return np.from_dlpack(array, device=None if _is_on_host(array) else "cpu", copy=copy), None
+    return np.asarray(array, copy=copy), None
 
 
 def _from_opencl(array: Any) -> NDArray[Any]:
