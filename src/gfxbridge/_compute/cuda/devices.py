@@ -20,12 +20,15 @@ def list_devices() -> list[Device]:
     except ImportError as cause:
         raise UnavailableError(f"CUDA needs NVIDIA's cuda-bindings package. {INSTALL_HINT}") from cause
     try:
-        return [Device(*numbered) for numbered in enumerate(driver.start())]
+        adapters = driver.start()
     except (DriverError, RuntimeError, OSError) as cause:
         raise UnavailableError(
             f"No working CUDA driver was found ({str(cause).splitlines()[0]}). "
             'Install NVIDIA\'s driver, or connect with compute="opencl" or "cpu".'
         ) from cause
+    if not adapters:
+        raise UnavailableError('The CUDA driver lists no device. Connect with compute="opencl" or "cpu".')
+    return [Device(*numbered) for numbered in enumerate(adapters)]
 
 
 def by_ordinal(devices: list[Device], ordinal: int) -> Device:

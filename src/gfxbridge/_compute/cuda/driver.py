@@ -12,12 +12,13 @@ from gfxbridge._compute.cuda.d3d11 import luid_and_chain_bit
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
 from gfxbridge._core.identity import Adapter, pci_address
 
-__all__ = ["NOT_READY", "Primary", "checked", "cu", "failure", "primary", "start"]
+__all__ = ["INVALID_VALUE", "NOT_READY", "Primary", "checked", "cu", "failure", "primary", "start"]
 
+INVALID_VALUE = 1
 NOT_READY = 600
 _OUT_OF_MEMORY = 2
 # After one of these, every call in the process fails.
-_FATAL = frozenset({46, 214, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719})
+_FATAL = frozenset({214, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810})
 
 
 def failure(call: str, code: int) -> DriverError:
@@ -67,6 +68,7 @@ class Primary:
         self.total_bytes = int(checked(cu.cuDeviceTotalMem, device))
         self.architecture = 10 * _attribute(device, "COMPUTE_CAPABILITY_MAJOR")
         self.architecture += _attribute(device, "COMPUTE_CAPABILITY_MINOR")
+        self.has_pools = bool(_attribute(device, "MEMORY_POOLS_SUPPORTED"))
         # Never released: arrays that we gave out may outlive every bridge.
         self.context = checked(cu.cuDevicePrimaryCtxRetain, device)
         self._handle = int(self.context)

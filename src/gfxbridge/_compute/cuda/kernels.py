@@ -16,7 +16,7 @@ from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Plan
-from gfxbridge._core.errors import DriverError, UnavailableError
+from gfxbridge._core.errors import ArgumentError, DriverError, UnavailableError
 
 _MOST_BLOCKS = 65535
 
@@ -79,8 +79,13 @@ def compile_for(architecture: int, text: str) -> bytes:
         known = _checked(nvrtc.nvrtcGetSupportedArchs())
     except (RuntimeError, OSError) as cause:
         raise UnavailableError(f"CUDA conversions need NVIDIA's NVRTC library. {INSTALL_HINT}") from cause
+    if architecture < min(known):
+        raise UnavailableError(
+            f"This NVRTC compiles for sm_{min(known)} and newer, but the GPU is sm_{architecture}. "
+            "Run: pip install 'cuda-bindings[all]<13'"
+        )
     exact = architecture in known
-    older = max((number for number in known if number <= architecture), default=architecture)
+    older = max(number for number in known if number <= architecture)
     target = f"--gpu-architecture={'sm' if exact else 'compute'}_{older}".encode()
     program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"convert.cu", 0, [], []))
 
@@ -110,6 +115,11 @@ def _kernel(device: Primary, variant: Variant, surface_dimensions: int) -> Any:
     return device.call(cu.cuModuleGetFunction, module, kernel_source.KERNEL_NAME.encode())
 
 
+def _misaligned(size: int) -> ArgumentError:
+    # A misaligned access would end CUDA for the whole process.
+    return ArgumentError(f"The array's elements do not lie on multiples of {size} bytes. Pass a contiguous copy.")
+
+
 def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
     recipe = plan.recipe
     dimensions = padding = 0
@@ -125,6 +135,12 @@ def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
 
         return copy
 
+    size = (recipe.source if recipe.writes else recipe.target).size
+    channels = kernel_source.array_texel_bytes(recipe) // size
+    axes = zip((*plan.extents, channels), (*plan.strides, plan.channel_stride), strict=True)
+    if any(extent > 1 and stride % size for extent, stride in axes):
+        raise _misaligned(size)
+
     usual = Variant(recipe, len(plan.extents), kernel_source.has_whole_texels(plan), padding)
     usual_kernel, texel_bytes = _kernel(device, usual, dimensions), kernel_source.array_texel_bytes(recipe)
     *outer, height, width = plan.extents
@@ -137,6 +153,8 @@ def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
     def launch(stream: Stream, array: int, stored: Any) -> None:
         kernel = usual_kernel
         if array % texel_bytes:
+            if array % size:
+                raise _misaligned(size)
             kernel = _kernel(device, usual._replace(whole_texels=False), dimensions)
         values[0], values[1] = array, stored.handle if dimensions else stored.address
         device.call(cu.cuLaunchKernel, kernel, *grid, across, down, 1, 0, stream.handle, ctypes.addressof(pointers), 0)

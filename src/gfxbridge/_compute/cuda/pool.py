@@ -42,8 +42,17 @@ class Pool:
         if not self.users:
             self.empty()
 
+    def _take_returned(self) -> list[int]:
+        addresses = []
+        try:
+            while self._returned:
+                addresses.append(self._returned.popleft())
+        except IndexError:
+            pass  # Another thread's bridge took the last one.
+        return addresses
+
     def _reclaim(self) -> None:
-        device, addresses = self._device, [self._returned.popleft() for _ in range(len(self._returned))]
+        device, addresses = self._device, self._take_returned()
         if not addresses:
             return
         try:
@@ -69,7 +78,32 @@ class Pool:
             self._reclaim()
         except DriverError:
             return
+        if not self.users:
+            # A trim may keep memory until the host has seen its free complete, and no later one will come.
+            self._device.free(cu.cuStreamSynchronize, self._stream)
         self._device.free(cu.cuMemPoolTrimTo, self._pool, 0)
 
 
-pool_of = cache(Pool)
+class _Unpooled(Pool):
+    """For a device that has no pools. Freeing then waits for all its work."""
+
+    def __init__(self, device: Primary) -> None:
+        self._device = device
+        self._returned = deque()
+        self.users = set()
+
+    def allocate(self, nbytes: int, stream: int) -> tuple[int, Lease]:
+        self.empty()
+        address = int(self._device.call(cu.cuMemAlloc, nbytes))
+        return address, Lease(self._give_back, address)
+
+    def empty(self) -> None:
+        if addresses := self._take_returned():
+            self._device.free(cu.cuCtxSynchronize)
+            for address in addresses:
+                self._device.free(cu.cuMemFree, address)
+
+
+@cache
+def pool_of(device: Primary) -> Pool:
+    return Pool(device) if device.has_pools else _Unpooled(device)
