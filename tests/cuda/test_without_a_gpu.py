@@ -43,7 +43,7 @@ def test_a_gpu_newer_than_nvrtc_gets_ptx():
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.float16, torch.bfloat16, torch.float64, torch.bool])
 def test_another_librarys_capsule_is_described(dtype):
     tensor = torch.zeros(4, 6, 5, dtype=dtype).permute(2, 0, 1)[1:, :, ::2]
-    geometry, address = dlpack.describe(tensor.__dlpack__())
+    geometry, address, _ = dlpack.describe(tensor.__dlpack__())
     assert (f"torch.{geometry.element.name}", geometry.shape) == (str(dtype), (4, 4, 3))
     assert geometry.strides == tuple(step * dtype.itemsize for step in (1, 30, 10))
     assert address == tensor.data_ptr()
@@ -54,7 +54,7 @@ def test_an_exported_capsule_keeps_its_owner_until_the_consumer_lets_go(version)
     bits = np.array([[0x3F80, 0x4000, 0xC040]], np.uint16)
     alive = weakref.ref(bits)
     capsule = dlpack.export(bits.ctypes.data, bits.shape, BFLOAT16, 3, bits, version)
-    header = dlpack._tensor_in(capsule)
+    header = dlpack._contents(capsule)[0]
     assert (header.device_type, header.device_id) == (dlpack.CUDA, 3)
     header.device_type, header.device_id = dlpack.CPU, 0
     tensor = torch.from_dlpack(capsule)

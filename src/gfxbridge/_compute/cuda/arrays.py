@@ -1,6 +1,7 @@
 """The edge where CUDA memory meets torch, CuPy, JAX and anything else that speaks their protocols."""
 
 from collections import deque
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ import numpy as np
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, View
 from gfxbridge._compute.cuda import dlpack, kernels, streams
 from gfxbridge._compute.cuda.context import Context
-from gfxbridge._compute.cuda.device_array import Borrowed, Owned
+from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
 from gfxbridge._compute.cuda.devices import Device
-from gfxbridge._compute.cuda.driver import cu
+from gfxbridge._compute.cuda.driver import INVALID_VALUE, cu, failure
 from gfxbridge._compute.cuda.memory import Lease, Linear
 from gfxbridge._compute.cuda.pool import Pool, pool_of
 from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, StreamHandle
@@ -26,19 +27,20 @@ class _Source(NamedTuple):
     """Where an adopted array came from."""
 
     holder: object
-    # The stream in whose order its framework will reuse the memory, where we can know it.
-    stream: int | None
+    stream: int | None  # on which its library works, where we can know it
+    frees_in_order: bool = False  # its library reuses the memory only in that stream's order
     result: Owned | None = None  # one of our own results that is being filled again
 
 
 class _View(View):
-    def __init__(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    def __init__(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> None:
         self._label = label
+        self._kind = Borrowed if writable else ReadOnly
         self._form = (shape, dtype, element_of(dtype))
         self._array: Borrowed | None = None
 
     def open(self, memory: Any, queue: Any) -> Borrowed:
-        self._array = array = Borrowed(memory, *self._form, queue)
+        self._array = array = self._kind(memory, *self._form, queue)
         array.expired_label = None
         return array
 
@@ -101,7 +103,7 @@ class CUDAArrays(Arrays[Stream]):
         self.compute.pause_on(queue)
 
     def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
-        return _View(label, shape, dtype)
+        return _View(label, shape, dtype, writable)
 
     def adopt(self, array: Any, queue: Stream, *, writable: bool) -> Operand | None:
         if is_instance(array, "torch", "Tensor"):
@@ -125,40 +127,59 @@ class CUDAArrays(Arrays[Stream]):
         tensor = plain_tensor(tensor, writable=writable)
         element = _torch_element(tensor.dtype)
         strides = tuple([step * element.size for step in tensor.stride()])
-        source = _Source(tensor, streams.torch_stream(self._ordinal))
+        source = _Source(tensor, streams.torch_stream(self._ordinal), True)
         return Operand(Geometry(element, tuple(tensor.shape), strides), tensor.data_ptr(), source)
 
     def _from_cupy(self, array: Any) -> Operand | None:
         if array.device.id != self._ordinal:
             return None
-        source = _Source(array, streams.cupy_stream(self._ordinal))
+        source = _Source(array, streams.cupy_stream(self._ordinal), True)
         return Operand(Geometry(element_of(array.dtype), array.shape, array.strides), array.data.ptr, source)
 
     def _from_protocols(self, array: Any, queue: Stream, writable: bool) -> Operand | None:
         if writable and is_instance(array, "jax", "Array"):
             raise ArgumentError("out= is a JAX array, which may never change. Use jax.dlpack.from_dlpack(read()).")
         if hasattr(array, "__dlpack_device__") and not getattr(getattr(array, "dtype", None), "names", None):
-            kind, ordinal = array.__dlpack_device__()
+            try:
+                kind, ordinal = array.__dlpack_device__()
+            except BufferError:  # It is spread over several devices.
+                return None
             if kind not in (dlpack.CUDA, dlpack.CUDA_MANAGED) or ordinal != self._ordinal:
                 return None
-            capsule = array.__dlpack__(stream=queue.handle)
-            return Operand(*dlpack.describe(capsule), _Source(capsule, None))
+            # DLPack cannot express every type or stride.
+            with suppress(BufferError):
+                capsule = dlpack.request(array, queue.handle, writable=writable)
+                geometry, address, flags = dlpack.describe(capsule)
+                if writable and flags & (dlpack.READ_ONLY | dlpack.IS_COPIED):
+                    raise ArgumentError("out= is read-only, or gives out only copies. Pass a plain writable array.")
+                return Operand(geometry, address, _Source(capsule, None))
         interface = getattr(array, "__cuda_array_interface__", None)
-        if interface is None:
+        return None if interface is None else self._from_interface(array, interface, writable)
+
+    def _device_address(self, address: int) -> int | None:
+        """Where our kernels reach `address`. They cannot, if it is another context's."""
+        names = cu.CUpointer_attribute
+        code, found = self._device.run(cu.cuPointerGetAttribute, names.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address)
+        if code == INVALID_VALUE:
             return None
+        if code:
+            raise failure("cuPointerGetAttribute", code)
+        ordinal = self._device.call(cu.cuPointerGetAttribute, names.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
+        return int(found) if ordinal == self._ordinal else None
+
+    def _from_interface(self, array: Any, interface: dict[str, Any], writable: bool) -> Operand | None:
         address, read_only = interface["data"]
-        attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        if address and self._device.call(cu.cuPointerGetAttribute, attribute, address) != self._ordinal:
+        if address and (address := self._device_address(address)) is None:
             return None
         if interface.get("mask") is not None or (writable and read_only):
             raise ArgumentError(f"This {type(array).__name__} is masked or read-only. Pass a plain array.")
-        dtype = np.dtype(interface["descr"] if interface["typestr"][1] == "V" else interface["typestr"])
+        typestr, fields = interface["typestr"], interface.get("descr")
+        dtype = np.dtype(fields if typestr[1] == "V" and fields and fields != [("", typestr)] else typestr)
         geometry = packed(element_of(dtype), tuple(interface["shape"]))
         if interface.get("strides") is not None:
             geometry = geometry._replace(strides=tuple(interface["strides"]))
-        if interface.get("stream") is not None:
-            queue.follow(interface["stream"])
-        return Operand(geometry, address, _Source(array, None))
+        stream = interface.get("stream")
+        return Operand(geometry, address, _Source(array, None if stream is None else streams.lasting(stream)))
 
     def used(self, operand: Operand, queue: Stream) -> None:
         source = operand.owner
@@ -171,6 +192,7 @@ class CUDAArrays(Arrays[Stream]):
             queue.lead(own)
         if source.stream is not None:
             queue.lead(source.stream)
+        if source.frees_in_order:
             return
         # Nothing tells this array's library that we are still using it, so it must not be dropped yet.
         while self._in_use and self._in_use[0][0].is_done():

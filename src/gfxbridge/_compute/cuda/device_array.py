@@ -1,5 +1,6 @@
 """The arrays that a CUDA bridge gives out."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 
 from gfxbridge._compute.arrays import expired
 from gfxbridge._compute.cuda import dlpack
+from gfxbridge._compute.cuda.driver import cu
 from gfxbridge._compute.cuda.memory import Linear
-from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, current_streams
+from gfxbridge._compute.cuda.pool import pool_of
+from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, current_streams, lasting
 from gfxbridge._core.elements import BFLOAT16, Element
 from gfxbridge._core.records import Band
 
@@ -20,6 +23,7 @@ class DeviceArray(ABC):
     """A packed array in CUDA memory. Hand it to `torch.from_dlpack`, `cupy.from_dlpack` or `jax.dlpack.from_dlpack`."""
 
     __slots__ = ("_address", "_element", "_lease", "_stream", "dtype", "shape")
+    _flags = 0
 
     def __init__(
         self, memory: Linear, shape: tuple[int, ...], dtype: np.dtype[Any], element: Element, stream: Stream
@@ -47,14 +51,30 @@ class DeviceArray(ABC):
         copy: bool | None = None,
     ) -> Any:
         if dl_device is not None and dl_device[0] == dlpack.CPU and copy is not False:
-            return self.get().__dlpack__(max_version=max_version)
-        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
-            raise BufferError("This array is exported only where it lies. Import it, then copy or move it.")
-        if self._element.kind == "V":
+            return dlpack.flagged(self.get().__dlpack__(max_version=max_version), dlpack.IS_COPIED)
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError("This array is exported only where it lies. Import it, then move it.")
+        if self._element not in dlpack.CODES:
             raise BufferError(f"DLPack has no type {self.dtype}. Use cupy.asarray, or share with a plain dtype.")
-        self._lend_to(None if stream == _NO_ORDERING else stream or LEGACY)
-        ordinal = self._stream.device.ordinal
-        return dlpack.export(self._address, self.shape, self._element, ordinal, self._lease, max_version)
+        consumer = None if stream == _NO_ORDERING else lasting(stream or LEGACY)
+        if copy:
+            (address, lease), flags = self._copy_for(consumer), dlpack.IS_COPIED
+        else:
+            self._lend_to(consumer)
+            address, lease, flags = self._address, self._lease, self._flags
+        capsule = dlpack.export(address, self.shape, self._element, self._stream.device.ordinal, lease, max_version)
+        return dlpack.flagged(capsule, flags) if flags else capsule
+
+    def _copy_for(self, consumer: int | None) -> tuple[int, object]:
+        device, nbytes = self._stream.device, math.prod(self.shape) * self._element.size
+        stream = Stream(device, consumer or LEGACY, self._stream.timeout)
+        self._lend_to(stream.handle)
+        address, lease = pool_of(device).allocate(nbytes, stream.handle)
+        device.call(cu.cuMemcpyDtoDAsync, address, self._address, nbytes, stream.handle)
+        if consumer is None:
+            # The consumer orders its own work, but cannot know of this copy.
+            stream.finish()
+        return address, lease
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -66,6 +86,7 @@ class DeviceArray(ABC):
             self._lend_to(stream)
         return {
             "version": 3,
+            # Never read-only, which torch would refuse.
             "data": (self._address, False),
             "shape": self.shape,
             "strides": None,
@@ -86,7 +107,11 @@ class DeviceArray(ABC):
         stream.finish()
         Linear(self._address, None).download(stream, host.ctypes.data, Band(0, host.nbytes))
         stream.finish()
-        return (host.astype(np.uint32) << 16).view(np.float32) if self._element == BFLOAT16 else host
+        if self._element != BFLOAT16:
+            return host
+        wide = host.view(np.uint16).astype(np.uint32)
+        wide <<= 16
+        return wide.view(np.float32)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -119,6 +144,13 @@ class Borrowed(DeviceArray):
 
     def expire(self, label: str) -> None:
         self.expired_label, self._lease = label, None
+
+
+class ReadOnly(Borrowed):
+    """A view of a resource that compute may only read."""
+
+    __slots__ = ()
+    _flags = dlpack.READ_ONLY
 
 
 class Owned(DeviceArray):

@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 
 from gfxbridge._core.conversion import Geometry, packed
-from gfxbridge._core.elements import BFLOAT16, Element, element_of
+from gfxbridge._core.elements import BFLOAT16, ELEMENTS, Element, element_of
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+READ_ONLY, IS_COPIED = 1, 2
 
-_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
-_BFLOAT = 4
-# A versioned tensor starts with its version, context, deleter and flags.
-_HEADER_BYTES = {b"dltensor": 0, b"dltensor_versioned": 32}
+_VERSION = (1, 0)
+_KIND_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+_BFLOAT, _COMPLEX = 4, 5
+CODES = {
+    **{element: _KIND_CODES[element.kind] for element in ELEMENTS.values()},
+    BFLOAT16: _BFLOAT,
+    **{element_of(np.dtype(name)): _COMPLEX for name in ("c8", "c16")},
+}
+_ELEMENTS = {(code, 8 * element.size, 1): element for element, code in CODES.items()}
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -37,9 +43,33 @@ class _Tensor(ctypes.Structure):
     )
 
 
-def _tensor_in(capsule: object) -> _Tensor:
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+def _contents(capsule: object) -> tuple[_Tensor, _Versioned | None]:
     name = _capsule_name(capsule)
-    return _Tensor.from_address(_capsule_pointer(capsule, name) + _HEADER_BYTES[name])
+    address = _capsule_pointer(capsule, name)
+    if name == b"dltensor":
+        return _Tensor.from_address(address), None
+    header = _Versioned.from_address(address)
+    if name != b"dltensor_versioned" or header.major != _VERSION[0]:
+        raise BufferError("The capsule is used, or of an unknown DLPack version.")
+    return header.tensor, header
+
+
+def flagged(capsule: Any, flags: int) -> Any:
+    """Set `flags` in `capsule`, if its version has any."""
+    if header := _contents(capsule)[1]:
+        header.flags |= flags
+    return capsule
 
 
 def export(address: int, shape: tuple[int, ...], element: Element, ordinal: int, owner: object, version: Any) -> Any:
@@ -48,25 +78,29 @@ def export(address: int, shape: tuple[int, ...], element: Element, ordinal: int,
     NumPy builds it, around an address that it never reads, because its deleter is C: safe on any thread
     and while the interpreter exits, as a Python callback is not.
     """
-    interface = {"data": (address, False), "shape": shape, "typestr": element.storage.str, "version": 3}
+    code = CODES[element]
+    typestr = f"<c{element.size}" if code == _COMPLEX else element.storage.str
+    interface = {"data": (address, False), "shape": shape, "typestr": typestr, "version": 3}
     capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).__dlpack__(max_version=version)
-    tensor = _tensor_in(capsule)
-    tensor.device_type, tensor.device_id = CUDA, ordinal
-    if element == BFLOAT16:
-        tensor.code = _BFLOAT
+    tensor = _contents(capsule)[0]
+    tensor.device_type, tensor.device_id, tensor.code = CUDA, ordinal, code
     return capsule
 
 
-def describe(capsule: object) -> tuple[Geometry, int]:
-    """A capsule's geometry and address. It stays unconsumed, so dropping it frees the tensor."""
-    tensor = _tensor_in(capsule)
-    size = tensor.bits * tensor.lanes // 8
-    if tensor.lanes == 1 and tensor.code in _KINDS:
-        element = element_of(np.dtype(f"{_KINDS[tensor.code]}{size}"))
-    else:
-        is_bfloat = (tensor.code, size) == (_BFLOAT, 2)
-        element = BFLOAT16 if is_bfloat else Element(f"DLPack type {tensor.code}", "V", size)
+def request(array: Any, stream: int, *, writable: bool) -> object:
+    """The newest kind of capsule that we and `array` both know."""
+    try:
+        return array.__dlpack__(stream=stream, max_version=_VERSION, copy=False if writable else None)
+    except TypeError:
+        return array.__dlpack__(stream=stream)
+
+
+def describe(capsule: object) -> tuple[Geometry, int, int]:
+    """A capsule's geometry, address and flags. It stays unconsumed, so dropping it frees the tensor."""
+    tensor, header = _contents(capsule)
+    code, bits, lanes = form = tensor.code, tensor.bits, tensor.lanes
+    element = _ELEMENTS.get(form) or Element(f"DLPack type {code} of {lanes}x{bits} bits", "V", -(-bits * lanes // 8))
     geometry = packed(element, tuple(tensor.shape[: tensor.ndim]))
     if tensor.strides:
-        geometry = geometry._replace(strides=tuple(step * size for step in tensor.strides[: tensor.ndim]))
-    return geometry, (tensor.data or 0) + tensor.byte_offset
+        geometry = geometry._replace(strides=tuple(step * element.size for step in tensor.strides[: tensor.ndim]))
+    return geometry, (tensor.data or 0) + tensor.byte_offset, header.flags if header else 0

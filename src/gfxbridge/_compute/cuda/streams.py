@@ -11,6 +11,7 @@ from gfxbridge._core.waiting import wait_until
 # The default stream of torch and CuPy. Unlike other handles, it can never have been destroyed.
 LEGACY = 1
 
+_PER_THREAD = 2
 _NO_TIMING = 2
 
 
@@ -23,6 +24,11 @@ class StreamHandle(int):
         return 0, int(self)
 
 
+def lasting(handle: int) -> int:
+    """A handle that means the same on every thread. The legacy stream is ordered with each thread's default one."""
+    return handle if handle > _PER_THREAD else LEGACY
+
+
 def handle_of(stream: Any) -> int:
     if hasattr(stream, "__cuda_stream__"):
         handle = stream.__cuda_stream__()[1]
@@ -31,18 +37,18 @@ def handle_of(stream: Any) -> int:
     if isinstance(handle, cu.CUstream):
         handle = int(handle)
     # Real handles are pointers, so a small number is a mistake that would crash the driver.
-    if not isinstance(handle, int) or not (0 <= handle <= 2 or 4096 <= handle < 1 << 64):
+    if not isinstance(handle, int) or not (0 <= handle <= _PER_THREAD or 4096 <= handle < 1 << 64):
         raise ArgumentError(f"stream is {stream!r}. Pass a torch, CuPy or cuda.core stream, or a CUstream's address.")
-    return handle or LEGACY
+    return lasting(handle)
 
 
 def torch_stream(ordinal: int) -> int:
     # The public call builds a Python object, which costs more than a whole map.
-    return sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal) or LEGACY
+    return lasting(sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal))
 
 
 def cupy_stream(ordinal: int) -> int:
-    return sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr or LEGACY
+    return lasting(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
 
 
 def current_streams(ordinal: int) -> list[int]:
@@ -83,13 +89,14 @@ class Event:
 class Stream:
     """The stream of one hand-off, and the caller's other streams that take part in it."""
 
-    __slots__ = ("device", "handle", "others", "timeout")
+    __slots__ = ("_kept", "device", "handle", "others", "timeout")
 
     def __init__(self, device: Primary, handle: int, timeout: float) -> None:
         self.device = device
         self.handle = handle
         self.timeout = timeout
         self.others: set[int] = set()
+        self._kept: tuple[object, ...] = ()
 
     def mark(self) -> Event:
         return Event(self.device, self.timeout).record(self.handle)
@@ -111,4 +118,7 @@ class Stream:
         """Let `other` use what this hand-off acquired, as it is now."""
         if other != self.handle:
             self.lead(other)
+            if other not in self.others and (cupy := sys.modules.get("cupy")):
+                # CuPy destroys a stream with its object, and the release still has to wait for this one.
+                self._kept += (cupy.cuda.get_current_stream(self.device.ordinal),)
             self.others.add(other)
