@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 import torch
 
 import gfxbridge as gb
+from gfxbridge._compute.cuda.driver import cu, primary
+from gfxbridge._compute.cuda.pool import Pool
 
 pytestmark = pytest.mark.gpu
 
@@ -19,6 +22,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 EXTENTS = (67, 131)
 SLOW_CYCLES = 100_000_000  # about 50 ms
+SPIN = 'extern "C" __global__ void spin(long long n) { n += clock64(); while (clock64() < n); }'
 
 
 @pytest.fixture
@@ -139,6 +143,46 @@ def test_an_array_with_only_the_cuda_array_interface_is_ordered(image, shared):
     image.assert_holds(np.full(image.shape, 9, np.uint8))
 
 
+def test_an_interfaces_stream_waits_until_its_array_has_been_read(image, shared):
+    theirs, ours = torch.cuda.Stream(), torch.cuda.Stream()
+    tensor = torch.full(image.shape, 9, dtype=torch.uint8, device="cuda")
+    interface = {**tensor.__cuda_array_interface__, "version": 3, "stream": theirs.cuda_stream}
+    torch.cuda.synchronize()
+    with torch.cuda.stream(ours):
+        torch.cuda._sleep(SLOW_CYCLES)
+    shared.write(SimpleNamespace(__cuda_array_interface__=interface), stream=ours)
+    with torch.cuda.stream(theirs):
+        tensor.zero_()
+    image.assert_holds(np.full(image.shape, 9, np.uint8))
+
+
+def test_a_copy_of_a_view_outlives_its_block(image, shared, cupy):
+    with shared.acquire() as view:
+        copy = cupy.from_dlpack(view, copy=True)
+        cupy.from_dlpack(view)[...] ^= 0xFF
+    np.testing.assert_array_equal(copy.get(), image.data)
+    image.assert_holds(~image.data)
+
+
+def test_every_framework_takes_a_read_only_view(image, bridge, cupy, jax):
+    with bridge.share(image.handle, access="r").acquire() as view:
+        for array in torch.from_dlpack(view).cpu(), cupy.from_dlpack(view).get(), jax.dlpack.from_dlpack(view):
+            np.testing.assert_array_equal(array, image.data)
+
+
+@pytest.mark.parametrize("kind", ["dropped", "per-thread"])
+def test_a_cupy_stream_of_another_thread_is_waited_for(image, shared, cupy, kind):
+    def invert(view):
+        with cupy.cuda.Stream(non_blocking=True) if kind == "dropped" else cupy.cuda.Stream.ptds:
+            array = cupy.from_dlpack(view)
+            cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.int64(SLOW_CYCLES),))
+            array ^= 0xFF
+
+    with ThreadPoolExecutor(1) as worker, shared.acquire(stream=torch.cuda.Stream()) as view:
+        worker.submit(invert, view).result()
+    image.assert_holds(~image.data)
+
+
 @pytest.mark.parametrize("how", ["current", "passed", "entered-inside", "array-interface", "own"])
 def test_a_slow_kernel_on_a_side_stream_is_waited_for(image, bridge, shared, how):
     side = torch.cuda.ExternalStream(bridge.stream) if how == "own" else torch.cuda.Stream()
@@ -232,6 +276,14 @@ def test_results_outlive_their_bridge(image, bridge, shared):
     bridge.close()
     gc.collect()
     np.testing.assert_array_equal(tensor.cpu(), image.data)
+
+
+def test_a_pool_with_no_bridge_keeps_nothing(bridge):
+    device = primary(0)
+    pool = Pool(device)
+    pool.allocate(1 << 20, 1)
+    reserved = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+    assert int(device.call(cu.cuMemPoolGetAttribute, pool._pool, reserved)) == 0
 
 
 def test_a_view_is_refused_after_its_block(shared):
