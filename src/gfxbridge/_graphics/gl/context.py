@@ -76,7 +76,7 @@ class GLContext(Graphics):
             self._barrier = gl.prepare("glMemoryBarrier", GL.ALL_BARRIER_BITS)
         self.native = NativeContext("gl", ((CL_GL_CONTEXT, self.handle), (binding.display_property, binding.display())))
         self._current = binding.current
-        self._whole_share_group = whole_share_group
+        self.whole_share_group = whole_share_group
         with self.scope("connecting"):
             self.adapter = binding.complete(identify(gl, self.features, binding.pci_address()))
             self._marker = _Marker(gl, self.scope)
@@ -87,7 +87,7 @@ class GLContext(Graphics):
 
     def is_current(self) -> bool:
         current = self._current()
-        eligible = current == self.handle or (self._whole_share_group and bool(current))
+        eligible = current == self.handle or (self.whole_share_group and bool(current))
         return eligible and self._marker.is_visible()
 
     def is_gone(self) -> bool:

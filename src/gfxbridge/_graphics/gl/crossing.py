@@ -50,6 +50,9 @@ class _Crossing(Crossing):
         with self._context.scope("taking resources back from compute"):
             if semaphore is not None:
                 self._semaphore("glWaitSemaphoreEXT", semaphore)
+            else:
+                # There may have been no `give`, and a shader's stores can overtake the host's last draw.
+                self._context.barrier()
             if key not in self._inward:
                 wanted = [pair for pair, keep in zip(self._pairs, store, strict=True) if keep]
                 self._inward[key] = Moves(self._context, wanted, outward=False)

@@ -108,6 +108,7 @@ class GLImage(Resource):
 
     def write(self, address: int, band: Band) -> None:
         with self._context.scope(f"writing {self.storage.label}") as scope:
+            self._context.barrier()
             scope.unpack_from(0)
             self.upload(address, band)
 

@@ -85,6 +85,14 @@ class Storage:
     def __init__(self, context: "GLContext") -> None:
         self.context = context
 
+    def bind(self) -> None:
+        raise NotImplementedError
+
+    def catch_up(self) -> None:
+        """Call before a read by name. GL shows another context's writes only to one that binds the object again."""
+        if self.context.whole_share_group:
+            self.bind()
+
     def attach(self, framebuffer: int, point: int, z: int) -> None:
         raise NotImplementedError
 
@@ -113,8 +121,10 @@ class RenderbufferStorage(Storage):
         direct = context.features.direct_state_access
         query = ("glGetNamedRenderbufferParameteriv", name) if direct else None
         queries = [(*(query or ("glGetRenderbufferParameteriv", GL.RENDERBUFFER)), p) for p in parameters]
-        bind = None if direct else lambda: context.scope.bind_renderbuffer(name)
-        return Watched(context, self.label, ("glIsRenderbuffer", name), queries, bind)
+        return Watched(context, self.label, ("glIsRenderbuffer", name), queries, None if direct else self.bind)
+
+    def bind(self) -> None:
+        self.context.scope.bind_renderbuffer(self.name)
 
     def _component(self, name: str) -> tuple[int, bool]:
         sizes = {"DEPTH": GL.RENDERBUFFER_DEPTH_SIZE, "ALPHA": GL.RENDERBUFFER_ALPHA_SIZE}

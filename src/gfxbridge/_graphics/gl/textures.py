@@ -147,6 +147,9 @@ class TextureStorage(Storage):
         """Where slice `z` is, for calls that count a cube map's faces as slices."""
         return self.target - CUBE_FACES.start if self.target in CUBE_FACES else z + (self.layer or 0)
 
+    def bind(self) -> None:
+        self.texture.bind()
+
     def attach(self, framebuffer: int, point: int, z: int) -> None:
         gl = self.context.gl
         if self.is_layered or self.kind == Kind.IMAGE_1D_ARRAY:

@@ -36,6 +36,7 @@ def get_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
     data = pixel_formats.native_depth(pixels.shared) if as_integers else (pixels.layout, pixels.type)
     if storage.context.features.sub_image_reads:
         region = (0, band.y, storage.slice(band.z), storage.width, band.height, band.depth)
+        storage.catch_up()
         gl.glGetTextureSubImage(storage.name, storage.level, *region, *data, band.nbytes, pointer)
     else:
         storage.texture.bind()
@@ -156,6 +157,7 @@ def copy_rows(source: Place, target: Place, rows: int, planes: int | None = None
     context, shared, width = read.context, read.pixels.shared, read.width
     plain = not (read.samples or shared.stencil) and read.pixels.sized and draw.pixels.sized
     if plain and context.features.image_copies:
+        read.catch_up()
         context.gl.glCopyImageSubData(
             *read.copy_location(read_y, read_z), *draw.copy_location(draw_y, draw_z), width, rows, 1
         )
