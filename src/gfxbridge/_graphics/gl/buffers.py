@@ -44,7 +44,9 @@ def _map(context: "GLContext", target: int, offset: int, nbytes: int, flags: int
 
 def copy_to_host(context: "GLContext", target: int, offset: int, nbytes: int, address: int) -> None:
     ctypes.memmove(address, _map(context, target, offset, nbytes, GL.MAP_READ_BIT), nbytes)
-    context.gl.glUnmapBuffer(target)
+    if not context.gl.glUnmapBuffer(target):
+        context.scope.raise_errors()
+        raise DriverError("GL lost the contents of a buffer while it was being read. Refill it.")
 
 
 class GLBuffer(Resource):

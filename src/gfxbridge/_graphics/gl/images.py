@@ -78,7 +78,7 @@ class GLImage(Resource):
         if readback := transfers.readback_for(self.storage):
             self.stays_on_device &= readback.wide is None
             return partial(transfers.read_pixels, self.storage, readback)
-        if texture and self._context.shaders.can_fetch(texture):
+        if texture and self._context.shaders.can_fetch(texture) and texture.has_every_face():
             self._reads_bands = self.stays_on_device = False
             return partial(transfers.fetch_texture, texture)
         is_own_scratch = texture and texture.layer is None
@@ -158,7 +158,8 @@ class GLImage(Resource):
         if self._texture:
             direct = context.shaders.plan(self._texture, self.storage.height, offset, outward=outward, buffer=buffer)
             return [direct] if direct else None
-        if not context.features.compute_shaders:
+        # No scratch texture has 32-bit fixed-point depth, and a blit does not convert depth.
+        if not context.features.compute_shaders or self.storage.pixels.inexact:
             return None
         scratch, passes = self.scratch.storage, []
         assert isinstance(scratch, TextureStorage)

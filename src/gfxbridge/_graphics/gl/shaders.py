@@ -39,7 +39,7 @@ _RAW = {
 # The direction of each face's texel at (s, t) in -1…1.
 _FACE_DIRECTIONS = ("1, -t, -s", "-1, -t, s", "s, 1, t", "s, -1, -t", "s, -t, 1", "-s, -t, -1")
 
-_TILE, _LINE, _MOST_GROUPS = (32, 8), 256, 65535
+_TILE, _MOST_GROUPS = (32, 8), 65535
 # Below this, borrowing a program takes longer than GL's own copy.
 _LEAST_COPIED_BYTES = 512 << 10
 _ALIGNMENT = 256  # No driver asks more of a binding's offset.
@@ -116,6 +116,7 @@ class Shaders:
     def __init__(self, context: "GLContext") -> None:
         self._context = context
         self._programs: dict[str, int] = {}
+        self._line = 128 if context.features.es else 256  # ES promises no larger work group.
 
     @cached_property
     def largest_buffer(self) -> int:
@@ -142,7 +143,8 @@ class Shaders:
         if not self._context.features.compute_shaders or storage.samples:
             return None
         fits = offset + nbytes <= self.largest_buffer
-        if not (fits or (buffer and offset % _ALIGNMENT == 0 and storage.depth == 1 and pixels.texel_bytes >= 4)):
+        has_slabs = storage.depth == 1 and pixels.texel_bytes >= 4 and self._slab_rows(storage)
+        if not (fits or (buffer and offset % _ALIGNMENT == 0 and has_slabs)):
             return None
         if self._has_image_format(storage) and offset % max(4, pixels.texel_bytes) == 0:
             sampling = Sampling(storage)
@@ -155,10 +157,13 @@ class Shaders:
             return self._fetch_pass(storage, rows, offset)
         return None
 
+    def _slab_rows(self, storage: TextureStorage) -> int:
+        return self.largest_buffer // (storage.width * storage.pixels.shared.texel_bytes * _ALIGNMENT) * _ALIGNMENT
+
     def _slabs(self, storage: TextureStorage, buffer: int, offset: int) -> Iterator[Call]:
         gl, width = self._context.gl, storage.width
         row_bytes = width * storage.pixels.shared.texel_bytes
-        step = self.largest_buffer // (row_bytes * _ALIGNMENT) * _ALIGNMENT
+        step = self._slab_rows(storage)
         for top in range(0, storage.height, step):
             rows = min(step, storage.height - top)
             window = (offset + top * row_bytes, rows * row_bytes)
@@ -179,15 +184,21 @@ class Shaders:
             for index, end in enumerate((own, other) if outward else (other, own)):
                 calls.append(gl.prepare("glBindBufferRange", GL.SHADER_STORAGE_BUFFER, index, end.name, start, length))
             calls.append(gl.prepare("glUniform4ui", 0, length // 16, 0, 0, 0))
-            calls.append(gl.prepare("glDispatchCompute", *_line_groups(length // 4)))
+            calls.append(gl.prepare("glDispatchCompute", *_line_groups(self._line, length // 4)))
         if bulk < nbytes:
             calls.append(partial(own.copy_with, other, bulk, outward=outward))
-        return [Pass(self._program(_BETWEEN_BUFFERS, "uvec4", (_LINE, 1)), calls)]
+        return [Pass(self._program(_BETWEEN_BUFFERS, "uvec4", (self._line, 1)), calls)]
 
     def _has_image_format(self, storage: TextureStorage) -> bool:
         pixels = storage.pixels.shared
         plain = not (pixels.srgb or pixels.depth_bits) and pixels.texel_bytes in _RAW
-        return plain and storage.pixels.sized and not self._context.features.es
+        if not (plain and storage.pixels.sized) or self._context.features.es:
+            return False
+        if pixels.channels == 1 or pixels.dtype.itemsize == 4:
+            return True
+        # A texture that was allocated outside GL may suit only formats with channels like its own.
+        (rule,) = storage.texture.watch([GL.IMAGE_FORMAT_COMPATIBILITY_TYPE]).answers
+        return rule != GL.IMAGE_FORMAT_COMPATIBILITY_BY_CLASS
 
     def can_fetch(self, storage: TextureStorage) -> bool:
         features, pixels = self._context.features, storage.pixels.shared
@@ -220,8 +231,8 @@ class Shaders:
         else:
             part = f"uvec4(word >> shift & {(1 << 8 * texel) - 1}u)"
             move = f"word |= {load}.x << shift;" if outward else f"imageStore(image, {at}, {part});"
-            program = self._program(head + _by_word(move, 1, texel, outward), word, (_LINE, 1))
-            groups = _line_groups(storage.width * rows * storage.depth * texel)
+            program = self._program(head + _by_word(move, 1, texel, outward), word, (self._line, 1))
+            groups = _line_groups(self._line, storage.width * rows * storage.depth * texel)
         unit = (storage.name, storage.level, whole, storage.slice(0), GL.READ_WRITE, raw)
         calls = [
             gl.prepare("glBindImageTexture", IMAGE_UNIT, *unit),
@@ -252,10 +263,13 @@ class Shaders:
             gl.prepare("glBindTexture", target, storage.name),
             *(gl.prepare("glTexParameteri", target, name, wanted) for name, (wanted, _) in overrides),
             gl.prepare("glUniform4ui", 0, storage.width, rows, storage.depth, offset // 4),
-            gl.prepare("glDispatchCompute", *_line_groups(storage.width * rows * storage.depth * pixels.texel_bytes)),
+            gl.prepare(
+                "glDispatchCompute",
+                *_line_groups(self._line, storage.width * rows * storage.depth * pixels.texel_bytes),
+            ),
             *(gl.prepare("glTexParameteri", target, name, actual) for name, (_, actual) in overrides),
         ]
-        program = self._program(head + body, "uint", (_LINE, 1))
+        program = self._program(head + body, "uint", (self._line, 1))
         return Pass(program, calls, target, storage.texture.watch(sampling.parameters))
 
     def _program(self, body: str, word: str, group: tuple[int, int]) -> int:
@@ -307,8 +321,8 @@ def _tile_groups(width: int, rows: int, depth: int) -> tuple[int, int, int]:
     return -(-width // _TILE[0]), -(-rows // (2 * _TILE[1])), depth
 
 
-def _line_groups(nbytes: int) -> tuple[int, int, int]:
-    groups = -(-nbytes // (4 * _LINE))
+def _line_groups(line: int, nbytes: int) -> tuple[int, int, int]:
+    groups = -(-nbytes // (4 * line))
     rows = -(-groups // _MOST_GROUPS)
     return -(-groups // rows), rows, 1
 

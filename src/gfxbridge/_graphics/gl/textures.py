@@ -147,6 +147,12 @@ class TextureStorage(Storage):
         """Where slice `z` is, for calls that count a cube map's faces as slices."""
         return self.target - CUBE_FACES.start if self.target in CUBE_FACES else z + (self.layer or 0)
 
+    def has_every_face(self) -> bool:
+        """Shaders see zeros in a cube map whose faces differ at this level."""
+        faces = CUBE_FACES if self.target in CUBE_FACES else ()
+        asked = [(face, self.level, name) for face in faces for name in (GL.TEXTURE_INTERNAL_FORMAT, GL.TEXTURE_WIDTH)]
+        return self.texture.watch(asked).answers == self.watched.answers[:2] * len(faces)
+
     def bind(self) -> None:
         self.texture.bind()
 
