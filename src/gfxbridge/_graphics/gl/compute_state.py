@@ -52,7 +52,7 @@ class ComputeState:
             *(("glGetIntegeri_v", parameter, IMAGE_UNIT) for parameter in _IMAGE_BINDING if not features.es),
         ]
         self._first, self._second = Queries(gl, first), Queries(gl, _storage_queries(1))
-        self._doomed = ctypes.c_int32()
+        self._doomed, self._linked = ctypes.c_int32(), ctypes.c_int32()
         self._prepared = lru_cache(maxsize=64)(self._prepare)
 
     def save(self) -> Call | None:
@@ -60,8 +60,9 @@ class ComputeState:
         inspect_program, restore = self._prepared(*self._first.ask())
         if inspect_program:
             inspect_program()
-            if self._doomed.value:
-                return None  # Leaving a deleted program destroys it.
+            # Leaving a deleted program destroys it, and there is no way back to one whose last link failed.
+            if self._doomed.value or not self._linked.value:
+                return None
         return restore
 
     def save_second_storage_buffer(self) -> Call:
@@ -76,5 +77,8 @@ class ComputeState:
         calls += [("glDispatchCompute", 0, 0, 0)] if image and image[0] else []  # Does nothing but avert that crash.
         calls += [("glUseProgram", program), _binding(0, *storage)]
         calls += [("glBindBuffer", GL.SHADER_STORAGE_BUFFER, generic)] if generic != storage[0] else []
-        status = gl.prepare("glGetProgramiv", program, GL.DELETE_STATUS, ctypes.byref(self._doomed))
-        return status if program else None, partial(_run, [gl.prepare(*call) for call in calls])
+        status = [
+            gl.prepare("glGetProgramiv", program, GL.DELETE_STATUS, ctypes.byref(self._doomed)),
+            gl.prepare("glGetProgramiv", program, GL.LINK_STATUS, ctypes.byref(self._linked)),
+        ]
+        return partial(_run, status) if program else None, partial(_run, [gl.prepare(*call) for call in calls])

@@ -42,7 +42,10 @@ class Features:
         has = self.extensions.__contains__
 
         profile = 0 if self.es else get_integer(gl, GL.CONTEXT_PROFILE_MASK)
-        self.compatibility = bool(profile & GL.CONTEXT_COMPATIBILITY_PROFILE_BIT)
+        # Some drivers name no profile for a context that was made without asking for a version.
+        self.compatibility = bool(
+            profile & GL.CONTEXT_COMPATIBILITY_PROFILE_BIT if profile else has("GL_ARB_compatibility")
+        )
         self.direct_state_access = self._since((4, 5)) or has("GL_ARB_direct_state_access")
         self.sub_image_reads = self._since((4, 5)) or has("GL_ARB_get_texture_sub_image")
         # NVIDIA gives a program that asks for 3.3, as moderngl does, just that version, and the rest as extensions.
@@ -62,7 +65,8 @@ class Features:
         self.level_queries = self._since((3, 3), (3, 1))
         self.layered_attachments = self._since((3, 2), (3, 2))
         self.debug_output = self._since((4, 3), (3, 2)) or has("GL_KHR_debug")
-        self.viewport_arrays = self._since((4, 1))
+        es_arrays = self._since((99, 0), (3, 2)) and (has("GL_OES_viewport_array") or has("GL_NV_viewport_array"))
+        self.viewport_arrays = self._since((4, 1)) or has("GL_ARB_viewport_array") or es_arrays
         self.srgb_switch = not self.es or has("GL_EXT_sRGB_write_control")
 
     def _since(self, desktop: tuple[int, int], es: tuple[int, int] = (99, 0)) -> bool:

@@ -32,6 +32,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glPixelTransferf": (None, U32, F32),
     "glClampColor": (None, U32, U32),
     "glLineWidth": (None, F32),
+    "glWindowRectanglesEXT": (None, U32, I32, PTR),
     # Order
     "glFlush": (None,),
     "glMemoryBarrier": (None, U32),

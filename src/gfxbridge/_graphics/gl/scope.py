@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property, partial
 
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
-from gfxbridge._ffi import U32, Call, Functions
+from gfxbridge._ffi import I32, U32, Call, Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.compute_state import ComputeState
 from gfxbridge._graphics.gl.features import Features
@@ -309,3 +309,17 @@ class Scope:
         self._disable(GL.RASTERIZER_DISCARD)
         if self._features.srgb_switch:
             self._disable(GL.FRAMEBUFFER_SRGB)
+        if "GL_EXT_window_rectangles" in self._features.extensions and "rectangles" not in self._undo:
+            self._lift_window_rectangles()
+
+    def _lift_window_rectangles(self) -> None:
+        gl, state = self._gl, (GL.WINDOW_RECTANGLE_MODE_EXT, GL.NUM_WINDOW_RECTANGLES_EXT)
+        mode, count = self._ask("rectangles", lambda: [("glGetIntegerv", parameter) for parameter in state])
+        if mode == GL.EXCLUSIVE_EXT and not count:
+            self._undo["rectangles"] = lambda: None
+            return
+        boxes = (I32 * 4 * count)()
+        for index, box in enumerate(boxes):
+            gl.glGetIntegeri_v(GL.WINDOW_RECTANGLE_EXT, index, box)
+        self._undo["rectangles"] = partial(gl.glWindowRectanglesEXT, mode, count, boxes)
+        gl.glWindowRectanglesEXT(GL.EXCLUSIVE_EXT, 0, None)

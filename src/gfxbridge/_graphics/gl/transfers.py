@@ -139,7 +139,10 @@ def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
     if fetch is None:
         raise FormatError(f"{storage.label} is too large for OpenGL ES to read in its format. Use a smaller one.")
     if not scope.borrow_program():
-        raise DriverError(f"{storage.label} cannot be read during transform feedback. End that first.")
+        raise DriverError(
+            f"{storage.label} cannot be read during transform feedback, or while the current program is deleted or "
+            "unlinked. End that first."
+        )
     scope.borrow_texture_binding(storage.texture.bind_target)
     scope.bind_sampler(context.shaders.sampler)
     with temporary_buffer(context, GL.COPY_READ_BUFFER, band.nbytes + 3) as buffer:
