@@ -71,7 +71,7 @@ class EGL(Binding):
 
     def pci_address(self) -> str | None:
         device = PTR()
-        if self.has("EGL_EXT_device_query"):
+        if self.has("EGL_EXT_device_query") or self.has("EGL_EXT_device_base"):
             self.egl.eglQueryDisplayAttribEXT(self.display(), _EGL_DEVICE, ctypes.byref(device))
         return self.device_pci_address(device.value) if device.value else None
 

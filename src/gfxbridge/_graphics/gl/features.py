@@ -58,16 +58,36 @@ class Features:
         self.image_copies = self._since((4, 3), (3, 2)) or has("GL_ARB_copy_image")
         self.buffer_clears = self._since((4, 3)) or has("GL_ARB_clear_buffer_object")
         self.buffer_textures = self._since((3, 1), (3, 2))
-        self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or has("GL_ARB_texture_buffer_range")
+        self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or any(
+            map(has, ("GL_ARB_texture_buffer_range", "GL_EXT_texture_buffer", "GL_OES_texture_buffer"))
+        )
         self.buffer_storage = self._since((4, 4)) or has("GL_ARB_buffer_storage") or has("GL_EXT_buffer_storage")
         self.texture_storage = self._since((4, 2), (3, 0)) or has("GL_ARB_texture_storage")
         self.depth_reads = not self.es or (has("GL_NV_read_depth") and has("GL_NV_read_depth_stencil"))
         self.level_queries = self._since((3, 3), (3, 1))
-        self.layered_attachments = self._since((3, 2), (3, 2))
+        self.layered_attachments = (
+            self._since((3, 2), (3, 2)) or has("GL_EXT_geometry_shader") or has("GL_OES_geometry_shader")
+        )
+        self.stencil_texturing = self._since((4, 3), (3, 1)) or has("GL_ARB_stencil_texturing")
+        # Otherwise a framebuffer is incomplete if its read or draw buffer is missing, however it is bound.
+        self.optional_colour_buffers = self._since((4, 1), (3, 0)) or has("GL_ARB_ES2_compatibility")
         self.debug_output = self._since((4, 3), (3, 2)) or has("GL_KHR_debug")
         es_arrays = self._since((99, 0), (3, 2)) and (has("GL_OES_viewport_array") or has("GL_NV_viewport_array"))
         self.viewport_arrays = self._since((4, 1)) or has("GL_ARB_viewport_array") or es_arrays
         self.srgb_switch = not self.es or has("GL_EXT_sRGB_write_control")
+
+    def has_texture_target(self, target: int) -> bool:
+        if not self.es:
+            return True
+        return {
+            GL.TEXTURE_1D: False,
+            GL.TEXTURE_1D_ARRAY: False,
+            GL.TEXTURE_RECTANGLE: False,
+            GL.TEXTURE_BUFFER: self.buffer_texture_ranges,
+            GL.TEXTURE_2D_MULTISAMPLE: self.version >= (3, 1),
+            GL.TEXTURE_2D_MULTISAMPLE_ARRAY: self.version >= (3, 2)
+            or "GL_OES_texture_storage_multisample_2d_array" in self.extensions,
+        }.get(target, True)
 
     def _since(self, desktop: tuple[int, int], es: tuple[int, int] = (99, 0)) -> bool:
         return self.version >= (es if self.es else desktop)
@@ -77,6 +97,8 @@ def uuids(gl: Functions, features: Features) -> tuple[bytes, bytes] | None:
     """The device's and the driver's UUID."""
     if not features.extensions & {"GL_EXT_memory_object", "GL_EXT_semaphore"}:
         return None
+    if features.is_mesa and features.es and features.version < (3, 2):
+        return None  # It lists the extensions there, but refuses their calls.
     device, driver = ctypes.create_string_buffer(16), ctypes.create_string_buffer(16)
     gl.glGetUnsignedBytei_vEXT(GL.DEVICE_UUID_EXT, 0, device)
     gl.glGetUnsignedBytevEXT(GL.DRIVER_UUID_EXT, driver)
@@ -87,7 +109,7 @@ def identify(gl: Functions, features: Features, pci: str | None) -> Adapter:
     name = (gl.glGetString(GL.RENDERER) or b"").decode(errors="replace")
     identifiers = uuids(gl, features)
     luid = node_mask = None
-    if features.extensions & {"GL_EXT_memory_object_win32", "GL_EXT_semaphore_win32"}:
+    if identifiers and features.extensions & {"GL_EXT_memory_object_win32", "GL_EXT_semaphore_win32"}:
         value = ctypes.create_string_buffer(8)
         gl.glGetUnsignedBytevEXT(GL.DEVICE_LUID_EXT, value)
         luid, node_mask = value.raw, get_integer(gl, GL.DEVICE_NODE_MASK_EXT)

@@ -4,12 +4,12 @@ from typing import Any
 
 from gfxbridge._ffi import BYTE, F32, I32, PTR, SIZE, TEXT, U32, U64
 
-_OBJECTS = ("Buffers", "Textures", "Framebuffers", "Samplers", "SemaphoresEXT", "MemoryObjectsEXT")
+_OBJECTS = ("Buffers", "Textures", "Framebuffers", "Samplers", "SemaphoresEXT")
 _SEMAPHORE = (None, U32, U32, PTR, U32, PTR, PTR)
 _PIXELS = (U32, U32, PTR)
 
 SIGNATURES: dict[str, tuple[Any, ...]] = {
-    **{f"gl{verb}{kind}": (None, I32, PTR) for verb in ("Gen", "Create", "Delete") for kind in _OBJECTS},
+    **{f"gl{verb}{kind}": (None, I32, PTR) for verb in ("Gen", "Delete") for kind in _OBJECTS},
     **{f"glIs{kind}": (BYTE, U32) for kind in ("Buffer", "Texture", "Renderbuffer", "Framebuffer", "Shader")},
     **{f"glBind{kind}": (None, U32, U32) for kind in ("Buffer", "Texture", "Renderbuffer", "Framebuffer")},
     # State
@@ -100,6 +100,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glUniform4ui": (None, I32, U32, U32, U32, U32),
     "glDispatchCompute": (None, U32, U32, U32),
     # External objects
+    "glCreateMemoryObjectsEXT": (None, I32, PTR),
+    "glDeleteMemoryObjectsEXT": (None, I32, PTR),
     "glMemoryObjectParameterivEXT": (None, U32, U32, PTR),
     "glImportMemoryFdEXT": (None, U32, U64, U32, I32),
     "glBufferStorageMemEXT": (None, U32, SIZE, U32, U64),

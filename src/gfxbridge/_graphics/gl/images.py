@@ -15,7 +15,7 @@ from gfxbridge._graphics.gl import pixel_formats, transfers
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.shaders import Pass
 from gfxbridge._graphics.gl.storage import Storage, Watched
-from gfxbridge._graphics.gl.textures import Texture, TextureStorage
+from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorage
 from gfxbridge._graphics.gl.transfers import Place
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class GLImage(Resource):
             self._reads_bands = self.stays_on_device = False
             return partial(transfers.fetch_texture, texture)
         is_own_scratch = texture and texture.layer is None
-        if not is_own_scratch and features.level_queries and transfers.is_attachable(self.storage):
+        if not is_own_scratch and transfers.is_attachable(self.storage):
             self._reads_bands = not self.storage.samples
             self.stays_on_device &= self.scratch.stays_on_device
             return self._download_by_scratch
@@ -207,16 +207,19 @@ class ScratchTextures:
         gl, scope = context.gl, context.scope
         name, pixel_buffer = generate(gl.glGenTextures), scope.pixel_buffer
         try:
-            data = (pixel_formats.layout_of(pixels, pixels.order), pixel_formats.TYPES[pixels.dtype])
-            data = pixel_formats.native_depth(pixels) if pixels.depth_bits else data
+            transfer = (pixel_formats.layout_of(pixels, pixels.order), pixel_formats.TYPES[pixels.dtype])
+            data = pixel_formats.native_depth(pixels) if pixels.depth_bits else transfer
             scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, 0)
             scope.bind_texture(GL.TEXTURE_2D, name)
             gl.glTexImage2D(GL.TEXTURE_2D, 0, pixels.gl, width, height, 0, *data, None)
             gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
             gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
             scope.raise_errors()
+            texture = Texture(context, name, GL.TEXTURE_2D, 0)
+            if not context.features.level_queries:
+                return GLImage(KnownStorage(texture, pixel_formats.PixelFormat(pixels, *transfer, True), width, height))
             keeps_integers = bool(pixels.depth_bits) and pixels.dtype.kind == "u"
-            return GLImage(TextureStorage(Texture(context, name, GL.TEXTURE_2D, 0), keeps_integers))
+            return GLImage(TextureStorage(texture, keeps_integers))
         except BaseException:
             delete(gl.glDeleteTextures, name)
             raise

@@ -11,7 +11,7 @@ from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryErro
 from gfxbridge._ffi import I32, U32, Call, Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.compute_state import ComputeState
-from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.features import Features, get_integer
 from gfxbridge._graphics.gl.queries import Queries, Query
 
 _log = logging.getLogger("gfxbridge")
@@ -210,7 +210,20 @@ class Scope:
         if ("framebuffer", target) not in self._undo:
             name = self._framebuffers[target] = generate(self._gl.glGenFramebuffers)
             self._undo["framebuffer", target] = partial(delete, self._gl.glDeleteFramebuffers, name)
+            if not self._features.optional_colour_buffers:
+                self._drop_unused_buffer(target, name)
         self.bind_framebuffer(target, self._framebuffers[target])
+
+    def _drop_unused_buffer(self, target: int, name: int) -> None:
+        """Give a read framebuffer no draw buffer, or the reverse."""
+        other = GL.DRAW_FRAMEBUFFER if target == GL.READ_FRAMEBUFFER else GL.READ_FRAMEBUFFER
+        bound = get_integer(self._gl, _FRAMEBUFFER_BINDINGS[other])
+        self.bind_framebuffer(other, name)
+        if other == GL.READ_FRAMEBUFFER:
+            self._gl.glReadBuffer(GL.NONE)
+        else:
+            self._gl.glDrawBuffers(1, ctypes.byref(U32(GL.NONE)))
+        self.bind_framebuffer(other, bound)
 
     def borrow_texture_binding(self, target: int) -> None:
         """Make unit 0 active and free to use."""

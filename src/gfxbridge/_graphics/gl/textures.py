@@ -9,6 +9,7 @@ from gfxbridge._core.records import Kind
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
 from gfxbridge._graphics.gl.features import get_integer
+from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.queries import Query
 from gfxbridge._graphics.gl.storage import Storage, Watched, missing
 
@@ -46,7 +47,7 @@ Parameter = int | tuple[int, int, int]
 def has_target(context: "GLContext", name: int, target: int) -> bool:
     """Call inside a scope, for a name that is a texture."""
     target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
-    if context.features.es and target in (GL.TEXTURE_1D, GL.TEXTURE_1D_ARRAY, GL.TEXTURE_RECTANGLE):
+    if not context.features.has_texture_target(target):
         return False
     # Mesa does not answer GL_TEXTURE_TARGET for buffer textures, nor in compatibility contexts.
     with context.scope.muted():
@@ -68,10 +69,6 @@ class Texture:
             raise missing(f"GL texture {name}")
         if not has_target(context, name, target):
             raise ResourceError(f"{self.label} was not made with the target {target:#06x}. Pass its own as target=.")
-        if not context.features.level_queries:
-            raise ResourceError(
-                f"OpenGL ES 3.0 cannot tell the size of {self.label}. Ask for ES 3.1, or share a renderbuffer."
-            )
         limits = {GL.TEXTURE_3D: GL.MAX_3D_TEXTURE_SIZE, GL.TEXTURE_CUBE_MAP: GL.MAX_CUBE_MAP_TEXTURE_SIZE}
         largest = get_integer(context.gl, limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
         self.most_levels = 1 if target in _ONE_LEVEL else largest.bit_length()
@@ -124,6 +121,17 @@ class TextureStorage(Storage):
             texture.level,
         )
         self.kind = KINDS[self.target]
+        self.is_layered = self.kind in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY)
+        self._inspect(image)
+        if layer is not None:
+            self.kind, self.depth = Kind.IMAGE_2D, 1
+
+    def _inspect(self, image: bool) -> None:
+        texture = self.texture
+        if not self.context.features.level_queries:
+            raise ResourceError(
+                f"OpenGL ES 3.0 cannot tell the size of {self.label}. Ask for ES 3.1, or share a renderbuffer."
+            )
         extent = _EXTENT[: 3 if self.kind in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY) else 2]
         multisampled = self.target in _MULTISAMPLED
         self.watched = texture.watch_level(GL.TEXTURE_INTERNAL_FORMAT, *extent, *[GL.TEXTURE_SAMPLES] * multisampled)
@@ -139,9 +147,6 @@ class TextureStorage(Storage):
         if self.context.features.compatibility and texture.watch_level(GL.TEXTURE_BORDER).answers[0]:
             raise ResourceError(f"{self.label} has a border. Make it with border 0.", _INVALID_OPERATION)
         self.pixels = pixel_formats.resolve(self.label, internal, texture.component, image)
-        self.is_layered = self.kind in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY)
-        if layer is not None:
-            self.kind, self.depth = Kind.IMAGE_2D, 1
 
     def slice(self, z: int) -> int:
         """Where slice `z` is, for calls that count a cube map's faces as slices."""
@@ -167,6 +172,17 @@ class TextureStorage(Storage):
 
     def copy_location(self, y: int, z: int) -> tuple[int, ...]:
         return self.name, self.texture.bind_target, self.level, 0, y, self.slice(z)
+
+
+class KnownStorage(TextureStorage):
+    """A texture of our own, for contexts that cannot tell a texture's size."""
+
+    def __init__(self, texture: Texture, pixels: PixelFormat, width: int, height: int) -> None:
+        self.pixels, self.width, self.height = pixels, width, height
+        super().__init__(texture, image=False)
+
+    def _inspect(self, image: bool) -> None:
+        self.watched = self.texture.watch([])
 
 
 _SWIZZLE = {
@@ -250,7 +266,7 @@ class Sampling:
         wanted = dict(list(_SWIZZLE.items())[: pixels.channels])
         if storage.target != GL.TEXTURE_RECTANGLE:
             wanted |= {GL.TEXTURE_BASE_LEVEL: storage.level, GL.TEXTURE_MAX_LEVEL: storage.level}
-        if pixels.stencil:
+        if pixels.stencil and storage.context.features.stencil_texturing:
             wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = GL.DEPTH_COMPONENT
         if pixels.depth_bits and storage.context.features.compatibility:
             wanted[GL.DEPTH_TEXTURE_MODE] = GL.RED
