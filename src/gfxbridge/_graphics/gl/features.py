@@ -46,6 +46,8 @@ class Features:
         self.compatibility = bool(
             profile & GL.CONTEXT_COMPATIBILITY_PROFILE_BIT if profile else has("GL_ARB_compatibility")
         )
+        flags = get_integer(gl, GL.CONTEXT_FLAGS) if self._since((3, 0), (3, 2)) else 0
+        self.reports_errors = not flags & GL.CONTEXT_FLAG_NO_ERROR_BIT
         self.direct_state_access = self._since((4, 5)) or has("GL_ARB_direct_state_access")
         self.sub_image_reads = self._since((4, 5)) or has("GL_ARB_get_texture_sub_image")
         # NVIDIA gives a program that asks for 3.3, as moderngl does, just that version, and the rest as extensions.

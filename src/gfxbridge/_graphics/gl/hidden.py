@@ -18,25 +18,26 @@ _DESKTOP_VERSIONS = ((4, 6), (4, 5), (4, 3), (3, 3))
 _ES_VERSIONS = ((3, 2), (3, 1), (3, 0))
 _CORE, _COMPATIBILITY, _ES = 1, 2, 4
 _ARB_MAJOR, _ARB_MINOR, _ARB_PROFILE, _ARB_ON_RESET, _ARB_LOSE_CONTEXT = 0x2091, 0x2092, 0x9126, 0x8256, 0x8252
+_NO_ERROR = 0x31B3  # in EGL, GLX and WGL alike
 
 
 def _attributes(*values: int) -> ctypes.Array[ctypes.c_int32]:
     return (I32 * len(values))(*values)
 
 
-def _candidates(like: Features | None, es: bool) -> Iterator[tuple[int, int, int, bool]]:
-    """(major, minor, profile, robust) to try in turn. Contexts share only if they agree on robustness."""
+def _candidates(like: Features | None, es: bool) -> Iterator[tuple[int, int, int, bool, bool]]:
+    """(major, minor, profile, robust, no_error) to try in turn. Contexts share only if they agree on the last two."""
     profile = _ES if es else _COMPATIBILITY if like and like.compatibility else _CORE
     for version in [like.version] if like else _ES_VERSIONS if es else _DESKTOP_VERSIONS:
-        for robust in (False, True):
-            yield *version, profile, robust
+        for robust, no_error in ((False, False), (True, False), (False, True)):
+            yield *version, profile, robust, no_error
 
 
 def arb_attributes(like: Features | None) -> Iterator[ctypes.Array[ctypes.c_int32]]:
     """The lists to try in turn with GLX's or WGL's CreateContextAttribsARB, which use the same numbers."""
-    for major, minor, profile, robust in _candidates(like, bool(like and like.es)):
+    for major, minor, profile, robust, no_error in _candidates(like, bool(like and like.es)):
         asked = [_ARB_MAJOR, major, _ARB_MINOR, minor, _ARB_PROFILE, profile]
-        yield _attributes(*asked, *[_ARB_ON_RESET, _ARB_LOSE_CONTEXT] * robust, 0)
+        yield _attributes(*asked, *[_ARB_ON_RESET, _ARB_LOSE_CONTEXT] * robust, *[_NO_ERROR, 1] * no_error, 0)
 
 
 class ShareGroup(ABC):
@@ -117,9 +118,10 @@ class _EGLGroup(ShareGroup):
             wanted = _attributes(_EGL_CONFIG_ID, identifier, _EGL_NONE)
             egl.eglChooseConfig(self.display, wanted, ctypes.byref(config), 1, ctypes.byref(I32()))
         egl.eglBindAPI(self._api)
-        for major, minor, profile, robust in _candidates(like, es):
+        for major, minor, profile, robust, no_error in _candidates(like, es):
             asked = [_EGL_MAJOR, major, _EGL_MINOR, minor, *(() if es else (_EGL_PROFILE, profile))]
             asked += [_EGL_ES_ON_RESET if es else _EGL_ON_RESET, _EGL_LOSE_CONTEXT] * robust
+            asked += [_NO_ERROR, 1] * no_error
             self._hidden = egl.eglCreateContext(self.display, config, self.context, _attributes(*asked, _EGL_NONE))
             if self._hidden:
                 break

@@ -10,7 +10,7 @@ from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.queries import Query
+from gfxbridge._graphics.gl.queries import Queries, Query
 from gfxbridge._graphics.gl.storage import Storage, Watched, missing
 
 if TYPE_CHECKING:
@@ -44,11 +44,15 @@ _INVALID_MIP_LEVEL, _INVALID_OPERATION = -62, -59
 Parameter = int | tuple[int, int, int]
 
 
-def has_target(context: "GLContext", name: int, target: int) -> bool:
-    """Call inside a scope, for a name that is a texture."""
+def has_target(context: "GLContext", name: int, target: int) -> bool | None:
+    """Call inside a scope, for a name that is a texture. None if the context cannot tell."""
     target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
     if not context.features.has_texture_target(target):
         return False
+    if not context.features.reports_errors:
+        query = [("glGetTextureParameteriv", name, GL.TEXTURE_TARGET)]
+        (actual,) = Queries(context.gl, query).ask() if context.features.direct_state_access else (0,)
+        return actual == target if actual else None
     # Mesa does not answer GL_TEXTURE_TARGET for buffer textures, nor in compatibility contexts.
     with context.scope.muted():
         context.scope.bind_texture(target, name)
@@ -67,7 +71,7 @@ class Texture:
             raise ArgumentError(f"{self.label} cannot be shared with the target {target:#06x}. {hint}.")
         if not context.gl.glIsTexture(name):
             raise missing(f"GL texture {name}")
-        if not has_target(context, name, target):
+        if has_target(context, name, target) is False:
             raise ResourceError(f"{self.label} was not made with the target {target:#06x}. Pass its own as target=.")
         limits = {GL.TEXTURE_3D: GL.MAX_3D_TEXTURE_SIZE, GL.TEXTURE_CUBE_MAP: GL.MAX_CUBE_MAP_TEXTURE_SIZE}
         largest = get_integer(context.gl, limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
