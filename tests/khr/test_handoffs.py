@@ -13,11 +13,12 @@ from support.slow import draw_slowly
 from gfxbridge import khr
 from gfxbridge._khronos import patience
 from gfxbridge.khr import _edge
-from khr.helpers import ON_CPU, READ_WRITE, Sharing, elsewhere, fails, fence
+from khr.helpers import ON_CPU, READ_ONLY, READ_WRITE, WRITE_ONLY, Sharing, elsewhere, fails, fence, route_of
 
 WORDS = np.arange(64, dtype="u4")
 SLOW = 300_000
 COMPLETE, SUBMITTED = 0, 2
+OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_earlier_gl_work_is_seen_with_no_finish(routed, drawn):
             assert (pixels(routed, image) == value).all()
 
 
-@pytest.mark.parametrize("bits", [0, cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE])
+@pytest.mark.parametrize("bits", [0, OUT_OF_ORDER])
 def test_later_gl_work_sees_a_slow_kernel_with_no_finish(routed, source, bits):
     buffer, queue = routed.share(source), cl.CommandQueue(routed.context, properties=bits)
     for frame in (1, 2, 3):
@@ -339,3 +340,82 @@ def test_an_object_dropped_while_acquired_goes_back_with_the_kernels_work(routed
     routed.add(buffer, turns=SLOW)
     del buffer
     assert (source.read() == WORDS + 1).all()
+
+
+@pytest.mark.parametrize("how", ["here", "elsewhere", "behind a user event"])
+def test_a_release_with_a_wait_list_still_follows_the_rest_of_an_out_of_order_queue(routed, objects, source, how):
+    buffer, queue = routed.share(source), cl.CommandQueue(routed.context, properties=OUT_OF_ORDER)
+    waits = [routed.acquire(buffer, queue=queue)]
+    routed.add(buffer, turns=20 * SLOW, queue=queue, wait_for=waits)
+    if how == "here":
+        routed.release(buffer, queue=queue, wait_for=waits)
+    elif how == "elsewhere":
+        elsewhere(lambda: routed.release(buffer, queue=queue, wait_for=waits).wait())
+    else:
+        gate = cl.UserEvent(routed.context)
+        routed.release(buffer, queue=queue, wait_for=[gate])
+        gate.set_status(COMPLETE)
+    assert (source.read() == WORDS + 1).all()
+
+
+@pytest.mark.needs("intel")  # PoCL's markers wait for every earlier command.
+@pytest.mark.parametrize("make", [cl.UserEvent, khr.create_user_event], ids=["unseen", "seen"])
+def test_a_release_with_a_wait_list_overtakes_what_a_user_event_holds_up(sharing, source, make):
+    buffer, queue = sharing.share(source), cl.CommandQueue(sharing.context, properties=OUT_OF_ORDER)
+    gate, other = make(sharing.context), cl.Buffer(sharing.context, READ_WRITE, 4)
+    added = sharing.add(buffer, queue=queue, wait_for=[sharing.acquire(buffer, queue=queue)])
+    sharing.add(other, queue=queue, wait_for=[gate])
+    try:
+        sharing.release(buffer, queue=queue, wait_for=[added])
+        assert (source.read() == WORDS + 1).all()
+    finally:
+        gate.set_status(COMPLETE)
+        queue.finish()
+
+
+def test_an_acquire_does_not_overtake_an_earlier_one_of_other_objects(routed, objects, source):
+    picture, gate = objects.image(), cl.UserEvent(routed.context)
+    buffer, image = routed.share(source), routed.share(picture)
+    routed.acquire(buffer, wait_for=[gate])
+    routed.acquire(image)
+    picture.fill(fresh := picture.random(1))
+    objects.gl.Finish()
+    gate.set_status(COMPLETE)
+    seen = np.empty_like(fresh)
+    copy_image(routed.queue, image, seen, inward=False)
+    routed.release(buffer, image)
+    assert (seen == fresh).all()
+
+
+def test_a_releases_event_is_complete_before_gl_goes_on(routed, source):
+    buffer = routed.share(source)
+    for _ in range(20):
+        routed.acquire(buffer)
+        assert routed.release(buffer).command_execution_status == COMPLETE
+
+
+@pytest.mark.parametrize("batches", ["rw", "wr", "r w", "w r"])
+@pytest.mark.parametrize("kind", ["image", "buffer"])
+def test_a_read_only_twin_does_not_undo_what_was_written_through_the_other(routed, objects, kind, batches):
+    source = objects.image() if kind == "image" else objects.buffer(WORDS)
+    twins = {"r": routed.share(source, READ_ONLY), "w": routed.share(source, WRITE_ONLY)}
+    before = source.data if kind == "image" else WORDS
+
+    def write(memory, data):
+        if kind == "image":
+            copy_image(routed.queue, memory, data, inward=True)
+        else:
+            cl.enqueue_copy(routed.queue, memory, data)
+
+    if (kind, route_of(twins["r"])) == ("buffer", "mapped"):
+        with fails(-59):  # GL maps a buffer once.
+            routed.acquire(*twins.values())
+        return
+    routed.acquire(*twins.values())
+    write(twins["w"], ~before)
+    for batch in batches.split():
+        routed.release(*map(twins.get, batch))
+    assert (source.read() == ~before).all()
+    with routed.holding(twins["r"]):
+        write(twins["r"], before)
+    assert (source.read() == before).all()

@@ -11,7 +11,7 @@ from support.objects import MultisampledTexture
 from support.sides import copy_image
 
 from gfxbridge import khr
-from khr.helpers import READ_ONLY, READ_WRITE, WRITE_ONLY, elsewhere, fails
+from khr.helpers import ON_CPU, READ_ONLY, READ_WRITE, WRITE_ONLY, elsewhere, fails
 
 WORDS = np.arange(64, dtype="u4")
 # The object type, and the memory object's type.
@@ -266,3 +266,15 @@ def test_a_released_object_is_refused_and_its_gl_object_lives_on(sharing, object
     with fails(-38, "released"):
         sharing.acquire(buffer)
     assert (source.read() == WORDS).all()
+
+
+@ON_CPU
+def test_a_shared_buffer_can_back_an_image(routed, objects):
+    source = objects.buffer(WORDS)
+    buffer, seen = routed.share(source), np.empty((WORDS.size, 1), "u4")
+    pixels = cl.ImageFormat(ORDERS["R"], TYPES["32UI"])
+    image = cl.create_image(routed.context, READ_WRITE, pixels, WORDS.shape, buffer=buffer)
+    with routed.holding(buffer):
+        copy_image(routed.queue, image, seen, inward=False)
+        copy_image(routed.queue, image, ~seen, inward=True)
+    assert (source.read() == ~WORDS).all()

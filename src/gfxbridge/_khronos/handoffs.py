@@ -1,14 +1,17 @@
 """Acquire and release as OpenCL commands: on the caller's thread where that is safe, else on the worker."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
+from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, OwnershipError
 from gfxbridge._core.waiting import wait_until
-from gfxbridge._ffi import U32
+from gfxbridge._ffi import U32, U64
 from gfxbridge._khronos import codes, patience
 from gfxbridge._khronos.calls import Calls, counted
 from gfxbridge._khronos.extension import Command, Extension
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("gfxbridge")
 
 COMMAND_USER, COMMAND_FENCE, EVENT_COMMAND = 0x1204, 0x200D, 0x11D1
-_QUEUE_DEVICE = 0x1091
+_QUEUE_DEVICE, _QUEUE_PROPERTIES, _OUT_OF_ORDER = 0x1091, 0x1093, 1
 _MARKER, _BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
 
 
@@ -86,6 +89,58 @@ def _deliver(api: Calls, event: int, wanted: bool) -> int:
     return event if wanted else 0
 
 
+def _outdate_readers(record: SharedObject) -> None:
+    """The copy in a READ_ONLY twin that is acquired must not go back over what was written through `record`."""
+    for twin in record.twins.copy():
+        if twin.flags == MEM_FLAGS["r"] != record.flags and twin.link.held:
+            twin.link.writable = False
+
+
+def _is_out_of_order(api: Calls, queue: int) -> bool:
+    return bool((api.scalar("clGetCommandQueueInfo", queue, _QUEUE_PROPERTIES, U64) or 0) & _OUT_OF_ORDER)
+
+
+class _Turn:
+    """The point in a queue at which a command may run."""
+
+    def __init__(
+        self, registry: "Registry", context: SharingContext, queue: int, waits: Sequence[int], *, releases: bool
+    ) -> None:
+        self._registry, self._context, self._api = registry, context, registry.api
+        self.event = self._api.enqueued(_MARKER, queue, waits=waits)
+        # Out of order, a marker with a wait list waits for nothing else. A release follows all earlier work.
+        self._rest = (
+            self._api.enqueued(_MARKER, queue) if releases and waits and _is_out_of_order(self._api, queue) else 0
+        )
+        self._search_at = self._rest and time.monotonic() + patience.GRACE_SECONDS / 2
+        self._api.clFlush(queue)
+
+    def has_come(self) -> bool:
+        status = self._api.status(self.event)
+        if status or not self._rest or self._api.status(self._rest) <= 0:
+            return status <= 0
+        # The rest may be waiting for a user event that the program sets only after this release.
+        if self._registry.find_user_events and time.monotonic() > self._search_at:
+            self._search_at = math.inf
+            self._registry.find_user_events()
+        return bool(self._registry.unfinished_user_events(self._context))
+
+    def succeeded(self) -> bool:
+        if self._rest:
+            self._api.succeeded(self._rest)  # Only to synchronise: a failure outside the wait list is not ours.
+        return self._api.succeeded(self.event)
+
+    def retained(self) -> int:
+        """The event, with a reference for the caller."""
+        self._api.clRetainEvent(self.event)
+        return self.event
+
+    def close(self) -> None:
+        self._api.clReleaseEvent(self.event)
+        if self._rest:
+            self._api.clReleaseEvent(self._rest)
+
+
 class _Handoff:
     def __init__(
         self, registry: "Registry", objects: list[SharedObject], queue: int, waits: Sequence[int], *, acquires: bool
@@ -95,7 +150,9 @@ class _Handoff:
         self._context, self._session = objects[0].context, objects[0].session
         self._queue, self._waits, self._acquires = queue, waits, acquires
         self.outcome = Outcome()
-        self._earlier = [job for job in self._session.jobs if any(record in job.objects for record in objects)]
+        self._earlier = [
+            job for job in self._session.jobs if job.queue == queue or any(record in job.objects for record in objects)
+        ]
 
     def require_owner(self, command: Command) -> None:
         """The engine's rule, applied now to the state that the commands already enqueued will leave."""
@@ -127,14 +184,10 @@ class _Handoff:
         if self._acquires:
             self._move()
             return api.enqueued(_BARRIER, self._queue, waits=self._waits) if self._waits else 0
-        turn = self._turn()
-        try:
-            wait_until(lambda: api.status(turn) <= 0, "The OpenCL work ahead of a blocking release", timeout)
-            self._move(store=api.succeeded(turn))
-        except BaseException:
-            api.clReleaseEvent(turn)
-            raise
-        return turn
+        with closing(self._turn()) as turn:
+            wait_until(turn.has_come, "The OpenCL work ahead of a blocking release", timeout)
+            self._move(store=turn.succeeded())
+            return turn.retained()
 
     def _acquire(self, is_current: bool) -> int:
         session = self._session
@@ -161,9 +214,11 @@ class _Handoff:
             if will_run and self._stays_on_device():
                 self._give_back(Queue(self._api, self._queue, self._session.timeout))
                 return 0
-            if self._has_passed():
-                self._move()
-                return 0
+            with closing(self._turn()) as turn:
+                if patience.wait(registry, context, turn.has_come) and turn.succeeded():
+                    self._move()
+                    # The event must be complete before graphics goes on, which a new marker would not be.
+                    return turn.retained()
             event = self._defer(awaited)[0]
         else:
             event, job = self._defer(awaited)
@@ -194,18 +249,8 @@ class _Handoff:
         # The worker, handing back an abandoned object, would be waiting for a gate that only it can open.
         return 0 if on_worker() else patience.seconds(self._registry, self._context, awaited)
 
-    def _turn(self) -> int:
-        """An event that completes when this command may run."""
-        turn = self._api.enqueued(_MARKER, self._queue, waits=self._waits)
-        self._api.clFlush(self._queue)
-        return turn
-
-    def _has_passed(self) -> bool:
-        api, turn = self._api, self._turn()
-        try:
-            return patience.wait(self._registry, self._context, lambda: api.status(turn) <= 0) and api.succeeded(turn)
-        finally:
-            api.clReleaseEvent(turn)
+    def _turn(self) -> _Turn:
+        return _Turn(self._registry, self._context, self._queue, self._waits, releases=not self._acquires)
 
     def _move(self, store: bool = True) -> None:
         """The whole hand-off, finished on return. It uses our own queue, which no user event can hold up."""
@@ -218,7 +263,14 @@ class _Handoff:
 
     def _give_back(self, queue: Queue, store: bool = True) -> None:
         engine = self._session.engine
-        engine.release(self._links, queue, store=store)
+        for record in self._objects:
+            if store and len(record.twins) > 1:
+                _outdate_readers(record)
+        try:
+            engine.release(self._links, queue, store=store)
+        finally:
+            for link in self._links:
+                link.writable = not link.description.read_only
         # Any graphics context may use the objects once the event is complete, so this one's work must be over.
         with engine.lock:
             engine.graphics.finish()
@@ -230,7 +282,7 @@ class _Handoff:
         gate = api.create("clCreateUserEvent", self._context.handle)
         event = api.enqueued(_BARRIER, self._queue, waits=[gate])
         api.clFlush(self._queue)
-        conditions: list[Callable[[], bool]] = [lambda: api.status(turn) <= 0]
+        conditions: list[Callable[[], bool]] = [turn.has_come]
         if after_graphics:
             conditions.append(self._session.side.fence())
         status, borrowed = codes.OUT_OF_RESOURCES, tuple(self._waits)
@@ -243,7 +295,7 @@ class _Handoff:
         def run() -> None:
             nonlocal status
             try:
-                if all(map(api.succeeded, (turn, *borrowed))):
+                if turn.succeeded() and all(map(api.succeeded, borrowed)):
                     self._move()
                     status = 0
                     return
@@ -262,13 +314,14 @@ class _Handoff:
             finally:
                 self.outcome.failure = status
                 api.clSetUserEventStatus(gate, status)
-                for each in (gate, turn, *borrowed):
+                turn.close()
+                for each in (gate, *borrowed):
                     api.clReleaseEvent(each)
 
         for each in borrowed:
             api.clRetainEvent(each)
         for record in self._objects:
             registry.use(record)
-        job = Job(run, is_ready, self._objects, self._acquires, user_events, finish)
+        job = Job(run, is_ready, self._objects, self._acquires, user_events, finish, self._queue)
         worker.add(job)
         return event, job

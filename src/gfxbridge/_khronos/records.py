@@ -23,6 +23,7 @@ class SharingContext:
     references: int = 1  # the program's own
     users: int = 0  # shared objects, and calls or jobs under way
     user_events: set[int] = field(default_factory=set)  # those that may be unfinished
+    objects: dict[object, list["SharedObject"]] = field(default_factory=dict)  # by `SharedObject.source`
     binding_lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -39,6 +40,12 @@ class SharedObject:
     references: int = 1  # the program's own
     users: int = 0  # jobs under way
     queue: int = 0  # retained, from an acquire until its release
+    twins: list["SharedObject"] = field(default_factory=list)  # all of the context's with this source, itself included
+
+    @property
+    def source(self) -> object:
+        """Direct3D's origin is a whole resource, and the answers name the part."""
+        return self.origin, *self.answers.values()
 
 
 @dataclass

@@ -141,7 +141,11 @@ class Registry:
         link.writable = not link.description.read_only
         handle = handle_of(link.memory)
         self.api.clRetainMemObject(handle)
-        self.add(SharedObject(handle, context, session, link, flags or MEM_FLAGS["rw"], origin, answers))
+        record = SharedObject(handle, context, session, link, flags or MEM_FLAGS["rw"], origin, answers)
+        with self._lock:
+            record.twins = context.objects.setdefault(record.source, [])
+            record.twins.append(record)
+            self.add(record)
         return handle
 
     def use(self, record: SharedObject) -> None:
@@ -185,7 +189,11 @@ class Registry:
             self.let_go(record)
             return
         handoffs.forget_queue(self.api, record)
-        self._remove(record)
+        with self._lock:
+            self._remove(record)
+            record.twins.remove(record)
+            if not record.twins:
+                del record.context.objects[record.source]
         if link.held:
             session.engine.strand([link], session.compute.queue)
         session.tidy(lambda: session.engine.close_link(link))

@@ -31,6 +31,7 @@ class Job:
     user_events: Collection[int] = ()  # those that it is known to wait for
     # Called after the job has left the list, so whoever it wakes finds the objects free.
     finish: Callable[[], None] = lambda: None
+    queue: int = 0  # the one that it holds up
     done: threading.Event = field(default_factory=threading.Event)
 
 
