@@ -12,6 +12,9 @@ from support.standins import SharesWithGL
 
 import gfxbridge as gb
 from gfxbridge import khr
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core.identity import Adapter
+from gfxbridge._graphics.gl import context as gl_context
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.gl import GLSide
 from gfxbridge._khronos.registry import Registry
@@ -121,6 +124,16 @@ def test_listing_devices_only_matches_and_leaves_no_trace(context, platform, bin
         assert bindings == calls("match", *others)
         assert (records(), threading.active_count()) == before
         assert not any(fresh.gl.IsShader(name) for name in range(1, 9))
+
+
+@pytest.mark.needs("two devices")
+@pytest.mark.parametrize("position", [0, 1])
+def test_the_current_device_is_the_one_that_gl_runs_on(properties, platform, monkeypatch, position):
+    devices, address = platform.get_devices(), "0000:07:00.0"
+    monkeypatch.setattr(gl_context, "identify", lambda *_: Adapter("GPU", pci=address))
+    monkeypatch.setattr(Device, "_pci", lambda device: address if device.handle == devices[position].int_ptr else None)
+    assert khr.get_gl_context_info(properties, khr.CURRENT_DEVICE_FOR_GL_CONTEXT) == devices[position]
+    assert set(elsewhere(lambda: khr.get_gl_context_info(properties, khr.DEVICES_FOR_GL_CONTEXT))) == set(devices)
 
 
 @pytest.mark.needs("two devices")

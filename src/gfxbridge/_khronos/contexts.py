@@ -8,6 +8,7 @@ from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
 from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, UnavailableError
+from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import NativeContext
 from gfxbridge._khronos import codes, d3d
 from gfxbridge._khronos.calls import Calls, counted
@@ -77,7 +78,7 @@ def create_context_from_type(
 
 
 def matching_devices(api: Calls, properties: Properties) -> list[Device]:
-    """The devices that could be bound, those that the driver shares with first. Leaves no trace."""
+    """The devices that could be bound: first those that the driver shares with, then the GPU's. Leaves no trace."""
     extension = _extension(properties)
     assert extension
     with unusable_graphics(properties):
@@ -92,6 +93,8 @@ def matching_devices(api: Calls, properties: Properties) -> list[Device]:
             side.match(device)
             if device.number(_DEVICE_AVAILABLE):
                 matching.append(device)
+    if len(matching) > 1 and (adapter := side.adapter()):
+        matching.sort(key=lambda device: not same_device(adapter, device.adapter))
     return sorted(matching, key=lambda device: not _driver_can_share(properties, [device]))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.identity import Adapter
 from gfxbridge._khronos.properties import Properties
 
 
@@ -23,6 +24,10 @@ class Side(ABC):
 
     def unbind(self, device: Device) -> None:  # noqa: B027
         """Undo one `bind` that succeeded. Never raises."""
+
+    def adapter(self) -> Adapter | None:
+        """What graphics runs on, if this thread can tell without leaving anything behind."""
+        return None
 
     def can_connect(self) -> bool:
         """Whether this thread may call `connect`. If not, the worker does."""

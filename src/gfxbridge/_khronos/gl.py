@@ -4,12 +4,15 @@ import ctypes
 import struct
 import sys
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Any
 
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._core.errors import ArgumentError, ContextError, ResourceError
+from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, ResourceError
 from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Kind
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import BYTE, PTR, U32, U64, Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
@@ -71,6 +74,13 @@ class GLSide(Side):
             raise ContextError(f"The properties name a GL context, but {cause}. Check the display's key.") from cause
         self._gl = Functions({**SIGNATURES, **_SYNC_SIGNATURES}, self._group.binding.resolve)
         self._graphics: GLContext | None = None
+
+    def adapter(self) -> Adapter | None:
+        if not self.can_connect():
+            return None
+        with suppress(InteropError), closing(GLContext(DEFAULT_TIMEOUT)) as graphics:
+            return graphics.adapter
+        return None
 
     def can_connect(self) -> bool:
         return self._group.is_named_context_current()
