@@ -59,6 +59,9 @@ def test_devices_and_platforms_list_the_extension_once():
     device = platform.get_devices()[0]
     for listed in (platform.extensions, device.extensions, device.get_info(cl.device_info.EXTENSIONS)):
         assert listed.split().count("cl_khr_gl_sharing") == 1
+    for owner in (platform, device):
+        versions = [each.version for each in owner.extensions_with_version if each.name == "cl_khr_gl_sharing"]
+        assert versions == [0x400000]
 
 
 def test_contexts_are_still_pyopencls_own(properties):

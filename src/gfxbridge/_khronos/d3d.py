@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, words
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._core.errors import ArgumentError, FormatError, ResourceError
+from gfxbridge._core.errors import ArgumentError, ContextError, FormatError, ResourceError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._graphics.d3d import interfaces9
 from gfxbridge._graphics.d3d.base import CODES, Direct3DDevice, Direct3DResource
@@ -86,7 +86,12 @@ def create_from_resource(registry: Registry, context: int, flags: int, origin: B
     if isinstance(origin, TextureHandle):
         noun, subresource = f"Texture{origin.dimensions}D", [origin.subresource]
         answers[IMAGE_INFO, version.subresource_query] = struct.pack("I", origin.subresource)
-    record = registry.context(context, version.sharing)
+    try:
+        record = registry.context(context, version.sharing)
+    except ContextError as error:
+        # A valid context with no Direct3D device is one that lacks the resource's.
+        error.code = CODES[origin.api].invalid_resource
+        raise
     if record is None:
         call = f"clCreateFrom{version.name}{noun}KHR"
         return registry.driver_calls(context).create(call, context, flags, origin.ptr, *subresource)
@@ -197,14 +202,12 @@ def answer(registry: Registry, call: str, handle: int, parameter: int) -> bytes:
     extension, record = QUERIES[call, parameter], registry.records.get(handle)
     if isinstance(record, SharedObject) and (call, parameter) in record.answers:
         return record.answers[call, parameter]
-    if isinstance(record, SharingContext) and record.extension is extension and call == CONTEXT_INFO:
-        # Nothing that we do is faster for a resource made with MISC_SHARED.
-        return struct.pack("I", False)
     context = handle if call == CONTEXT_INFO else registry.api.context_of("memory object", handle)
     if context not in registry.records and registry.driver_shares(context, extension):
         return registry.api.info(call, handle, parameter)
     if call == CONTEXT_INFO:
-        raise ArgumentError(f"The query {parameter:#x} needs a context made for {extension.name}. Pass one.")
+        # Nothing that we do is faster for a resource made with MISC_SHARED.
+        return struct.pack("I", False)
     what = "an image" if call == IMAGE_INFO else "one"
     raise ResourceError(
         f"The memory object {handle:#x} is not {what} made through {extension.name}. Ask only about those.",

@@ -12,6 +12,7 @@ from gfxbridge._khronos.registry import CONTEXT_REFERENCES, EVENT_REFERENCES, Re
 
 CONTEXT_PROPERTIES = 0x1082
 MEM_FLAGS, MEM_HOST_PTR, MEM_REFERENCES, MEM_PARENT, MEM_PROPERTIES = 0x1101, 0x1103, 0x1105, 0x1107, 0x110A
+VERSION = 1 << 22  # 1.0.0, of every extension that we supply
 
 # While one thread makes PoCL start its devices, it tells the others that it has none.
 _listing_lock = threading.Lock()
@@ -34,7 +35,7 @@ def added_to_platform(api: Calls, platform: int) -> list[str]:
 
 def own_answer(registry: Registry, call: str, handle: int, parameter: int) -> bytes | None:
     """The bytes of an info call's answer, or None if the driver's will do."""
-    if (call, parameter) in d3d.QUERIES:
+    if (extension := d3d.QUERIES.get((call, parameter))) and extension.api in contexts.EXTENSIONS:
         return d3d.answer(registry, call, handle, parameter)
     match registry.records.get(handle), call:
         case SharingContext() as context, "clGetContextInfo":

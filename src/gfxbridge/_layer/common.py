@@ -12,7 +12,6 @@ from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer.arguments import Hook, answer, read_list, read_properties, store
 
 _PLATFORM_EXTENSIONS, _DEVICE_EXTENSIONS = 0x0904, 0x1030
-_VERSION_1_0_0 = 1 << 22
 
 
 class NotOurs(Exception):
@@ -24,7 +23,7 @@ def _extended(listed: bytes, names: Sequence[str], *, as_text: bool) -> bytes:
         known = listed.partition(b"\0")[0].split()
         return b" ".join(dict.fromkeys([*known, *map(str.encode, names)])) + b"\0"
     added = (name.encode() for name in names if name.encode() + b"\0" not in listed)
-    return listed + b"".join(struct.pack("I64s", _VERSION_1_0_0, name) for name in added)
+    return listed + b"".join(struct.pack("I64s", queries.VERSION, name) for name in added)
 
 
 def _device_extensions(registry: Registry, device: int, parameter: int, *tail: int) -> None:

@@ -22,7 +22,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
     X(5, clCreateContextFromType, 5, ALWAYS) \
     X(6, clRetainContext, 1, WATCHED) \
     X(7, clReleaseContext, 1, WATCHED) \
-    X(8, clGetContextInfo, 5, WATCHED) \
+    X(8, clGetContextInfo, 5, WATCHED_OR(asks_for_direct3d(b))) \
     X(17, clRetainMemObject, 1, WATCHED) \
     X(18, clReleaseMemObject, 1, WATCHED) \
     X(20, clGetMemObjectInfo, 5, WATCHED_OR(asks_for_direct3d(b))) \

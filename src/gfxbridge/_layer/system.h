@@ -93,7 +93,8 @@ static int uses_direct3d9(void) { return GetModuleHandleA("d3d9.dll") != NULL; }
 
 static int asks_for_direct3d(word parameter) {
     uint32_t asked = (uint32_t)parameter;
-    return (asked >= 0x2028 && asked <= 0x202A) || (asked >= 0x4015 && asked <= 0x401F);
+    return (asked >= 0x2028 && asked <= 0x202A) || (asked >= 0x4015 && asked <= 0x401F) || asked == 0x402C ||
+           asked == 0x402D;
 }
 
 /* Starting Python, and importing NumPy, put the standard streams in binary mode, in a C runtime that the

@@ -36,13 +36,19 @@ def _answer(kind: Any, attribute: str, parameter: int, ask: Callable[[Any], Any]
     setattr(kind, attribute, property(ask))
 
 
-def _advertise(kind: Any, parameter: int, added: Callable[[int], list[str]]) -> None:
+def _advertise(kind: Any, names: Any, added: Callable[[int], list[str]]) -> None:
     original = kind.get_info
 
     def extensions(self: Any) -> str:
-        return " ".join(dict.fromkeys([*original(self, parameter).split(), *added(self.int_ptr)]))
+        return " ".join(dict.fromkeys([*original(self, names.EXTENSIONS).split(), *added(self.int_ptr)]))
 
-    _answer(kind, "extensions", parameter, extensions)
+    def with_version(self: Any) -> list[Any]:
+        own: list[Any] = original(self, names.EXTENSIONS_WITH_VERSION)
+        known = {each.name for each in own}
+        return own + [cl._cl.NameVersion(queries.VERSION, name) for name in added(self.int_ptr) if name not in known]
+
+    _answer(kind, "extensions", names.EXTENSIONS, extensions)
+    _answer(kind, "extensions_with_version", names.EXTENSIONS_WITH_VERSION, with_version)
 
 
 @cache
@@ -56,8 +62,8 @@ def patch() -> None:
     cl.status_code.INVALID_GL_SHAREGROUP_REFERENCE_KHR = codes.INVALID_GL_SHAREGROUP_REFERENCE  # type: ignore[attr-defined]
 
     api = _edge.registry().api
-    _advertise(cl.Device, cl.device_info.EXTENSIONS, lambda handle: queries.added_to_device(Device(api, handle)))
-    _advertise(cl.Platform, cl.platform_info.EXTENSIONS, lambda handle: queries.added_to_platform(api, handle))
+    _advertise(cl.Device, cl.device_info, lambda handle: queries.added_to_device(Device(api, handle)))
+    _advertise(cl.Platform, cl.platform_info, lambda handle: queries.added_to_platform(api, handle))
     for kind, attribute, parameter, routine, ask in (
         (_edge.Context, "properties", cl.context_info.PROPERTIES, "clGetContextInfo", khr.get_context_info),
         (cl.Event, "command_execution_status", EVENT_STATUS, "clGetEventInfo", khr.get_event_info),

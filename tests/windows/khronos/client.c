@@ -121,7 +121,7 @@ static void direct3d11(void) {
     FAILS(CL_INVALID_D3D11_RESOURCE_KHR, KHR(clCreateFromD3D11Texture2D)(context, 1, texture, 1, &error));
     FAILS(CL_INVALID_D3D11_RESOURCE_KHR, KHR(clCreateFromD3D11Texture3D)(context, 1, (void *)texture, 0, &error));
     FAILS(CL_INVALID_D3D11_RESOURCE_KHR, KHR(clCreateFromD3D11Buffer)(context, 1, NULL, &error));
-    FAILS(CL_INVALID_CONTEXT, KHR(clCreateFromD3D10Buffer)(context, 1, NULL, &error));
+    FAILS(CL_INVALID_D3D10_RESOURCE_KHR, KHR(clCreateFromD3D10Buffer)(context, 1, NULL, &error));
 
     void *resource;
     cl_uint number = 9;
@@ -133,6 +133,13 @@ static void direct3d11(void) {
     CHECK(CL(clGetMemObjectInfo)(plain, CL_MEM_D3D11_RESOURCE_KHR, 8, &resource, NULL) == CL_INVALID_D3D11_RESOURCE_KHR);
     OK(CL(clGetContextInfo)(context, CL_CONTEXT_D3D11_PREFER_SHARED_RESOURCES_KHR, sizeof number, &number, NULL));
     CHECK(number == CL_FALSE);
+    cl_device_id member;
+    OK(CL(clGetContextInfo)(context, CL_CONTEXT_DEVICES, sizeof member, &member, NULL));
+    cl_context unshared = CL(clCreateContext)(NULL, 1, &member, NULL, NULL, &error);
+    number = 9;
+    OK(CL(clGetContextInfo)(unshared, CL_CONTEXT_D3D10_PREFER_SHARED_RESOURCES_KHR, sizeof number, &number, NULL));
+    CHECK(number == CL_FALSE);
+    OK(CL(clReleaseContext)(unshared));
 
     clEnqueueAcquireD3D11ObjectsKHR_fn acquire = KHR(clEnqueueAcquireD3D11Objects);
     clEnqueueReleaseD3D11ObjectsKHR_fn release = KHR(clEnqueueReleaseD3D11Objects);

@@ -110,17 +110,16 @@ def test_two_graphics_apis_cannot_be_mixed(device, connect, key):
 
 def test_a_null_device_asks_for_no_sharing(device, sharing):
     sharing.context = khr.create_context([(sharing.names.key, None)], platform().get_devices())
-    with fails(-34):
+    with fails(-34 if isinstance(device, d3d.Direct3D9) else sharing.names.invalid_resource):
         sharing.share(device.texture())
 
 
 @on_dxgi
-def test_only_a_context_of_that_version_says_whether_it_prefers_shared_resources(device, sharing):
+def test_no_context_prefers_shared_resources(device, sharing):
     own, other = (0x402C, 0x402D)[:: 1 if isinstance(device, d3d.Direct3D10) else -1]
     assert khr.get_context_info(sharing.context, own) == 0
     for context, parameter in (sharing.context, other), (cl.Context(sharing.context.devices), own):
-        with fails(-30):
-            khr.get_context_info(context, parameter)
+        assert khr.get_context_info(context, parameter) == 0
 
 
 @on_d3d9

@@ -157,11 +157,11 @@ def test_a_depth_buffer_that_cannot_be_written_must_be_shared_read_only(device, 
 
 
 @on("d3d11")
-def test_a_context_of_another_api_is_invalid(device, sharing):
-    for context in cl.Context(sharing.context.devices), None:
-        with fails(-34):
+def test_a_context_of_another_api_lacks_the_resources_device(device, sharing):
+    for context, code in (cl.Context(sharing.context.devices), -1007), (None, -34):
+        with fails(code):
             khr.create_from_d3d11_buffer(context, READ_WRITE, device.buffer().pointer)
-    with fails(-34):
+    with fails(-1003):
         khr.create_from_d3d10_buffer(sharing.context, READ_WRITE, device.buffer().pointer)
 
 
