@@ -270,6 +270,13 @@ def test_a_host_array_that_gives_only_copies_is_not_filled():
             host_arrays.writable(array)
 
 
+def test_a_host_array_that_cannot_be_told_not_to_copy_is_filled_where_it_lies():
+    data = np.zeros(3)
+    older = SimpleNamespace(__dlpack_device__=data.__dlpack_device__, __array__=lambda dtype=None: data)
+    host_arrays.writable(older)[0][:] = 1
+    assert data.tolist() == [1, 1, 1]
+
+
 @pytest.mark.parametrize(("stride", "address", "aligned"), [(8, 0x1004, True), (5, 0x1000, False), (8, 0x1002, False)])
 def test_no_kernel_runs_on_misaligned_elements(device, queue, monkeypatch, stride, address, aligned):
     monkeypatch.setattr(kernels, "_kernel", lambda *_: 0)

@@ -155,7 +155,7 @@ class Transfers:
         low, high = np.lib.array_utils.byte_bounds(job.host)
         whole = Band(0, high - low)
         direct = job.prepared.plan.is_copy and not memory.is_image
-        device = memory if direct else self._room(whole.nbytes)
+        device = memory if direct else self._room(whole.nbytes, queue)
         operand = self._arrays.operand_in(device, job.geometry, job.host.ctypes.data - low)
         try:
             if self._arrays.host_copies_block:
@@ -174,8 +174,10 @@ class Transfers:
         if not writes and not _is_dense(target := host_arrays.writable(job.result)[0]):
             target[...] = job.host
 
-    def _room(self, nbytes: int) -> Memory[Any]:
+    def _room(self, nbytes: int, queue: Queue) -> Memory[Any]:
         if self._scratch is None or self._scratch[1] < nbytes:
+            if self._scratch:
+                queue.finish()  # A conversion that missed its deadline may still be using it.
             self.close()
             self._scratch = self._engine.compute.allocate(nbytes), nbytes
         return self._scratch[0]

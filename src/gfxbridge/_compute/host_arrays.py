@@ -87,7 +87,11 @@ def _as_numpy(array: Any, copy: bool | None) -> tuple[NDArray[Any], Element | No
         array = array.convert("RGBA" if array.has_transparency_data else "RGB")
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
         return np.from_dlpack(array, device=None if _is_on_host(array) else "cpu", copy=copy), None
-    return np.asarray(array, copy=copy), None
+    host = np.asarray(array)
+    # Older `__array__` methods cannot be told not to copy, but two copies would lie apart.
+    if copy is False and host is not array and host.size and not np.may_share_memory(host, np.asarray(array)):
+        raise ValueError("it gives NumPy only copies of its memory")
+    return host, None
 
 
 def _from_opencl(array: Any) -> NDArray[Any]:
