@@ -1,5 +1,6 @@
 """The parts that call no driver."""
 
+import os
 import subprocess
 import sys
 
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 from support.formats import FORMATS
 
 from gfxbridge._core import formats
+from gfxbridge._core.errors import DriverError
 from gfxbridge._core.identity import Adapter, same_device
-from gfxbridge._core.records import Description, Kind
+from gfxbridge._core.records import Description, Exported, Kind
 
 
 @pytest.mark.parametrize(
@@ -46,6 +48,17 @@ def test_bands_tile_an_image_in_order(extents, limit):
 )
 def test_devices_match_by_identity_and_never_by_name(graphics, compute, same):
     assert same_device(Adapter("GPU", **graphics), Adapter("GPU", **compute)) == same
+
+
+@pytest.mark.parametrize(("failure", "is_closed"), [(DriverError("refused"), True), (KeyboardInterrupt(), False)])
+def test_a_descriptor_is_closed_only_if_its_import_failed(failure, is_closed):
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    with pytest.raises(type(failure)), Exported(writer).importing():
+        raise failure
+    if not is_closed:
+        os.close(writer)
+    assert os.read(reader, 1) == b""
+    os.close(reader)
 
 
 def test_importing_loads_no_driver():

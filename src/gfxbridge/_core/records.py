@@ -133,8 +133,8 @@ class Exported:
         file = os.fstat(self.fd)
         try:
             yield
-        except BaseException:
-            # A Ctrl-C can come after the import, when the number is closed or is another file's.
+        except Exception:  # A Ctrl-C is raised after the call, which has probably succeeded.
+            # Some drivers close it even so.
             with suppress(OSError):
                 if os.path.samestat(file, os.fstat(self.fd)):
                     os.close(self.fd)
