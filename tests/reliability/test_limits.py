@@ -5,7 +5,7 @@ import struct
 
 import pytest
 from support.formats import random_array
-from support.standins import StandIn
+from support.standins import ImportsMemory, StandIn
 
 import gfxbridge as gb
 from reliability import spy
@@ -52,3 +52,11 @@ def test_an_image_wider_than_the_device_s_images(objects):
         with pytest.raises(gb.OutOfMemoryError, match=r"13 across, past the limit of 12.*Drop image=True"):
             bridge.share(too_wide.handle, image=True)
         assert (bridge.share(too_wide.handle).read().get() == too_wide.data).all()
+
+
+@without_a_gpu
+def test_a_buffer_larger_than_vulkan_s(context):
+    driver = ImportsMemory(context.gl)
+    driver.device_info[_MAX_ALLOCATION] = struct.pack("Q", 1 << 40)
+    with driver.connect() as bridge, pytest.raises(gb.OutOfMemoryError, match="limit of 4294967295 for one Vulkan"):
+        bridge.buffer(1 << 32, "u1", route="external")

@@ -60,6 +60,7 @@ _STRUCTURES = {
     "MemoryDedicatedAllocateInfo": (1000127001, "QQ"),
     "BufferMemoryRequirementsInfo2": (1000146000, "Q"),
     "MemoryRequirements2": (1000146003, "QQI"),
+    "PhysicalDeviceMaintenance4Properties": (1000413001, "Q"),
 }
 
 _VERSION_1_1 = 1 << 22 | 1 << 12
@@ -139,7 +140,11 @@ class Exporter:
     def __init__(self, device_uuid: bytes, driver_uuid: bytes) -> None:
         vk = _loader()
         physical = _find_physical_device(vk, _instance(), (device_uuid, driver_uuid))
-        extensions = _export_extensions(vk, physical)
+        present = _extensions(vk, physical)
+        if _MEMORY_FD not in present:
+            raise RouteError("the Vulkan driver lacks VK_KHR_external_memory_fd")
+        extensions = [name for name in (_MEMORY_FD, _SEMAPHORE_FD) if name in present]
+        self._largest_buffer = _largest_buffer(vk, physical) if b"VK_KHR_maintenance4" in present else None
         self._dedicated_only = _needs_dedicated_memory(vk, physical)
         queue = _Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
         names = (TEXT * len(extensions))(*extensions)
@@ -152,6 +157,10 @@ class Exporter:
     @contextmanager
     def memory(self, nbytes: int) -> Iterator[Callable[[], Exported]]:
         """Allocate device memory, and yield a function that gives a fresh descriptor for it."""
+        if self._largest_buffer and nbytes > self._largest_buffer:
+            raise OutOfMemoryError(
+                f"{nbytes} bytes is past the limit of {self._largest_buffer} for one Vulkan buffer. Split the resource."
+            )
         vk, device = self._vk, self._device
         with ExitStack() as cleanup:
             external = _Structure("ExternalMemoryBufferCreateInfo", _OPAQUE_FD)
@@ -212,12 +221,15 @@ def _find_physical_device(vk: Functions, instance: int, uuids: tuple[bytes, byte
     raise RouteError(_NO_DRIVER)
 
 
-def _export_extensions(vk: Functions, physical: int) -> list[bytes]:
+def _extensions(vk: Functions, physical: int) -> set[bytes]:
     records = _enumerate(vk, "vkEnumerateDeviceExtensionProperties", _EXTENSION_RECORD_BYTES, physical, None)
-    present = {name.partition(b"\0")[0] for name, _ in struct.iter_unpack("256sI", records)}
-    if _MEMORY_FD not in present:
-        raise RouteError("the Vulkan driver lacks VK_KHR_external_memory_fd")
-    return [name for name in (_MEMORY_FD, _SEMAPHORE_FD) if name in present]
+    return {name.partition(b"\0")[0] for name, _ in struct.iter_unpack("256sI", records)}
+
+
+def _largest_buffer(vk: Functions, physical: int) -> int:
+    limits = _Structure("PhysicalDeviceMaintenance4Properties")
+    vk.vkGetPhysicalDeviceProperties2(physical, _Structure("PhysicalDeviceProperties2", chain=limits))
+    return int(limits.fields()[0])
 
 
 def _needs_dedicated_memory(vk: Functions, physical: int) -> bool:
