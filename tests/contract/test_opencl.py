@@ -105,3 +105,15 @@ def test_an_array_is_ordered_with_its_own_queue(side, objects):
     shared.write(array)
     image.assert_holds(image.data + 1)
     assert_same_bits(shared.read(array, flip=True).get(), image.data[::-1] + 1)
+
+
+@on_opencl
+def test_an_array_in_the_caller_s_misaligned_host_memory(side, objects):
+    image, flags = objects.image("RGBA32UI", extents=(8, 256)), cl.mem_flags
+    block = np.zeros(image.data.size + 4, "u4")
+    host = block[(4 - block.ctypes.data) % 16 // 4 :][: image.data.size]
+    data = cl.Buffer(side.bridge.context, flags.READ_WRITE | flags.USE_HOST_PTR, hostbuf=host)
+    array, shared = cl.array.Array(side.bridge.queue, image.shape, "u4", data=data), side.share(image)
+    assert_same_bits(shared.read(array, flip=True).get(), image.data[::-1])
+    shared.write(array, channels="BGRA")
+    image.assert_holds(image.data[::-1, :, [2, 1, 0, 3]])

@@ -14,12 +14,12 @@ from gfxbridge._routes import vulkan
 from support import enums as GL
 from support.sides import STOOD_IN, copy_image
 
-_EXTENSIONS, _UUID, _LUID_VALID, _CONTEXT_PROPERTIES = 0x1030, 0x106A, 0x106C, 0x1082
+_EXTENSIONS, _UUID, DRIVER_UUID, _LUID_VALID, _CONTEXT_PROPERTIES = 0x1030, 0x106A, 0x106B, 0x106C, 0x1082
 _TYPE, _NAME, _UNIFIED_MEMORY, _GPU = 0x1000, 0x102B, 0x1035, 4
 _READ_WRITE, _USE_HOST_PTR = 1, 8
 
 
-def _answer(value, capacity, destination, size):
+def answer(value, capacity, destination, size):
     if destination:
         ctypes.memmove(destination, value, min(capacity, len(value)))
     if size:
@@ -60,9 +60,9 @@ class StandIn:
 
     def clGetDeviceInfo(self, device, parameter, *tail):
         if parameter == _EXTENSIONS:
-            return _answer(f"{self.real.text('clGetDeviceInfo', device, parameter)} {self.extensions}".encode(), *tail)
+            return answer(f"{self.real.text('clGetDeviceInfo', device, parameter)} {self.extensions}".encode(), *tail)
         if parameter in self.device_info:
-            return _answer(self.device_info[parameter], *tail)
+            return answer(self.device_info[parameter], *tail)
         return self.real.clGetDeviceInfo(device, parameter, *tail)
 
 
@@ -82,13 +82,14 @@ class ImportsMemory(StandIn):
         self._only = only
         self.extensions += " cl_khr_external_semaphore_opaque_fd" * semaphores
         uuid = bytes(gl.ask("GetUnsignedBytei_vEXT", GL.DEVICE_UUID_EXT, 0, count=16, dtype="u1"))
-        self.device_info = {_UUID: uuid, _LUID_VALID: bytes(4)}
+        driver = bytes(gl.ask("GetUnsignedBytevEXT", GL.DRIVER_UUID_EXT, count=16, dtype="u1"))
+        self.device_info = {_UUID: uuid, DRIVER_UUID: driver, _LUID_VALID: bytes(4)}
         self._mappings = {}
         vulkan.Exporter.memory = _memory_with_slack
 
     def clGetDeviceInfo(self, device, parameter, *tail):
         if parameter == _UUID and self._only not in (None, device):
-            return _answer(b"another device's", *tail)
+            return answer(b"another device's", *tail)
         return super().clGetDeviceInfo(device, parameter, *tail)
 
     def clCreateBufferWithProperties(self, context, properties, flags, nbytes, host, error):
@@ -175,7 +176,7 @@ class SharesWithGL(StandIn):
 
     def clGetGLContextInfoKHR(self, properties, parameter, *tail):
         devices = self.real.listed("clGetDeviceIDs", _listed(properties, 2)[1], 0xFFFFFFFF)
-        return _answer(bytes(words(*devices)), *tail)
+        return answer(bytes(words(*devices)), *tail)
 
     def clCreateContext(self, properties, count, devices, notify, data, error):
         *platform, more = _listed(properties, 3)
@@ -187,7 +188,7 @@ class SharesWithGL(StandIn):
 
     def clGetContextInfo(self, context, parameter, *tail):
         if parameter == _CONTEXT_PROPERTIES:
-            return _answer(self._properties[context], *tail)
+            return answer(self._properties[context], *tail)
         return self.real.clGetContextInfo(context, parameter, *tail)
 
     def clCreateFromGLBuffer(self, context, flags, name, error):

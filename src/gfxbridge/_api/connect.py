@@ -100,7 +100,7 @@ def _on_cuda(graphics: Graphics, timeout: float, ordinal: int | None, *, same_gp
 
 
 def best_opencl_device(devices: list[Device], graphics: Graphics) -> Device:
-    """The device on the graphics GPU, else one whose driver can share with it, else the strongest."""
+    """Of those that suffice: the one on the graphics GPU, else one that can share with it, else the strongest."""
     if not devices:
         raise UnavailableError(
             "No OpenCL device was found. Install your GPU's OpenCL driver, or a CPU one with "
@@ -114,7 +114,10 @@ def best_opencl_device(devices: list[Device], graphics: Graphics) -> Device:
             return False
         return device.adapter.is_gpu
 
-    return max(devices, key=lambda d: (same_device(graphics.adapter, d.adapter), can_share(d), d.strength))
+    def merit(device: Device) -> tuple[object, ...]:
+        return device.is_sufficient, same_device(graphics.adapter, device.adapter), can_share(device), device.strength
+
+    return max(devices, key=merit)
 
 
 def _on_opencl(graphics: Graphics, timeout: float, given: Any = None) -> Arrays[Any]:

@@ -2,6 +2,7 @@
 
 A dialect's preamble defines KERNEL, GLOBAL, INLINE, ALIGNED(n), FOR(name, axis, extent), the types i64
 and u64, from_half, to_half, from_bits, to_bits. STORED, LOAD and STORE reach the resource.
+Where division may be a few ulps off, ROUGH_DIVISION adds a step that makes it exact for our 16-bit integers.
 """
 
 from typing import NamedTuple
@@ -57,8 +58,8 @@ def scalar_arguments(plan: Plan) -> tuple[int, ...]:
 
 def block_shape(width: int, threads: int) -> tuple[int, int]:
     """A thread block no wider than narrow rows need."""
-    across = next(size for size in (4, 32, threads) if width <= size or size == threads)
-    return across, max(1, threads // across)
+    across = min(threads, 4 if width <= 4 else 32 if width <= 32 else threads)
+    return across, threads // across
 
 
 def source(variant: Variant, preamble: str, access: str = LINEAR_ACCESS) -> str:
@@ -97,6 +98,13 @@ typedef {"Target" if recipe.writes else "Source"} Stored;
 {access}
 INLINE real saturated(real value, real low) {{
     return value != value ? 0 : fmin(fmax(value, low), (real)1);
+}}
+INLINE real quotient(real value, real divisor) {{
+    real result = value / divisor;
+#ifdef ROUGH_DIVISION
+    result += fma(-result, divisor, value) / divisor;
+#endif
+    return result;
 }}
 KERNEL void {KERNEL_NAME}(GLOBAL char *array, STORED, {scalars}) {{
     FOR(z, 2, {" * ".join(extents[:-2])}) FOR(y, 1, height) FOR(x, 0, width) {{
@@ -152,7 +160,7 @@ def _channel(recipe: Recipe, pick: int) -> str:
 
     real = _to_real(value, source)
     if recipe.normalised and source.kind != "f":
-        real = f"({real} / (real){source.limits[1]})"
+        real = f"quotient({real}, {source.limits[1]})"
         real = f"fmax({real}, (real)-1)" if source.kind == "i" else real
     if target.kind == "f":
         return _from_real(real, target)

@@ -48,6 +48,9 @@ class Memory(ABC, Generic[Q]):
     def unmap(self, queue: Q) -> None:
         raise NotImplementedError
 
+    def note_host_writes(self, queue: Q) -> None:
+        """Of adopted host memory: let later work see what the host has written there."""
+
     @abstractmethod
     def close(self) -> None:
         """Never raises. No queued work may still use the memory."""
@@ -119,6 +122,10 @@ class ComputeImporter(ABC, Generic[Q]):
     """The compute side of the external route."""
 
     has_semaphores: bool
+
+    def is_compatible(self, driver_uuid: bytes) -> bool:
+        """Whether it is known to understand what the Vulkan driver with this UUID exports."""
+        return True
 
     @abstractmethod
     def import_memory(self, memory: Exported, nbytes: int) -> Memory[Q]: ...

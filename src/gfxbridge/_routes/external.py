@@ -1,7 +1,7 @@
 """One exportable allocation that both sides import, ordered by shared semaphores."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
 from gfxbridge._core.records import Kind
 from gfxbridge._routes import vulkan
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
+from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 
 
 class _Sides(NamedTuple):
@@ -93,6 +94,10 @@ class _Handoff(Handoff):
         try:
             if self._turnstile:
                 self._turnstile.release(queue)
+        except InteropError:
+            # Graphics may not read what compute still holds.
+            store = self._nothing
+            raise
         finally:
             self._return(queue, store)
 
@@ -131,6 +136,22 @@ class External(Transport[_Passage]):
         self._spares += filter(None, [self._new_signals(sides)])
         return sides
 
+    @cached_property
+    def _fault(self) -> str | None:
+        """Descriptors are opaque, so a driver that is not the exporter's might accept one and misread it."""
+        sides = self._sides
+        if sides.compute.is_compatible(sides.graphics.driver_uuid):
+            return None
+        with (
+            closing(self.graphics.create_buffer(SAMPLE_BYTES)) as sample,
+            closing(_Passage(self, sample, *self._import(SAMPLE_BYTES, SAMPLE_BYTES))) as passage,
+        ):
+            try:
+                round_trip(self.graphics, self.compute, sample, passage.memory, self.handoff([passage]))
+            except RouteError as fault:
+                return str(fault)
+        return None
+
     def _new_signals(self, sides: _Sides) -> _Signals | None:
         if not all(side.has_semaphores for side in sides):
             return None
@@ -162,9 +183,13 @@ class External(Transport[_Passage]):
 
     def open(self, resource: Resource, request: Request) -> _Passage:
         padded = self._sides.graphics.buffer_bytes(resource)
+        if self._fault:
+            raise RouteError(self._fault)
         return _Passage(self, resource, *self._import(resource.description.nbytes, padded))
 
     def allocate(self, nbytes: int) -> _Passage:
+        if self._fault:
+            raise RouteError(self._fault)
         buffer, memory = self._import(nbytes, nbytes)
         return _Passage(self, buffer, buffer, memory)
 

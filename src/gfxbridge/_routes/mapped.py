@@ -60,9 +60,7 @@ class _Alias(_Passage):
         try:
             if address != self._address:
                 self._follow(address)
-            # OpenCL promises that a device sees host memory only across a map and an unmap.
-            self.memory.map(queue, overwrite=True)
-            self.memory.unmap(queue)
+            self.memory.note_host_writes(queue)
         except BaseException:
             self._unmap(store=False)
             raise
@@ -78,6 +76,7 @@ class _Alias(_Passage):
     def leave(self, queue: Queue, store: bool) -> None:
         try:
             if store:
+                # OpenCL promises that the host sees a device's writes only across a map.
                 self.memory.map(queue, overwrite=False)
                 self.memory.unmap(queue)
             queue.finish()

@@ -11,9 +11,7 @@ from gfxbridge._core.compute import Compute, Memory, NativeSharing, Queue
 from gfxbridge._core.errors import InteropError, OutOfMemoryError, ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
-from gfxbridge._routes.proof import round_trip
-
-_SAMPLE_BYTES = 252
+from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 
 
 @runtime_checkable
@@ -149,7 +147,7 @@ class Native(Transport[_Passage]):
         """No Windows driver has been seen to work with this code, so each shows it on a resource of our own."""
         key = resource.sample_kind if isinstance(resource, _Sampled) else None
         if key not in self._verdicts:
-            sample = resource.sample() if isinstance(resource, _Sampled) else self.graphics.create_buffer(_SAMPLE_BYTES)
+            sample = resource.sample() if isinstance(resource, _Sampled) else self.graphics.create_buffer(SAMPLE_BYTES)
             with closing(sample):
                 self._verdicts[key] = self._fault_in(sample)
         if fault := self._verdicts[key]:

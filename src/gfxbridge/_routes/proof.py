@@ -1,4 +1,4 @@
-"""A small round trip by which a driver's own sharing earns trust."""
+"""A small round trip by which a driver's sharing earns trust."""
 
 import ctypes
 from contextlib import ExitStack, closing
@@ -10,6 +10,8 @@ from gfxbridge._core.compute import Compute, Memory
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._routes.base import Handoff
+
+SAMPLE_BYTES = 252
 
 
 def _pattern(nbytes: int, seed: int) -> bytes:

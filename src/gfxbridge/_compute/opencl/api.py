@@ -33,6 +33,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "clBuildProgram": (I32, PTR, U32, PTR, TEXT, PTR, PTR),
     "clGetProgramBuildInfo": (I32, PTR, PTR, *_INFO),
     "clCreateKernel": (PTR, PTR, TEXT, PTR),
+    "clGetKernelWorkGroupInfo": (I32, PTR, PTR, *_INFO),
     "clSetKernelArg": (I32, PTR, U32, SIZE, PTR),
     "clWaitForEvents": (I32, U32, PTR),
     "clFlush": (I32, PTR),

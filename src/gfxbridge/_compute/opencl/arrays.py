@@ -25,6 +25,14 @@ class _ExpiredArray(Array):
         return super().__getattribute__(name)
 
 
+def _follow(queue: cl.CommandQueue, events: list[cl.Event]) -> None:
+    for event in events:
+        # A queue may hold its commands back until it is flushed, even from those who wait for them.
+        if event.command_execution_status == cl.command_execution_status.QUEUED and event.command_queue != queue:
+            event.command_queue.flush()
+    cl.enqueue_barrier(queue, wait_for=events)
+
+
 class _View(View):
     def __init__(self, queue: cl.CommandQueue, label: str, shape: tuple[int, ...], dtype: np.dtype[Any]):
         self._queue, self._label, self._shape, self._dtype = queue, label, shape, dtype
@@ -52,7 +60,7 @@ class _View(View):
             array.__class__ = _ExpiredArray
             if array.events:
                 # PyOpenCL notes here the work that it enqueued on the array, in any queue.
-                cl.enqueue_barrier(self._queue, wait_for=array.events)
+                _follow(self._queue, array.events)
                 array.events.clear()
 
 
@@ -75,9 +83,8 @@ class PyOpenCLArrays(Arrays[Queue]):
         earlier = list(array.events)
         if array.queue is not None and array.queue != self.queue:
             earlier.append(cl.enqueue_marker(array.queue))
-            array.queue.flush()
         if earlier:
-            cl.enqueue_barrier(self.queue, wait_for=earlier)
+            _follow(self.queue, earlier)
         geometry = Geometry(element_of(array.dtype), array.shape, array.strides)
         return Operand(geometry, (array.base_data.int_ptr, array.offset), array)
 

@@ -5,7 +5,7 @@ from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.external import Importer
 from gfxbridge._compute.opencl.images import ImageMirror
 from gfxbridge._compute.opencl.kernels import Kernels
-from gfxbridge._compute.opencl.memory import MemoryObject, PinnedBlock
+from gfxbridge._compute.opencl.memory import AdoptedMemory, MemoryObject, PinnedBlock
 from gfxbridge._compute.opencl.native import EXTENSIONS, CheckedSharing
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.compute import Compute, Memory, Mirror, NativeSharing
@@ -72,18 +72,20 @@ class Context(Compute[Queue]):
                 -61,
             )
 
-    def _buffer(self, nbytes: int, flags: int, address: int | None = None) -> MemoryObject:
-        handle = self.api.create("clCreateBuffer", self.handle, MEM_FLAGS["rw"] | flags, nbytes, address)
-        return MemoryObject(self.api, handle, nbytes)
+    def _buffer(self, nbytes: int, flags: int, address: int | None = None) -> int:
+        return self.api.create("clCreateBuffer", self.handle, MEM_FLAGS["rw"] | flags, nbytes, address)
 
     def allocate(self, nbytes: int, *, host_visible: bool = False) -> MemoryObject:
-        return self._buffer(nbytes, _ALLOC_HOST_PTR if host_visible else 0)
+        return MemoryObject(self.api, self._buffer(nbytes, _ALLOC_HOST_PTR if host_visible else 0), nbytes)
 
     def host_block(self, nbytes: int) -> PinnedBlock:
         return PinnedBlock(self.allocate(nbytes, host_visible=True), self.queue)
 
     def adopt_host(self, address: int, nbytes: int) -> MemoryObject:
-        return self._buffer(nbytes, _USE_HOST_PTR, address)
+        # Intel's CPU driver never keeps a copy, yet carries out a write of the bytes over themselves.
+        in_place = self.device.is_intels_cpu_driver
+        handle = self._buffer(nbytes, _USE_HOST_PTR, address)
+        return AdoptedMemory(self.api, handle, nbytes, address, works_in_place=in_place)
 
     def mirror(self, original: Memory[Queue], description: Description, access: Access) -> Mirror[Queue]:
         return ImageMirror(self, original, description, access)

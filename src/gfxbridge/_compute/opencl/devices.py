@@ -9,7 +9,8 @@ from gfxbridge._core.identity import Adapter, pci_address
 
 _TYPE, _COMPUTE_UNITS, _NAME, _EXTENSIONS, _PLATFORM = 0x1000, 0x1002, 0x102B, 0x1030, 0x1031
 _AVAILABLE, _HOST_UNIFIED_MEMORY, _MAX_ALLOCATION = 0x1027, 0x1035, 0x1010
-_UUID, _LUID_VALID, _LUID, _NODE_MASK = 0x106A, 0x106C, 0x106D, 0x106E
+_VERSION, _PROFILE, _HAS_COMPILER, _PLATFORM_VENDOR = 0x102F, 0x102E, 0x1028, 0x0903
+_UUID, _DRIVER_UUID, _LUID_VALID, _LUID, _NODE_MASK = 0x106A, 0x106B, 0x106C, 0x106D, 0x106E
 _PCI_BUS_INFO, _NV_PCI_BUS, _NV_PCI_SLOT, _NV_PCI_DOMAIN, _AMD_TOPOLOGY = (
     0x410F,
     0x4008,
@@ -25,13 +26,16 @@ class Device:
         self.api = api
         self.handle = handle
         self.platform = self.number(_PLATFORM)
-        self.extensions = frozenset(api.text("clGetDeviceInfo", handle, _EXTENSIONS).split())
+        self.extensions = frozenset(self.text(_EXTENSIONS).split())
 
     def info(self, parameter: int) -> bytes:
         return self.api.info("clGetDeviceInfo", self.handle, parameter)
 
     def number(self, parameter: int) -> int:
         return self.api.number("clGetDeviceInfo", self.handle, parameter)
+
+    def text(self, parameter: int) -> str:
+        return self.api.text("clGetDeviceInfo", self.handle, parameter)
 
     @cached_property
     def extension_api(self) -> OpenCL:
@@ -45,6 +49,22 @@ class Device:
     def works_in_host_memory(self) -> bool:
         return bool(self.number(_TYPE) & _TYPE_CPU or self.number(_HOST_UNIFIED_MEMORY))
 
+    @cached_property
+    def is_intels_cpu_driver(self) -> bool:
+        vendor = self.api.text("clGetPlatformInfo", self.platform, _PLATFORM_VENDOR)
+        return bool(self.number(_TYPE) & _TYPE_CPU) and vendor.startswith("Intel")
+
+    @property
+    def driver_uuid(self) -> bytes | None:
+        return self.info(_DRIVER_UUID) if "cl_khr_device_uuid" in self.extensions else None
+
+    @property
+    def is_sufficient(self) -> bool:
+        """Whether it promises what we use: OpenCL 1.2, a compiler and 64-bit integers."""
+        has_longs = self.text(_PROFILE) == "FULL_PROFILE" or "cles_khr_int64" in self.extensions
+        is_old = self.text(_VERSION).startswith(("OpenCL 1.0", "OpenCL 1.1"))
+        return has_longs and not is_old and bool(self.number(_HAS_COMPILER))
+
     @property
     def strength(self) -> tuple[bool, bool, int]:
         """Orders devices: discrete GPUs, then integrated ones, then the rest; each by compute units."""
@@ -55,7 +75,7 @@ class Device:
         has_ids = "cl_khr_device_uuid" in self.extensions
         has_luid = has_ids and self.number(_LUID_VALID)
         return Adapter(
-            name=self.api.text("clGetDeviceInfo", self.handle, _NAME),
+            name=self.text(_NAME),
             is_gpu=bool(self.number(_TYPE) & _TYPE_GPU),
             uuid=self.info(_UUID) if has_ids else None,
             pci=self._pci(),

@@ -15,7 +15,7 @@ _LIBRARIES = (
 
 def without_doomed(devices: list[Device]) -> list[Device]:
     """The devices on which a kernel can run. Raises if that leaves none of them."""
-    others = [each for each in devices if _driver_version(each) != _EMBEDDED_VERSION]
+    others = [each for each in devices if each.text(_DRIVER_VERSION) != _EMBEDDED_VERSION]
     if len(others) == len(devices) or _can_link():
         return devices
     if not others:
@@ -24,10 +24,6 @@ def without_doomed(devices: list[Device]) -> list[Device]:
             "kernel. On Debian or Ubuntu: apt install gcc libc6-dev"
         )
     return others
-
-
-def _driver_version(device: Device) -> str:
-    return device.api.text("clGetDeviceInfo", device.handle, _DRIVER_VERSION)
 
 
 def _can_link() -> bool:

@@ -105,6 +105,9 @@ class Importer(ComputeImporter[Queue]):
         self._one_of_several = one_of_several
         self.has_semaphores = "cl_khr_external_semaphore_opaque_fd" in device.extensions
 
+    def is_compatible(self, driver_uuid: bytes) -> bool:
+        return self._device.driver_uuid == driver_uuid
+
     def _naming_device(self, key: int) -> tuple[int, ...]:
         return (key, self._device.handle, 0) if self._one_of_several else ()
 

@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from gfxbridge._compute import kernel_source
 from gfxbridge._compute.kernel_source import Variant
@@ -13,9 +14,11 @@ from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.conversion import Plan
 from gfxbridge._core.errors import DriverError
-from gfxbridge._ffi import TEXT
+from gfxbridge._ffi import SIZE, TEXT
 
-_SINGLE_FP_CONFIG, _ROUNDED_DIVISION, _MAX_WORK_GROUP, _BUILD_LOG = 0x101B, 1 << 7, 0x1004, 0x1183
+_SINGLE_FP_CONFIG, _ROUNDED_DIVISION, _BUILD_LOG = 0x101B, 1 << 7, 0x1183
+_MAX_WORK_ITEMS, _KERNEL_WORK_GROUP, _HOST_PTR = 0x1005, 0x11B0, 0x1103
+_MOST_THREADS = 256
 
 _PREAMBLE = """
 #ifdef cl_khr_fp64
@@ -57,25 +60,40 @@ class Kernels:
 
             return copy
 
-        usual = Variant(plan.recipe, len(plan.extents), kernel_source.has_whole_texels(plan))
-        usual_kernel, texel_bytes = self._kernel(usual), kernel_source.array_texel_bytes(plan.recipe)
-        *outer, height, width = plan.extents
-        across, down = kernel_source.block_shape(width, min(256, self._device.number(_MAX_WORK_GROUP)))
-        block = words(across, down, 1)
-        grid = words(-(-width // across) * across, -(-height // down) * down, math.prod(outer))
+        @cache
+        def prepared(whole_texels: bool) -> tuple[int, tuple[object, object]]:
+            kernel = self._kernel(Variant(plan.recipe, len(plan.extents), whole_texels))
+            return kernel, self._work_sizes(kernel, plan.extents)
+
+        packed, texel_bytes = kernel_source.has_whole_texels(plan), kernel_source.array_texel_bytes(plan.recipe)
+        prepared(packed)
         scalars = kernel_source.scalar_arguments(plan)
         values = (ctypes.c_int64 * (3 + len(scalars)))(0, 0, 0, *scalars)
         addresses = [ctypes.addressof(values) + 8 * index for index in range(len(values))]
 
         def launch(queue: Queue, array: int, offset: int, stored: int) -> None:
-            kernel = self._kernel(usual._replace(whole_texels=False)) if offset % texel_bytes else usual_kernel
+            kernel, sizes = prepared(packed and not (self._host_address(array) + offset) % texel_bytes)
             with self._lock:
                 values[:3] = [array, stored, offset + plan.offset]
                 for index, address in enumerate(addresses):
                     self._api.call("clSetKernelArg", kernel, index, 8, address)
-                queue.enqueue("clEnqueueNDRangeKernel", kernel, 3, None, grid, block)
+                queue.enqueue("clEnqueueNDRangeKernel", kernel, 3, None, *sizes)
 
         return launch
+
+    def _host_address(self, buffer: int) -> int:
+        """0, unless the buffer lies in the caller's host memory, which need not be aligned."""
+        address = SIZE()
+        self._api.call("clGetMemObjectInfo", buffer, _HOST_PTR, ctypes.sizeof(address), ctypes.byref(address), None)
+        return address.value
+
+    def _work_sizes(self, kernel: int, extents: tuple[int, ...]) -> tuple[object, object]:
+        api, device = self._api, self._device.handle
+        in_a_group = api.number("clGetKernelWorkGroupInfo", kernel, device, _KERNEL_WORK_GROUP)
+        on_each_axis = api.numbers("clGetDeviceInfo", device, _MAX_WORK_ITEMS)[:2]
+        *outer, height, width = extents
+        across, down = kernel_source.block_shape(width, min(_MOST_THREADS, in_a_group, *on_each_axis))
+        return words(-(-width // across) * across, -(-height // down) * down, math.prod(outer)), words(across, down, 1)
 
     def _kernel(self, variant: Variant) -> int:
         if variant not in self._compiled:
@@ -85,7 +103,7 @@ class Kernels:
     def _compile(self, source: str) -> int:
         api, device = self._api, self._device
         exact = device.number(_SINGLE_FP_CONFIG) & _ROUNDED_DIVISION
-        options = b"-w -cl-fp32-correctly-rounded-divide-sqrt" if exact else b"-w"
+        options = b"-w -cl-fp32-correctly-rounded-divide-sqrt" if exact else b"-w -DROUGH_DIVISION"
         program = api.create("clCreateProgramWithSource", self._context, 1, (TEXT * 1)(source.encode()), None)
         try:
             if code := api.clBuildProgram(program, 1, words(device.handle), options, None, None):

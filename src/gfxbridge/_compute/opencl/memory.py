@@ -47,6 +47,23 @@ class MemoryObject(Memory[Queue]):
             self.handle = 0
 
 
+class AdoptedMemory(MemoryObject):
+    """A buffer over host memory, of which a driver may keep a copy unless it `works_in_place`."""
+
+    def __init__(self, api: OpenCL, handle: int, nbytes: int, address: int, *, works_in_place: bool) -> None:
+        super().__init__(api, handle, nbytes)
+        self._address = address
+        self._works_in_place = works_in_place
+
+    def note_host_writes(self, queue: Queue) -> None:
+        if self._works_in_place:
+            self.map(queue, overwrite=True)
+            self.unmap(queue)
+        else:
+            # A map could put the driver's old copy over the new bytes. A driver with no copy has nothing to move.
+            self.upload(queue, self._address, Band(0, self.nbytes))
+
+
 def handle_of(memory: Memory[Queue]) -> int:
     assert isinstance(memory, MemoryObject)
     return memory.handle
