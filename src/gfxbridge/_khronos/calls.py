@@ -35,6 +35,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     **d3d_sharing.SIGNATURES,
 }
 
+MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
 _CONTEXT_DEVICES, _PLATFORM_EXTENSIONS = 0x1081, 0x0904
 _QUEUE_CONTEXT, _MEM_CONTEXT, EVENT_STATUS, _EVENT_CONTEXT = 0x1090, 0x1106, 0x11D3, 0x11D4
 

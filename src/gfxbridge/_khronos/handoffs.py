@@ -1,8 +1,6 @@
 """Acquire and release as OpenCL commands: on the caller's thread where that is safe, else on the worker."""
 
 import logging
-import math
-import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
@@ -11,11 +9,12 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, OwnershipError
 from gfxbridge._core.waiting import wait_until
-from gfxbridge._ffi import U32, U64
+from gfxbridge._ffi import U32
 from gfxbridge._khronos import codes, patience
-from gfxbridge._khronos.calls import Calls, counted
+from gfxbridge._khronos.calls import BARRIER, MARKER, Calls, counted
 from gfxbridge._khronos.extension import Command, Extension
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
+from gfxbridge._khronos.turn import Turn
 from gfxbridge._khronos.worker import Job, on_worker
 
 if TYPE_CHECKING:
@@ -24,8 +23,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("gfxbridge")
 
 COMMAND_USER, COMMAND_FENCE, EVENT_COMMAND = 0x1204, 0x200D, 0x11D1
-_QUEUE_DEVICE, _QUEUE_PROPERTIES, _OUT_OF_ORDER = 0x1091, 0x1093, 1
-_MARKER, _BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
+_QUEUE_DEVICE = 0x1091
 
 
 def enqueue(
@@ -48,7 +46,7 @@ def enqueue(
             raise ArgumentError("Only an acquire can wait for a GL fence's event. Leave it out.", codes.INVALID_EVENT)
     outcome = None
     if not handles:
-        event = api.enqueued(_MARKER, queue, waits=waits) if wants_event else 0
+        event = api.enqueued(MARKER, queue, waits=waits) if wants_event else 0
     elif context := registry.context(owner, extension):
         objects = [_member(registry, extension, context, handle) for handle in handles]
         handoff = _Handoff(registry, objects, queue, waits, acquires=command is extension.acquire)
@@ -96,51 +94,6 @@ def _outdate_readers(record: SharedObject) -> None:
             twin.link.writable = False
 
 
-def _is_out_of_order(api: Calls, queue: int) -> bool:
-    return bool((api.scalar("clGetCommandQueueInfo", queue, _QUEUE_PROPERTIES, U64) or 0) & _OUT_OF_ORDER)
-
-
-class _Turn:
-    """The point in a queue at which a command may run."""
-
-    def __init__(
-        self, registry: "Registry", context: SharingContext, queue: int, waits: Sequence[int], *, releases: bool
-    ) -> None:
-        self._registry, self._context, self._api = registry, context, registry.api
-        self.event = self._api.enqueued(_MARKER, queue, waits=waits)
-        # Out of order, a marker with a wait list waits for nothing else. A release follows all earlier work.
-        self._rest = (
-            self._api.enqueued(_MARKER, queue) if releases and waits and _is_out_of_order(self._api, queue) else 0
-        )
-        self._search_at = self._rest and time.monotonic() + patience.GRACE_SECONDS / 2
-        self._api.clFlush(queue)
-
-    def has_come(self) -> bool:
-        status = self._api.status(self.event)
-        if status or not self._rest or self._api.status(self._rest) <= 0:
-            return status <= 0
-        # The rest may be waiting for a user event that the program sets only after this release.
-        if self._registry.find_user_events and time.monotonic() > self._search_at:
-            self._search_at = math.inf
-            self._registry.find_user_events()
-        return bool(self._registry.unfinished_user_events(self._context))
-
-    def succeeded(self) -> bool:
-        if self._rest:
-            self._api.succeeded(self._rest)  # Only to synchronise: a failure outside the wait list is not ours.
-        return self._api.succeeded(self.event)
-
-    def retained(self) -> int:
-        """The event, with a reference for the caller."""
-        self._api.clRetainEvent(self.event)
-        return self.event
-
-    def close(self) -> None:
-        self._api.clReleaseEvent(self.event)
-        if self._rest:
-            self._api.clReleaseEvent(self._rest)
-
-
 class _Handoff:
     def __init__(
         self, registry: "Registry", objects: list[SharedObject], queue: int, waits: Sequence[int], *, acquires: bool
@@ -176,14 +129,14 @@ class _Handoff:
                 record.queue = self._queue
         if event:
             return _deliver(api, event, wants_event)
-        return api.enqueued(_MARKER, self._queue, waits=self._waits) if wants_event else 0
+        return api.enqueued(MARKER, self._queue, waits=self._waits) if wants_event else 0
 
     def _within_the_call(self) -> int:
         """For graphics that only the caller's thread may touch: an acquire copies at once, and a release blocks."""
         api, timeout = self._api, self._session.timeout
         if self._acquires:
             self._move()
-            return api.enqueued(_BARRIER, self._queue, waits=self._waits) if self._waits else 0
+            return api.enqueued(BARRIER, self._queue, waits=self._waits) if self._waits else 0
         with closing(self._turn()) as turn:
             wait_until(turn.has_come, "The OpenCL work ahead of a blocking release", timeout)
             self._move(store=turn.succeeded())
@@ -249,8 +202,8 @@ class _Handoff:
         # The worker, handing back an abandoned object, would be waiting for a gate that only it can open.
         return 0 if on_worker() else patience.seconds(self._registry, self._context, awaited)
 
-    def _turn(self) -> _Turn:
-        return _Turn(self._registry, self._context, self._queue, self._waits, releases=not self._acquires)
+    def _turn(self) -> Turn:
+        return Turn(self._registry, self._context, self._queue, self._waits, releases=not self._acquires)
 
     def _move(self, store: bool = True) -> None:
         """The whole hand-off, finished on return. It uses our own queue, which no user event can hold up."""
@@ -280,7 +233,7 @@ class _Handoff:
         api, registry, worker = self._api, self._registry, self._session.worker
         turn = self._turn()
         gate = api.create("clCreateUserEvent", self._context.handle)
-        event = api.enqueued(_BARRIER, self._queue, waits=[gate])
+        event = api.enqueued(BARRIER, self._queue, waits=[gate])
         api.clFlush(self._queue)
         conditions: list[Callable[[], bool]] = [turn.has_come]
         if after_graphics:
