@@ -100,6 +100,14 @@ def test_a_buffer_texture_of_part_of_a_buffer(side, objects):
     assert_same_bits(buffer.read(), expected)
 
 
+def test_a_large_new_buffer_is_zero_to_its_end(side, objects):
+    nbytes = (8 << 20) + 5
+    for _ in range(2):  # The second may get the memory of the first.
+        with side.buffer(nbytes, "u1") as shared:
+            assert not read_buffer(objects.context, shared.name, nbytes, "u1").any()
+            shared.write(np.full(nbytes, 255, "u1"))
+
+
 def test_a_new_buffer(side, objects):
     shared, gl = side.buffer((33, 3), "f4"), objects.gl
     name, first, second = shared.name, *random_array((2, 33, 3), "f4")

@@ -129,7 +129,6 @@ class Native(Transport[_Passage]):
             if mover and self.copies(resource, request) == "device":
                 # GL replaces a texture's storage unnoticed, as in glGenerateMipmap, and drivers go on sharing the
                 # old one. Packed bytes cost a copy anyway, so GL makes it, into a buffer that never changes.
-                # It is not cleared: for that NVIDIA's driver takes more than its size in host memory, and keeps it.
                 registered = self.graphics.create_buffer(mover.buffer_bytes(resource), zeroed=False)
                 undo.callback(registered.close)
             if sys.platform == "win32" and registered.native:

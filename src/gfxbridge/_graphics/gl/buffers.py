@@ -102,12 +102,11 @@ class GLBuffer(Resource):
         return buffer
 
     def _clear(self) -> None:
-        if self._context.features.buffer_clears:
-            self._context.gl.glClearBufferData(_WRITE, GL.R8UI, GL.RED_INTEGER, GL.UNSIGNED_BYTE, None)
-            return
-        zeros = ctypes.create_string_buffer(_ZEROS_BYTES)
-        for band in self.bands(_ZEROS_BYTES):
-            self.write(ctypes.addressof(zeros), band)
+        """For glClearBufferData, NVIDIA's driver takes twice the buffer's size in host memory, and keeps it."""
+        zeros = ctypes.create_string_buffer(min(self._size, _ZEROS_BYTES))
+        with temporary_buffer(self._context, _READ, len(zeros), ctypes.addressof(zeros)):
+            for band in self.bands(_ZEROS_BYTES):
+                self._context.gl.glCopyBufferSubData(_READ, _WRITE, 0, band.offset, band.nbytes)
 
     def _ask(self, queries: Queries) -> list[int]:
         if self._direct:

@@ -58,7 +58,6 @@ class Features:
         self.compute_shaders = in_core or self.compute_by_extensions
         self.memory_barriers = self._since((4, 2), (3, 1)) or has("GL_ARB_shader_image_load_store")
         self.image_copies = self._since((4, 3), (3, 2)) or has("GL_ARB_copy_image")
-        self.buffer_clears = self._since((4, 3)) or has("GL_ARB_clear_buffer_object")
         self.buffer_textures = self._since((3, 1), (3, 2))
         self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or any(
             map(has, ("GL_ARB_texture_buffer_range", "GL_EXT_texture_buffer", "GL_OES_texture_buffer"))
