@@ -1,6 +1,7 @@
 """What the soak and size benchmarks share. They use the test suite's GL calls, which owe nothing to gfxbridge."""
 
 import argparse
+import ctypes
 import os
 import sys
 import warnings
@@ -44,10 +45,29 @@ def each_side(arguments: argparse.Namespace) -> Iterator[tuple[sides.Side, Objec
                 yield sides.SIDES[compute](bridge, route), objects
 
 
+class _Heap(ctypes.Structure):
+    """glibc's mallinfo2, of which two counts matter."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("in_use", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+_mallinfo = ctypes.CFUNCTYPE(_Heap)(("mallinfo2", ctypes.CDLL(None)))
+
+
 class Usage(NamedTuple):
-    """GPU memory is the whole device's, so other programs count too. It is 0 where GL does not tell."""
+    """Host memory is what is resident. The C heap's count shows a small leak sooner, since free space hides none.
+
+    GPU memory is the whole device's, so other programs count too. It is 0 where GL does not tell.
+    """
 
     host_mib: float
+    heap_mib: float
     gpu_mib: float
     descriptors: int
 
@@ -57,7 +77,10 @@ class Usage(NamedTuple):
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         tells = "GL_NVX_gpu_memory_info" in context.extensions
         free_kib = context.gl.ask("GetIntegerv", _AVAILABLE_VIDEO_KIB) if tells else 0
-        return cls(resident / MIB, -free_kib / 1024, len(os.listdir("/proc/self/fd")))
+        heap = _mallinfo()
+        return cls(
+            resident / MIB, (heap.in_use + heap.mapped) / MIB, -free_kib / 1024, len(os.listdir("/proc/self/fd"))
+        )
 
     def since(self, earlier: "Usage") -> "Usage":
         return Usage(*(now - then for now, then in zip(self, earlier, strict=True)))

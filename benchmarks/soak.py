@@ -2,8 +2,10 @@
 
 Every pixel is a counter that graphics and compute advance in turn. One stale frame leaves it short for good.
 Growth is measured from the end of the first tenth of a run. The exit status is 1 if anything is wrong.
+What an OpenCL driver leaks when it is called directly is shown, and is not held against gfxbridge.
 """
 
+import ctypes
 import sys
 import time
 
@@ -11,7 +13,9 @@ import numpy as np
 from rigging import GL, Usage, add, each_side, options
 
 SIZE = 64
-FLAT = Usage(host_mib=8, gpu_mib=8, descriptors=0)
+FLAT = Usage(host_mib=8, heap_mib=8, gpu_mib=8, descriptors=0)
+_EXTENSION_CALLS = 4  # in one hand-off on `external`: wait, acquire, release and signal
+_PROBES = 5000
 
 _COVER = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }"
 _ADVANCE = """
@@ -61,18 +65,36 @@ def lives(side, objects):
     return lambda numbers: sum(map(live, numbers))
 
 
+def driver_leak_mib(side, objects):
+    """For one hand-off, from bare calls that release and acquire imported memory."""
+    if side.name != "opencl-external":
+        return 0
+    api, queue = side.bridge._session.engine.compute.device.extension_api, side.bridge.queue
+    calls = api.clEnqueueReleaseExternalMemObjectsKHR, api.clEnqueueAcquireExternalMemObjectsKHR
+    with side.buffer(1, "u4") as shared, shared.acquire() as view:
+        arguments = queue.int_ptr, 1, ctypes.byref(ctypes.c_size_t(view.data.int_ptr)), 0, None, None
+        for _ in range(2):  # The first round fills the driver's caches.
+            before = Usage.now(objects.context)
+            for call in calls * (_PROBES // 2):
+                assert not call(*arguments)
+            queue.finish()
+        return max(0, Usage.now(objects.context).since(before).heap_mib) / _PROBES * _EXTENSION_CALLS
+
+
 def soak(side, objects, work, total):
+    drivers = driver_leak_mib(side, objects) * (total - total // 10)
     run, wrong, start = work(side, objects), 0, time.perf_counter()
     usages = []
     for tenth in range(10):
         wrong += run(range(total * tenth // 10, total * (tenth + 1) // 10))
         usages.append(Usage.now(objects.context))
     seconds, growth = time.perf_counter() - start, usages[-1].since(usages[0])
-    is_sound = not wrong and all(grown <= allowed for grown, allowed in zip(growth, FLAT, strict=True))
+    ours = growth.since(Usage(drivers, drivers, 0, 0))
+    is_sound = not wrong and all(grown <= allowed for grown, allowed in zip(ours, FLAT, strict=True))
     print(
         f"{side.name:16} {total:7} {work.__name__:6} {seconds:6.1f} s  {wrong} wrong pixels  "
-        f"host {growth.host_mib:+5.1f} MiB  GPU {growth.gpu_mib:+5.1f} MiB  descriptors {growth.descriptors:+}  "
-        f"{'ok' if is_sound else 'FAILED'}",
+        f"host {growth.host_mib:+5.1f} MiB  heap {growth.heap_mib:+5.1f} MiB (the driver's {drivers:.1f})  "
+        f"GPU {growth.gpu_mib:+5.1f} MiB  descriptors {growth.descriptors:+}  {'ok' if is_sound else 'FAILED'}",
         flush=True,
     )
     side.close_shared()
