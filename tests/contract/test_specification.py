@@ -1,5 +1,6 @@
 """What the GL specifications demand or allow, and the usual drivers happen not to insist on."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -142,7 +143,9 @@ def test_a_program_whose_relink_failed_stays_in_use(side, objects):
     gl.UseProgram(program)
     shared = side.share(image)
     shared.read()
-    broken = gl.CreateShader(GL.FRAGMENT_SHADER)
+    broken, source = gl.CreateShader(GL.FRAGMENT_SHADER), b"#version 330\nvoid missing(); void main() { missing(); }"
+    gl.ShaderSource(broken, 1, (ctypes.c_char_p * 1)(source), None)
+    gl.CompileShader(broken)
     gl.AttachShader(program, broken)
     gl.DeleteShader(broken)
     gl.LinkProgram(program)
@@ -151,9 +154,9 @@ def test_a_program_whose_relink_failed_stays_in_use(side, objects):
     assert gl.ask("GetIntegerv", GL.CURRENT_PROGRAM) == program
 
 
+@pytest.mark.only(lambda case: case.gpu)
 def test_window_rectangles_do_not_clip_a_copy(side, objects):
-    if "GL_EXT_window_rectangles" in objects.context.extensions:
-        window_rectangles(side, objects, [[1, 2, 3, 4], [5, 1, 2, 2]])
+    window_rectangles(side, objects, [[1, 2, 3, 4], [5, 1, 2, 2]])
 
 
 def window_rectangles(side, objects, boxes=()):
