@@ -106,7 +106,8 @@ class Importer(ComputeImporter[Queue]):
         self.has_semaphores = "cl_khr_external_semaphore_opaque_fd" in device.extensions
 
     def is_compatible(self, driver_uuid: bytes) -> bool:
-        return self._device.driver_uuid == driver_uuid
+        # NVIDIA's OpenCL and Vulkan are one driver, under two UUIDs.
+        return self._device.driver_uuid == driver_uuid or "cl_nv_device_attribute_query" in self._device.extensions
 
     def _naming_device(self, key: int) -> tuple[int, ...]:
         return (key, self._device.handle, 0) if self._one_of_several else ()
