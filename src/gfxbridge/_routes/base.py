@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from gfxbridge._core.compute import Compute, Memory, Queue
-from gfxbridge._core.errors import RouteError
+from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import Access
@@ -45,6 +45,13 @@ class Passage:
         self.resource = resource
         self.memory = memory
         self.check_held: Callable[[], None] = resource.check
+
+    def follow_storage(self, request: Request, new_memory: Callable[[], Memory[Any]]) -> None:
+        """Replace memory that stands for storage which the resource no longer has."""
+        if request.fixed_memory:
+            raise ResourceError(f"{self.resource.description.label} has new storage. Share it again.")
+        stale, self.memory = self.memory, new_memory()
+        stale.close()
 
     def close(self) -> None:
         self.memory.close()

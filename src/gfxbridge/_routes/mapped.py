@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
-from gfxbridge._core.compute import Compute, Queue
-from gfxbridge._core.errors import ResourceError, RouteError
+from gfxbridge._core.compute import Compute, Memory, Queue
+from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
 
@@ -43,7 +44,7 @@ class _Alias(_Passage):
         self._address = self._map(load=False)
         with ExitStack() as undo:
             try:
-                super().__init__(resource, compute.adopt_host(self._address, resource.description.nbytes))
+                super().__init__(resource, self._adopt(self._address))
                 undo.callback(self.memory.close)
             finally:
                 self._unmap(store=False)
@@ -59,19 +60,15 @@ class _Alias(_Passage):
         address = self._map(load)
         try:
             if address != self._address:
-                self._follow(address)
+                self.follow_storage(self._request, partial(self._adopt, address))
+                self._address = address
             self.memory.note_host_writes(queue)
         except BaseException:
             self._unmap(store=False)
             raise
 
-    def _follow(self, address: int) -> None:
-        description = self.resource.description
-        if self._request.fixed_memory:
-            raise ResourceError(f"{description.label} has new storage. Share it again.")
-        moved = self._compute.adopt_host(address, description.nbytes)
-        self.memory.close()
-        self.memory, self._address = moved, address
+    def _adopt(self, address: int) -> Memory[Any]:
+        return self._compute.adopt_host(address, self.resource.description.nbytes)
 
     def leave(self, queue: Queue, store: bool) -> None:
         try:

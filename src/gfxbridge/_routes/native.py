@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from weakref import WeakSet
 
 from gfxbridge._core.compute import Compute, Memory, NativeSharing, Queue
-from gfxbridge._core.errors import InteropError, OutOfMemoryError, ResourceError, RouteError
+from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
@@ -45,10 +45,7 @@ class _Passage(Passage):
 
     def renew(self) -> None:
         """A driver goes on sharing the storage that an object had when it was registered."""
-        if self._request.fixed_memory:
-            raise ResourceError(f"{self.resource.description.label} has new storage. Share it again.")
-        stale, self.memory = self.memory, self._register()
-        stale.close()
+        self.follow_storage(self._request, self._register)
         self.is_stale = self.resource.storage_watch()
         for handoff in self.handoffs:
             handoff.prepare()
