@@ -281,7 +281,10 @@ def test_results_outlive_their_bridge(image, bridge, shared):
 def test_a_pool_with_no_bridge_keeps_nothing(bridge):
     device = primary(0)
     pool = Pool(device)
+    pool.join(bridge)
     pool.allocate(1 << 20, 1)
+    pool.leave(bridge)
+    torch.cuda.synchronize()
     reserved = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
     assert int(device.call(cu.cuMemPoolGetAttribute, pool._pool, reserved)) == 0
 

@@ -79,7 +79,7 @@ class CUDAArrays(Arrays[Stream]):
     @cached_property
     def _pool(self) -> Pool:
         pool = pool_of(self._device)
-        pool.users.add(self)
+        pool.join(self)
         return pool
 
     def begin(self, stream: object) -> Stream:
@@ -216,5 +216,4 @@ class CUDAArrays(Arrays[Stream]):
     def close(self) -> None:
         self._in_use.clear()
         if "_pool" in vars(self):
-            self._pool.users.discard(self)
-            self._pool.empty()
+            self._pool.leave(self)

@@ -23,13 +23,26 @@ class Pool:
         properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         properties.location.id = device.ordinal
         self._pool = device.call(cu.cuMemPoolCreate, properties)
-        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        device.call(cu.cuMemPoolSetAttribute, self._pool, threshold, cu.cuuint64_t(_KEPT_BYTES))
         self._stream = int(device.call(cu.cuStreamCreate, _NON_BLOCKING))
         self._everything = Event(device, timeout=0)
         self._has_context_events = checked(cu.cuDriverGetVersion) >= _CONTEXT_EVENTS_SINCE
         self._returned: deque[int] = deque()
-        self.users: set[object] = set()
+        self._users: set[object] = set()
+
+    def join(self, user: object) -> None:
+        self._users.add(user)
+        self._keep(_KEPT_BYTES)
+
+    def leave(self, user: object) -> None:
+        self._users.discard(user)
+        if not self._users:
+            # A trim misses frees that are still under way. The driver now returns those when they have been waited for.
+            self._keep(0)
+        self.empty()
+
+    def _keep(self, nbytes: int) -> None:
+        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        self._device.free(cu.cuMemPoolSetAttribute, self._pool, threshold, cu.cuuint64_t(nbytes))
 
     def allocate(self, nbytes: int, stream: int) -> tuple[int, Lease]:
         self._reclaim()
@@ -39,7 +52,7 @@ class Pool:
     def _give_back(self, address: int) -> None:
         # A finalizer can run anywhere, such as in a graph capture, which a CUDA call would spoil.
         self._returned.append(address)
-        if not self.users:
+        if not self._users:
             self.empty()
 
     def _take_returned(self) -> list[int]:
@@ -78,9 +91,6 @@ class Pool:
             self._reclaim()
         except DriverError:
             return
-        if not self.users:
-            # A trim may keep memory until the host has seen its free complete, and no later one will come.
-            self._device.free(cu.cuStreamSynchronize, self._stream)
         self._device.free(cu.cuMemPoolTrimTo, self._pool, 0)
 
 
@@ -90,7 +100,10 @@ class _Unpooled(Pool):
     def __init__(self, device: Primary) -> None:
         self._device = device
         self._returned = deque()
-        self.users = set()
+        self._users = set()
+
+    def _keep(self, nbytes: int) -> None:
+        pass
 
     def allocate(self, nbytes: int, stream: int) -> tuple[int, Lease]:
         self.empty()
