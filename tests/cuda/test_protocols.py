@@ -270,9 +270,14 @@ def test_a_host_array_that_gives_only_copies_is_not_filled():
             host_arrays.writable(array)
 
 
-def test_a_host_array_that_cannot_be_told_not_to_copy_is_filled_where_it_lies():
+@pytest.mark.parametrize("protocol", ["__array__", "__dlpack__"])
+def test_a_host_array_that_cannot_be_told_not_to_copy_is_filled_where_it_lies(protocol):
     data = np.zeros(3)
-    older = SimpleNamespace(__dlpack_device__=data.__dlpack_device__, __array__=lambda dtype=None: data)
+    methods = {
+        "__array__": lambda dtype=None: data,
+        "__dlpack__": lambda stream=None: data.__dlpack__(max_version=(1, 0)),
+    }
+    older = SimpleNamespace(__dlpack_device__=data.__dlpack_device__, **{protocol: methods[protocol]})
     host_arrays.writable(older)[0][:] = 1
     assert data.tolist() == [1, 1, 1]
 
@@ -296,10 +301,14 @@ def test_no_kernel_runs_on_misaligned_elements(device, queue, monkeypatch, strid
     assert len(device.names("cuLaunchKernel")) == aligned
 
 
-def test_the_last_trim_follows_the_frees(device):
-    pool.pool_of(device).allocate(16, OURS)
-    wanted = ["cuMemFreeAsync", "cuStreamSynchronize", "cuMemPoolTrimTo"]
-    assert device.names(*wanted) == wanted
+def test_a_pool_keeps_memory_only_for_its_users_and_never_waits(device):
+    results = pool.pool_of(device)
+    results.join("a bridge")
+    results.allocate(16, OURS)
+    results.leave("a bridge")
+    assert [int(call[3]) for call in device.calls if call[0] == "cuMemPoolSetAttribute"] == [1 << 30, 0]
+    waits = ("cuStreamSynchronize", "cuCtxSynchronize")
+    assert device.names("cuMemFreeAsync", "cuMemPoolTrimTo", *waits) == ["cuMemFreeAsync", "cuMemPoolTrimTo"]
 
 
 def test_a_device_without_pools_gives_results(device):

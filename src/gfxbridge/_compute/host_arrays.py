@@ -41,8 +41,11 @@ def _is_on_host(array: Any) -> bool:
 def _viewed(array: Any, *, writable: bool) -> tuple[NDArray[Any], Element | None]:
     try:
         plain = plain_tensor(array, writable=writable) if is_instance(array, "torch", "Tensor") else array
-        # What is written to a copy would be lost.
-        return _as_numpy(plain, copy=False if writable else None)
+        host, element = _as_numpy(plain)
+        # What is written to a copy would be lost. Older arrays cannot be told not to copy, but two copies lie apart.
+        if writable and host is not plain and host.size and not np.may_share_memory(host, _as_numpy(plain)[0]):
+            raise ValueError("it gives NumPy only copies of its memory")
+        return host, element
     except InteropError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError) as cause:
@@ -72,7 +75,7 @@ def writable(array: Any) -> tuple[NDArray[Any], Element]:
     return host, element or element_of(host.dtype)
 
 
-def _as_numpy(array: Any, copy: bool | None) -> tuple[NDArray[Any], Element | None]:
+def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
     if is_instance(array, "torch", "Tensor"):
         torch = sys.modules["torch"]
         if array.dtype == torch.bfloat16:
@@ -86,12 +89,8 @@ def _as_numpy(array: Any, copy: bool | None) -> tuple[NDArray[Any], Element | No
         # A palette's indices or CMYK would otherwise pass for grey or RGBA.
         array = array.convert("RGBA" if array.has_transparency_data else "RGB")
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
-        return np.from_dlpack(array, device=None if _is_on_host(array) else "cpu", copy=copy), None
-    host = np.asarray(array)
-    # Older `__array__` methods cannot be told not to copy, but two copies would lie apart.
-    if copy is False and host is not array and host.size and not np.may_share_memory(host, np.asarray(array)):
-        raise ValueError("it gives NumPy only copies of its memory")
-    return host, None
+        return np.from_dlpack(array, device=None if _is_on_host(array) else "cpu"), None
+    return np.asarray(array), None
 
 
 def _from_opencl(array: Any) -> NDArray[Any]:
