@@ -75,7 +75,7 @@ class DividesRoughly(StandIn):
 
     def clCreateProgramWithSource(self, context, count, sources, *rest):
         text = ctypes.c_char_p.from_address(sources).value
-        assert b"/ divisor" in text
+        self.divisions = text.count(b"/ divisor")
         rough = ctypes.c_char_p(text.replace(b"/ divisor", b"* (1 / divisor)"))
         return self.real.clCreateProgramWithSource(context, 1, ctypes.byref(rough), *rest)
 
@@ -87,8 +87,9 @@ def test_a_driver_that_divides_roughly_gives_numpy_s_floats(objects, format, dty
     every = np.arange(limits.min, limits.max + 1).clip(-limits.max).astype(dtype).reshape(-1, 256, 1)
     image = objects.image(format, extents=every.shape[:2])
     image.fill(every)
-    with DividesRoughly().connect() as bridge:
+    with (driver := DividesRoughly()).connect() as bridge:
         assert_same_bits(bridge.share(image.handle).read(dtype="f4").get(), every / np.float32(limits.max))
+    assert driver.divisions
 
 
 class HasSmallGroups(StandIn):

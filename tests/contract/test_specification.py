@@ -14,6 +14,8 @@ from support import enums as GL
 from support.formats import FORMATS, assert_same_bits, random_array
 from support.objects import Objects, Renderbuffer
 from support.sides import Side
+from support.slow import store_slowly
+from support.standins import ImportsMemory
 
 import gfxbridge as gb
 from contract.test_formats import round_trip
@@ -89,6 +91,19 @@ def test_uploads_wait_for_earlier_shader_stores(graphics, objects, calls, upload
     assert names(calls).index("glMemoryBarrier") < names(calls).index(upload)
 
 
+@pytest.mark.only(lambda case: case.profile in ("core", "compat"))
+@pytest.mark.parametrize("kind", ["image", "buffer"])
+def test_a_write_lands_after_a_shader_s_slow_stores(side, objects, pytestconfig, kind):
+    image, buffer = objects.image("R32UI", extents=(64, 64)), objects.buffer(np.zeros((64, 64, 1), "u4"))
+    resource, new = image if kind == "image" else buffer, image.random(1)
+    shared = side.share(resource, **{"dtype": "u4", "shape": new.shape} if kind == "buffer" else {})
+    shared.write(image.data)
+    store_slowly(objects, image, buffer, gpu=pytestconfig.option.gpu)
+    shared.write(new)
+    objects.gl.Finish()
+    assert_same_bits(resource.read(), new)
+
+
 @with_compute
 @pytest.mark.parametrize(
     ("target", "format", "bind"), [("2d", "SRGB8", "glBindTexture"), ("renderbuffer", "RGBA8", "glBindRenderbuffer")]
@@ -126,13 +141,13 @@ def test_rows_too_long_for_a_slab(graphics, objects):
     assert through_a_buffer(graphics, image.handle) == image.data.tobytes()
 
 
-@pytest.mark.only(lambda case: case.profile != "es")
+@pytest.mark.only(lambda case: case.profile != "es" and not case.gpu)
 def test_a_renderbuffer_of_32_bit_fixed_point_depth(graphics, objects):
     image = Renderbuffer(objects, replace(FORMATS["DEPTH32F"], internal=enums.DEPTH_COMPONENT32), (7, 13))
-    if objects.gl.ask("GetRenderbufferParameteriv", GL.RENDERBUFFER, enums.RENDERBUFFER_DEPTH_SIZE) == 32:
-        objects.framebuffer(image)
-        objects.gl.ClearBufferfv(GL.DEPTH, 0, np.full(4, 0.25, "f4"))
-        np.testing.assert_allclose(np.frombuffer(through_a_buffer(graphics, image.handle), "f4"), 0.25, atol=2**-23)
+    assert objects.gl.ask("GetRenderbufferParameteriv", GL.RENDERBUFFER, enums.RENDERBUFFER_DEPTH_SIZE) == 32
+    objects.framebuffer(image)
+    objects.gl.ClearBufferfv(GL.DEPTH, 0, np.full(4, 0.25, "f4"))
+    np.testing.assert_allclose(np.frombuffer(through_a_buffer(graphics, image.handle), "f4"), 0.25, atol=2**-23)
 
 
 @with_compute
@@ -234,7 +249,7 @@ def one_slice(side, objects):
 
 def unknown_target(side, objects):
     image = objects.image()
-    round_trip(side, image, side.share(image))
+    round_trip(side, image, side.share(gb.gl.Framebuffer(objects.framebuffer(image))))
     with pytest.raises(gb.ResourceError, match="texture itself"):
         side.share(gb.gl.Framebuffer(objects.framebuffer(objects.image(target="3d"), layer=1)))
 
@@ -264,6 +279,20 @@ def lone_cube_face(side, objects):
         side.share(gb.gl.Texture(image.name, image.target, 1)).read()
 
 
+def another_face_changes(side, objects):
+    with ImportsMemory(objects.gl).connect() as bridge:
+        images = [objects.image(format, "cube-face", (8, 8)) for format in ("RGBA8", "RGB32F")]
+        attachable, fetched = bridge.share(images[0].handle, route="external"), side.share(images[1])
+        for image, shared in zip(images, (attachable, fetched), strict=True):
+            shared.read()
+            objects.gl.BindTexture(GL.TEXTURE_CUBE_MAP, image.name)
+            pixels, other = image.format, GL.TEXTURE_CUBE_MAP_POSITIVE_X
+            objects.gl.TexImage2D(other, 0, pixels.internal, 4, 4, 0, pixels.layout, pixels.type, None)
+        assert_same_bits(attachable.read().get(), images[0].data)
+        with pytest.raises(gb.FormatError, match="faces differ"):
+            fetched.read()
+
+
 def lost_mapping(side, objects):
     shared, gl = side.share(objects.buffer(random_array(64))), side.bridge._session.engine.graphics.gl
     unmap = gl.glUnmapBuffer
@@ -284,6 +313,7 @@ IMITATIONS = [
     (second_scissor, "es", "", {}),
     (small_work_groups, "es", "", {}),
     (lone_cube_face, "es", "", {}),
+    (another_face_changes, "es", "", {}),
     (lost_mapping, "es", "", {}),
     (part_of_a_buffer, "es", "", _ES31),
     (all_layers, "es", "", _ES31),

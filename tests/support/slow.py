@@ -17,6 +17,17 @@ void main() {{
     colour = uvec4(x == 0u ? 0u : value);
 }}
 """
+_STORES = f"""
+#extension GL_ARB_shader_image_load_store : require
+#extension GL_ARB_shader_storage_buffer_object : require
+layout(r32ui) uniform uimage2D image; buffer Words {{ uint words[]; }}; uniform int turns; uniform uint value;
+void main() {{
+    uint x = uint(gl_FragCoord.x) + 1u;
+    for (int i = 0; i < turns; i++) {{ {_SPIN} }}
+    ivec2 at = ivec2(gl_FragCoord.xy);
+    imageStore(image, at, uvec4(words[at.y * 64 + at.x] = x == 0u ? 0u : value));
+}}
+"""
 _BODY = f"""
     unsigned x = 1;
     for (int i = 0; i < turns; i++) {{ {_SPIN} }}
@@ -24,10 +35,10 @@ _BODY = f"""
 """
 
 
-def draw_slowly(objects, image, value, *, gpu):
+def draw_slowly(objects, image, value, *, gpu, shader=_SHADER):
     """Start filling an unsigned integer image of about 256×256 with `value`."""
     gl = objects.gl
-    program = objects.program(vertex=_COVER, fragment=_SHADER)
+    program = objects.program(vertex=_COVER, fragment=shader)
     objects.framebuffer(image)
     gl.BindVertexArray(objects.new("VertexArrays"))
     gl.Viewport(0, 0, *image.extents[::-1])
@@ -35,6 +46,14 @@ def draw_slowly(objects, image, value, *, gpu):
     gl.Uniform1i(gl.GetUniformLocation(program, b"turns"), 300_000 if gpu else 1000)
     gl.Uniform1ui(gl.GetUniformLocation(program, b"value"), value)
     gl.DrawArrays(GL.TRIANGLES, 0, 3)
+
+
+def store_slowly(objects, image, buffer, *, gpu):
+    """Start filling a 64×64 R32UI image, and a buffer of that size, by a shader's stores."""
+    gl, canvas = objects.gl, objects.image("R32UI", extents=(64, 64))
+    gl.BindImageTexture(0, image.name, 0, 0, 0, GL.READ_WRITE, image.format.internal)
+    gl.BindBufferBase(GL.SHADER_STORAGE_BUFFER, 0, buffer.name)
+    draw_slowly(objects, canvas, 1, gpu=gpu, shader=_STORES)
 
 
 @cache

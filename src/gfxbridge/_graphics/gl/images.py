@@ -78,7 +78,7 @@ class GLImage(Resource):
         if readback := transfers.readback_for(self.storage):
             self.stays_on_device &= readback.wide is None
             return partial(transfers.read_pixels, self.storage, readback)
-        if texture and self._context.shaders.can_fetch(texture) and texture.has_every_face():
+        if texture and self._context.shaders.can_fetch(texture):
             self._reads_bands = self.stays_on_device = False
             return partial(transfers.fetch_texture, texture)
         is_own_scratch = texture and texture.layer is None

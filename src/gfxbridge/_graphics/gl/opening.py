@@ -101,9 +101,11 @@ def _attachment(context: "GLContext", name: int, attachment: str, image: bool) -
     )
     level, face, layer = watch(*place).answers
     target = face or next((known for known in KINDS if has_target(context, attached, known)), GL.NONE)
-    if not (target or context.features.reports_errors):
-        raise ResourceError(f"{label} has a target that this no-error context cannot tell. Share the texture itself.")
     layered = context.features.layered_attachments and watch(GL.FRAMEBUFFER_ATTACHMENT_LAYERED).answers[0]
+    if not (target or context.features.reports_errors):
+        if layer or layered:
+            raise ResourceError(f"{label} has a target that a no-error context cannot tell. Share the texture itself.")
+        target = GL.TEXTURE_2D
     sliced = KINDS.get(target) in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY)
     if KINDS.get(target) == Kind.IMAGE_1D_ARRAY or (layered and not sliced):
         raise ResourceError(f"{label} is a 1D array or a whole cube map. Share the texture itself.")

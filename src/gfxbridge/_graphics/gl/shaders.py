@@ -212,6 +212,7 @@ class Shaders:
             and not pixels.srgb
             # Desktop GL has exact transfers for these. A fetch may change a NaN's bits.
             and (features.es or not (storage.target in CUBE_FACES or pixels.dtype == "f2"))
+            and storage.has_every_face()
         )
 
     def _image_pass(self, storage: TextureStorage, rows: int, offset: int, outward: bool) -> Pass:
@@ -270,7 +271,7 @@ class Shaders:
             *(gl.prepare("glTexParameteri", target, name, actual) for name, (_, actual) in overrides),
         ]
         program = self._program(head + body, "uint", (self._line, 1))
-        return Pass(program, calls, target, storage.texture.watch(sampling.parameters))
+        return Pass(program, calls, target, storage.texture.watch(sampling.parameters + storage.face_parameters()))
 
     def _program(self, body: str, word: str, group: tuple[int, int]) -> int:
         features = self._context.features

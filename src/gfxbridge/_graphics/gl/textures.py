@@ -156,11 +156,15 @@ class TextureStorage(Storage):
         """Where slice `z` is, for calls that count a cube map's faces as slices."""
         return self.target - CUBE_FACES.start if self.target in CUBE_FACES else z + (self.layer or 0)
 
+    def face_parameters(self) -> list[Parameter]:
+        """The format and width of each face at this level, if it is a cube map's."""
+        faces = CUBE_FACES if self.target in CUBE_FACES else ()
+        return [(face, self.level, name) for face in faces for name in (GL.TEXTURE_INTERNAL_FORMAT, GL.TEXTURE_WIDTH)]
+
     def has_every_face(self) -> bool:
         """Shaders see zeros in a cube map whose faces differ at this level."""
-        faces = CUBE_FACES if self.target in CUBE_FACES else ()
-        asked = [(face, self.level, name) for face in faces for name in (GL.TEXTURE_INTERNAL_FORMAT, GL.TEXTURE_WIDTH)]
-        return self.texture.watch(asked).answers == self.watched.answers[:2] * len(faces)
+        answers = self.texture.watch(self.face_parameters()).answers
+        return answers == answers[:2] * len(CUBE_FACES)
 
     def bind(self) -> None:
         self.texture.bind()

@@ -137,6 +137,8 @@ def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
     gl, scope = context.gl, context.scope
     fetch = context.shaders.plan(storage, band.height, 0, outward=True)
     if fetch is None:
+        if not storage.has_every_face():
+            raise FormatError(f"OpenGL ES cannot read {storage.label} while the cube's faces differ. Make them alike.")
         raise FormatError(f"{storage.label} is too large for OpenGL ES to read in its format. Use a smaller one.")
     if not scope.borrow_program():
         raise DriverError(
