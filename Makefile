@@ -11,6 +11,7 @@ LAYER := src/gfxbridge/_layer
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
 PYTEST = $(BIN)/python -m pytest $(PYTEST_OPTIONS)
+PYTEST_ON_GPU = PYTHONPATH=$(abspath src)$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m pytest -q --gpu -m gpu -n 8
 ON_INTEL := OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors)
 XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
 # One job a core, unless the caller has chosen.
@@ -72,9 +73,11 @@ test-windows:
 		tests/windows tests/contract tests/cli/test_doctor.py tests/release/test_docs.py
 
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
+# The host routes run again alone, since NVIDIA's GL orders uploads differently once it has shared memory.
 test-gpu:
 	$(CC) -O2 -shared -fPIC -pthread $(LAYER)/layer.c -o $(LAYER)/libgfxbridge_layer.so -ldl
-	PYTHONPATH=$(abspath src)$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m pytest -q --gpu -m gpu -n 8 $(ARGS)
+	$(PYTEST_ON_GPU) $(ARGS)
+	$(PYTEST_ON_GPU) $(ARGS) tests/contract --sides cpu-staged,cpu-mapped
 
 lint:
 	$(BIN)/ruff check

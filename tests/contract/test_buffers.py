@@ -1,10 +1,13 @@
 """Buffers, in every kind of storage."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from support import enums as GL
 from support.formats import assert_same_bits, random_array
 from support.objects import read_buffer
+from support.slow import draw_slowly, increment_slowly
 
 import gfxbridge as gb
 
@@ -122,3 +125,58 @@ def test_a_new_buffer(side, objects):
     assert_same_bits(read_buffer(objects.context, name, (33, 3), "f4"), second)
     shared.close()
     assert not gl.IsBuffer(name)
+
+
+def upload(objects, name, data):
+    objects.gl.BindBuffer(GL.ARRAY_BUFFER, name)
+    objects.gl.BufferSubData(GL.ARRAY_BUFFER, 0, data.nbytes, data)
+
+
+@pytest.fixture
+def keep_gl_busy(objects, pytestconfig):
+    return partial(draw_slowly, objects, objects.image("R32UI", extents=(8, 8)), 1, gpu=pytestconfig.option.gpu)
+
+
+# NVIDIA's glBufferSubData can overtake earlier writes, in a process that has used no device route.
+@pytest.mark.parametrize("nbytes", [19, 300_000])
+@pytest.mark.parametrize("writer", ["host", "compute"])
+def test_the_first_write_to_a_new_buffer_stays(side, objects, keep_gl_busy, nbytes, writer):
+    data = random_array(nbytes)
+    keep_gl_busy()
+    shared = side.buffer(nbytes, "u1")
+    if writer == "host":
+        upload(objects, shared.name, data)
+    else:
+        shared.write(data)
+    objects.gl.Finish()
+    assert_same_bits(read_buffer(objects.context, shared.name, nbytes, "u1"), data)
+
+
+@pytest.mark.parametrize("nbytes", [19, 300_000])
+def test_a_write_lands_after_the_host_s_copy(side, objects, keep_gl_busy, nbytes):
+    gl, (old, copied, new) = objects.gl, random_array((3, nbytes))
+    buffer, source = objects.buffer(old), objects.buffer(copied)
+    shared = side.share(buffer)
+    keep_gl_busy()
+    gl.BindBuffer(GL.COPY_READ_BUFFER, source.name)
+    gl.BindBuffer(GL.ARRAY_BUFFER, buffer.name)
+    gl.CopyBufferSubData(GL.COPY_READ_BUFFER, GL.ARRAY_BUFFER, 0, 0, nbytes)
+    shared.write(new)
+    gl.Finish()
+    assert_same_bits(buffer.read(), new)
+
+
+@pytest.mark.parametrize("words", [5, 75_000, (1 << 18) + 1])
+@pytest.mark.parametrize("maker", ["host", "host, orphaning", "bridge"])
+def test_the_host_s_upload_lands_after_a_slow_kernel(side, objects, words, maker):
+    old, new = random_array(4 * words), random_array(4 * words - 1, seed=1)
+    shared = side.buffer(words, "u4") if maker == "bridge" else side.share(objects.buffer(old), dtype="u4")
+    for _ in range(2):
+        if "orphaning" in maker:
+            objects.gl.BindBuffer(GL.ARRAY_BUFFER, shared.name)
+            objects.gl.BufferData(GL.ARRAY_BUFFER, old.nbytes, old, GL.DYNAMIC_DRAW)
+        with shared.acquire() as view:
+            increment_slowly(side.bridge, view, turns=500_000)
+        upload(objects, shared.name, new)
+        objects.gl.Finish()
+        assert_same_bits(read_buffer(objects.context, shared.name, new.size, "u1"), new)

@@ -169,7 +169,8 @@ class GLBuffer(Resource):
     def write(self, address: int, band: Band) -> None:
         context, start = self._context, self.offset + band.offset
         with context.scope(f"writing {self._label}") as scope:
-            context.barrier()
+            if not band.offset:
+                context.finish()  # NVIDIA's glBufferSubData can overtake earlier writes by the GPU.
             scope.bind_buffer(_WRITE, self.name)
             if self._storage_flags() & GL.DYNAMIC_STORAGE_BIT:
                 context.gl.glBufferSubData(_WRITE, start, band.nbytes, address)

@@ -142,9 +142,16 @@ class GLContext(Graphics):
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
         gl = self.gl
-        return GLBuffer.create(
+        buffer = GLBuffer.create(
             self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_COPY), zeroed=zeroed
         )
+        try:
+            if zeroed:
+                self.finish()  # On NVIDIA, the zeros could land after the host's first glBufferSubData.
+        except BaseException:
+            buffer.close()
+            raise
+        return buffer
 
     @cached_property
     def _importer(self) -> Importer:

@@ -59,7 +59,7 @@ class Importer(GLMover, GraphicsImporter):
             raise
         buffer.on_close.append(forget)
         try:
-            buffer.spare = self._context.create_buffer(1)
+            buffer.spare = self._context.create_buffer(1, zeroed=False)
         except BaseException:
             buffer.close()
             raise
