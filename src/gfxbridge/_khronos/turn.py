@@ -5,19 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gfxbridge._ffi import U64
+from gfxbridge._compute.opencl.queue import is_out_of_order
 from gfxbridge._khronos import patience
-from gfxbridge._khronos.calls import MARKER, Calls
+from gfxbridge._khronos.calls import MARKER
 from gfxbridge._khronos.records import SharingContext
 
 if TYPE_CHECKING:
     from gfxbridge._khronos.registry import Registry
-
-_QUEUE_PROPERTIES, _OUT_OF_ORDER = 0x1093, 1
-
-
-def _is_out_of_order(api: Calls, queue: int) -> bool:
-    return bool((api.scalar("clGetCommandQueueInfo", queue, _QUEUE_PROPERTIES, U64) or 0) & _OUT_OF_ORDER)
 
 
 class Turn:
@@ -28,7 +22,7 @@ class Turn:
         self.event = self._api.enqueued(MARKER, queue, waits=waits)
         # Out of order, a marker with a wait list waits for nothing else. A release follows all earlier work.
         self._rest = (
-            self._api.enqueued(MARKER, queue) if releases and waits and _is_out_of_order(self._api, queue) else 0
+            self._api.enqueued(MARKER, queue) if releases and waits and is_out_of_order(self._api, queue) else 0
         )
         self._search_at = self._rest and time.monotonic() + patience.GRACE_SECONDS / 2
         self._api.clFlush(queue)

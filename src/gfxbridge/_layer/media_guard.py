@@ -14,11 +14,8 @@ from gfxbridge._layer.arguments import Hook, read_list
 from gfxbridge._layer.common import NotOurs
 
 _EVENTS = (U32, PTR, PTR)
-_TRANSFER = (I32, PTR, PTR, U32, PTR, PTR, SIZE, SIZE, PTR, *_EVENTS)
 # Of the calls that only this module needs.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "clEnqueueReadImage": _TRANSFER,
-    "clEnqueueWriteImage": _TRANSFER,
     "clEnqueueCopyImage": (I32, *[PTR] * 6, *_EVENTS),
     "clEnqueueFillImage": (I32, *[PTR] * 5, *_EVENTS),
     "clEnqueueMapImage": (PTR, PTR, PTR, U32, U64, *[PTR] * 4, *_EVENTS, PTR),

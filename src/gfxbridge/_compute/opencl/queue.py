@@ -10,6 +10,10 @@ from gfxbridge._ffi import I32, PTR
 _PROPERTIES, _OUT_OF_ORDER, _EXECUTION_STATUS = 0x1093, 1, 0x11D3
 
 
+def is_out_of_order(api: OpenCL, queue: int) -> bool:
+    return bool(api.number("clGetCommandQueueInfo", queue, _PROPERTIES) & _OUT_OF_ORDER)
+
+
 class _Marker:
     _event = PTR()
 
@@ -53,7 +57,7 @@ class Queue:
         self.api = api
         self.handle = handle
         self.timeout = timeout
-        self.out_of_order = bool(api.number("clGetCommandQueueInfo", handle, _PROPERTIES) & _OUT_OF_ORDER)
+        self.out_of_order = is_out_of_order(api, handle)
 
     def enqueue(self, name: str, *arguments: Any, api: OpenCL | None = None) -> None:
         """Call a `clEnqueue` function with no wait list and no event."""
