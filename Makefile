@@ -11,23 +11,22 @@ LAYER := src/gfxbridge/_layer
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
 PYTEST = $(BIN)/python -m pytest $(PYTEST_OPTIONS)
-PYTEST_ON_GPU = PYTHONPATH=$(abspath src)$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m pytest -q --gpu -m gpu -n 8
 ON_INTEL := OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors)
 XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
 # One job a core, unless the caller has chosen.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
 
-# PoCL links each kernel with gcc's tools.
-DEMO_PACKAGES := gcc libc6-dev libegl1 libgl1 libgl1-mesa-dri libvulkan1
+# PoCL links each kernel with gcc's tools. The one that pip brings builds nothing on a CPU newer than its compiler.
+DEMO_PACKAGES := gcc libc6-dev libegl1 libgl1 libgl1-mesa-dri libvulkan1 pocl-opencl-icd
 QT_PACKAGES := libdbus-1-3 libfontconfig1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 \
 	libxkbcommon-x11-0
 TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) git libegl-dev libgl-dev libgles2 libglu1-mesa \
-	mesa-vulkan-drivers ocl-icd-opencl-dev pocl-opencl-icd python3-dev vulkan-validationlayers xauth xdotool xvfb
+	mesa-vulkan-drivers ocl-icd-opencl-dev python3-dev vulkan-validationlayers xauth xdotool xvfb
 
 # Longest first, so that the cores finish together.
 SUITES := test-contract test-reliability test-release test-integrations test-cli test-khronos test-profiles test-unit
 
-.PHONY: demo doctor test $(SUITES) test-intel test-windows test-gpu lint
+.PHONY: demo doctor test $(SUITES) test-intel test-drivers test-windows test-gpu lint
 .PHONY: python setup setup-demo setup-test setup-windows demo-packages test-packages
 
 demo doctor: setup-demo
@@ -39,7 +38,7 @@ test:
 
 # Suites
 
-$(SUITES) test-intel lint: setup-test
+$(SUITES) test-intel test-drivers lint: setup-test
 
 test-unit:
 	$(PYTEST) tests/unit tests/cuda
@@ -67,17 +66,18 @@ test-intel: $(INTEL)/vendors/intel.icd
 	$(ON_INTEL) $(PYTEST) tests/contract tests/reliability/test_model.py --sides opencl-mapped,opencl-staged
 	$(ON_INTEL) $(PYTEST) tests/khr tests/layer/test_client.py
 
+test-drivers:
+	tests/drivers/run $(ARGS)
+
 test-windows:
 	tests/windows/wine.sh setup
 	tests/windows/wine.sh python -m pytest $(PYTEST_OPTIONS) --sides cpu-mapped,opencl-staged \
 		tests/windows tests/contract tests/cli/test_doctor.py tests/release/test_docs.py
 
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
-# The host routes run again alone, since NVIDIA's GL orders uploads differently once it has shared memory.
 test-gpu:
 	$(CC) -O2 -shared -fPIC -pthread $(LAYER)/layer.c -o $(LAYER)/libgfxbridge_layer.so -ldl
-	$(PYTEST_ON_GPU) $(ARGS)
-	$(PYTEST_ON_GPU) $(ARGS) tests/contract --sides cpu-staged,cpu-mapped
+	PYTHON=$(PYTHON) scripts/test-gpu $(ARGS)
 
 lint:
 	$(BIN)/ruff check
