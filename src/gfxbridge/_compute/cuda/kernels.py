@@ -127,10 +127,10 @@ def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
         dimensions = memory.dimensions
         padding = memory.channels - (len(recipe.picks) if recipe.writes else recipe.source_channels)
     elif plan.is_copy:
-        nbytes = plan.stored_bytes
+        nbytes, offset = plan.stored_bytes, plan.offset
 
         def copy(stream: Stream, array: int, stored: Linear) -> None:
-            ends = (stored.address, array) if recipe.writes else (array, stored.address)
+            ends = (stored.address, array + offset) if recipe.writes else (array + offset, stored.address)
             device.call(cu.cuMemcpyDtoDAsync, *ends, nbytes, stream.handle)
 
         return copy
