@@ -46,7 +46,7 @@ int cuGetProcAddress_v2(const char *name, void **address, int version, unsigned 
 }
 
 int cuInit(unsigned flags) { return OK; }
-int cuDriverGetVersion(int *version) { return *version = 12000, OK; }
+int cuDriverGetVersion(int *version) { return *version = 13000, OK; }
 int cuDeviceGetCount(int *count) { return *count = 2, OK; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, OK; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { return *value = 7 + device, OK; }
@@ -73,6 +73,7 @@ int cuEventCreate(void **event, unsigned flags) { return *event = &driver, OK; }
 int cuEventRecord(void *event, void *stream) { return OK; }
 int cuEventQuery(void *event) { return OK; }
 int cuEventDestroy(void *event) { return OK; }
+int cuStreamIsCapturing(void *stream, int *status) { return *status = 0, OK; }
 int cuStreamWaitEvent(void *stream, void *event, unsigned flags) { return OK; }
 
 int cuMemAlloc(void **memory, size_t nbytes) { return *memory = malloc(nbytes), OK; }

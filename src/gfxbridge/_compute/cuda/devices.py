@@ -6,6 +6,7 @@ from gfxbridge._core.errors import DriverError, UnavailableError
 from gfxbridge._core.identity import Adapter
 
 INSTALL_HINT = "In a clone of gfxbridge, run: pip install '.[cuda]' (the gfxbridge[cuda] extra)."
+_ELSEWHERE = 'Without an NVIDIA GPU, connect with compute="opencl" or "cpu".'
 
 
 class Device(NamedTuple):
@@ -18,16 +19,20 @@ def list_devices() -> list[Device]:
     try:
         from gfxbridge._compute.cuda import driver
     except ImportError as cause:
-        raise UnavailableError(f"CUDA needs NVIDIA's cuda-bindings package. {INSTALL_HINT}") from cause
+        raise UnavailableError(
+            f"CUDA needs an NVIDIA GPU and the cuda-bindings package. {_ELSEWHERE} {INSTALL_HINT}"
+        ) from cause
     try:
         adapters = driver.start()
-    except (DriverError, RuntimeError, OSError) as cause:
+    except DriverError as cause:
+        raise UnavailableError(f"The CUDA driver did not start: {cause} {_ELSEWHERE}") from cause
+    except (RuntimeError, OSError) as cause:
+        # The bindings' own message says to install NVIDIA's driver, whatever the machine's GPU.
         raise UnavailableError(
-            f"No working CUDA driver was found ({str(cause).splitlines()[0]}). "
-            'Install NVIDIA\'s driver, or connect with compute="opencl" or "cpu".'
+            f"No working CUDA driver was found. {_ELSEWHERE} With one, {driver.needed_driver()}"
         ) from cause
     if not adapters:
-        raise UnavailableError('The CUDA driver lists no device. Connect with compute="opencl" or "cpu".')
+        raise UnavailableError(f"The CUDA driver lists no device. {_ELSEWHERE} With one, check CUDA_VISIBLE_DEVICES.")
     return [Device(*numbered) for numbered in enumerate(adapters)]
 
 

@@ -9,16 +9,19 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from gfxbridge._compute.cuda.d3d11 import luid_and_chain_bit
-from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
+from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError, UnavailableError
 from gfxbridge._core.identity import Adapter, pci_address
 
-__all__ = ["INVALID_VALUE", "NOT_READY", "Primary", "checked", "cu", "failure", "primary", "start"]
+__all__ = ["INVALID_VALUE", "NOT_READY", "Primary", "checked", "cu", "failure", "needed_driver", "primary", "start"]
 
 INVALID_VALUE = 1
 NOT_READY = 600
 _OUT_OF_MEMORY = 2
+_NO_DEVICE = 100
 # After one of these, every call in the process fails.
 _FATAL = frozenset({214, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810})
+# The first release of NVIDIA's driver that runs each major version of CUDA.
+_FIRST_DRIVERS = {12: 525, 13: 580}
 
 
 def failure(call: str, code: int) -> DriverError:
@@ -38,9 +41,29 @@ def checked(function: Callable[..., Any], *arguments: Any) -> Any:
     return result[1] if len(result) == 2 else result[1:]
 
 
+def needed_driver() -> str:
+    """What the installed bindings need, and the way out for an older driver."""
+    major = cu.CUDA_VERSION // 1000
+    release = f"{_FIRST_DRIVERS[major]} or later" if major in _FIRST_DRIVERS else "of that version"
+    need = f"the installed cuda-bindings are for CUDA {major}, and need NVIDIA's driver {release}."
+    if major - 1 not in _FIRST_DRIVERS:
+        return need
+    return (
+        f"{need} For an older one, from {_FIRST_DRIVERS[major - 1]} on, run: pip install 'cuda-bindings[all]<{major}'"
+    )
+
+
 def start() -> list[Adapter]:
     """Each device, in CUDA's order. No context is made."""
-    checked(cu.cuInit, 0)
+    major, minor = divmod(checked(cu.cuDriverGetVersion) // 10, 100)
+    if major < cu.CUDA_VERSION // 1000:
+        # It would start, and then refuse the first kernel.
+        raise UnavailableError(f"This driver runs CUDA up to {major}.{minor}, but {needed_driver()}")
+    (code,) = cu.cuInit(0)
+    if code == _NO_DEVICE:
+        return []
+    if code:
+        raise failure("cuInit", code)
     return [_identify(checked(cu.cuDeviceGet, ordinal)) for ordinal in range(checked(cu.cuDeviceGetCount))]
 
 
