@@ -37,6 +37,8 @@ class StandIn:
         self.calls.append((name, *arguments))
         if name == "cuEventQuery":
             return (0,)
+        if name == "cuStreamIsCapturing":
+            return 0, 0
         if name == "cuPointerGetAttribute":
             found = self.pointers.get(arguments[1], arguments[1])
             return (1, None) if found is None else (0, 0 if "ORDINAL" in arguments[0].name else found)
@@ -246,6 +248,7 @@ def test_a_cupy_stream_lives_until_the_release_has_waited_for_it(arrays, queue, 
 
     stack = [Stream()]
     alive, cuda = weakref.ref(stack[0]), SimpleNamespace(get_current_stream=lambda ordinal: stack[0])
+    cuda.runtime = SimpleNamespace(is_hip=False)
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
     view_of(np.zeros(3), arrays, queue).__dlpack__(stream=THEIRS)
     stack.clear()

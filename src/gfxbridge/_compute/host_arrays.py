@@ -8,9 +8,16 @@ from numpy.typing import NDArray
 
 from gfxbridge._core.conversion import Geometry
 from gfxbridge._core.elements import BFLOAT16, Element, element_of, is_native
-from gfxbridge._core.errors import ArgumentError, InteropError
+from gfxbridge._core.errors import ArgumentError, InteropError, OwnershipError
 
-_DLPACK_HOST = (1, 3)  # ordinary memory, and memory that CUDA has pinned
+IN_A_CAPTURE = (
+    "A CUDA graph is being captured, and a graph cannot hold a hand-off to or from graphics. "
+    "Capture the compute work alone, and call write(), read() or acquire() around each replay."
+)
+
+_DLPACK_HOST = (1, 3, 11)  # ordinary memory, and memory that CUDA or ROCm has pinned
+# Pillow's modes whose numbers are grey, RGB or RGBA as they stand. Converting the deep ones would clip them at 255.
+_PLAIN_MODES = ("L", "RGB", "RGBA", "F", "I", "I;16", "I;16B", "I;16L", "I;16N")
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -75,22 +82,58 @@ def writable(array: Any) -> tuple[NDArray[Any], Element]:
     return host, element or element_of(host.dtype)
 
 
+def reachable(out: Any) -> Any:
+    """What a read fills for `out`: itself, or a host tensor in place of one on ROCm, XPU, MPS or the like."""
+    if not is_instance(out, "torch", "Tensor"):
+        return out
+    torch = sys.modules["torch"]
+    if (out.is_cuda and not torch.version.hip) or out.is_cpu or out.is_meta:
+        return out
+    _require_no_capture(plain_tensor(out, writable=True))
+    # A broadcast tensor stays one, and is refused as any other is.
+    extents = [min(extent, 1) if step == 0 else extent for extent, step in zip(out.shape, out.stride(), strict=True)]
+    return torch.empty(extents, dtype=out.dtype, device="cpu").expand(out.shape)
+
+
+def delivered(filled: Any, out: Any) -> Any:
+    """The result of a read that has filled `reachable(out)`."""
+    if out is None or out is filled:
+        return filled
+    # The one mode in which parameters and inference tensors can both be written.
+    with sys.modules["torch"].inference_mode():
+        out.copy_(filled)
+    return out
+
+
+def _require_no_capture(tensor: Any) -> None:
+    """A copy between the host and the device would invalidate the capture."""
+    if tensor.is_cuda and sys.modules["torch"].cuda.is_current_stream_capturing():
+        raise OwnershipError(IN_A_CAPTURE)
+
+
 def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
     if is_instance(array, "torch", "Tensor"):
         torch = sys.modules["torch"]
+        _require_no_capture(array)
         if array.dtype == torch.bfloat16:
-            return array.detach().view(torch.uint16).numpy(force=True), BFLOAT16
+            return array.detach().cpu().view(torch.uint16).numpy(force=True), BFLOAT16
         return array.numpy(force=True), None
     if is_instance(array, "pyopencl.array", "Array"):
         return _from_opencl(array), None
     if is_instance(array, "cupy", "ndarray"):
         return array.get(), None
-    if is_instance(array, "PIL.Image", "Image") and array.mode not in ("L", "RGB", "RGBA", "F", "I;16"):
-        # A palette's indices or CMYK would otherwise pass for grey or RGBA.
-        array = array.convert("RGBA" if array.has_transparency_data else "RGB")
+    if is_instance(array, "PIL.Image", "Image") and array.mode not in _PLAIN_MODES:
+        array = _plain_picture(array)
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
         return np.from_dlpack(array, device=None if _is_on_host(array) else "cpu"), None
     return np.asarray(array), None
+
+
+def _plain_picture(picture: Any) -> Any:
+    """A palette's indices or CMYK would otherwise pass for grey or RGBA."""
+    if picture.mode == "La":  # Pillow converts premultiplied grey to nothing else.
+        picture = picture.convert("LA")
+    return picture.convert("RGBA" if picture.has_transparency_data else "L" if picture.mode == "1" else "RGB")
 
 
 def _from_opencl(array: Any) -> NDArray[Any]:

@@ -83,11 +83,14 @@ class CUDAArrays(Arrays[Stream]):
         return pool
 
     def begin(self, stream: object) -> Stream:
-        callers = streams.current_streams(self._ordinal) if stream is None else [streams.handle_of(stream)]
+        current = streams.current_streams(self._ordinal)
+        callers = current if stream is None else [streams.handle_of(stream)]
         # A side stream is a choice that the caller made; the legacy stream is only a default.
         queue = Stream(self._device, max(callers) if callers else LEGACY, self.compute.timeout)
         if len(callers) > 1 or self._own_streams:
             queue.others = {*callers, *self._own_streams} - {queue.handle}
+        # Whatever `stream` is, a framework's array is ordered with that framework's current stream.
+        self.compute.require_no_capture({queue.handle, *current, *self._own_streams})
         self.compute.continue_on(queue)
         return queue
 
@@ -122,7 +125,7 @@ class CUDAArrays(Arrays[Stream]):
         return operand
 
     def _from_torch(self, tensor: Any, writable: bool) -> Operand | None:
-        if not tensor.is_cuda or tensor.get_device() != self._ordinal:
+        if not (tensor.is_cuda and tensor.get_device() == self._ordinal and streams.cuda_torch()):
             return None
         tensor = plain_tensor(tensor, writable=writable)
         element = _torch_element(tensor.dtype)
@@ -131,7 +134,7 @@ class CUDAArrays(Arrays[Stream]):
         return Operand(Geometry(element, tuple(tensor.shape), strides), tensor.data_ptr(), source)
 
     def _from_cupy(self, array: Any) -> Operand | None:
-        if array.device.id != self._ordinal:
+        if not (array.device.id == self._ordinal and streams.cuda_cupy()):
             return None
         source = _Source(array, streams.cupy_stream(self._ordinal), True)
         return Operand(Geometry(element_of(array.dtype), array.shape, array.strides), array.data.ptr, source)

@@ -6,7 +6,7 @@ from gfxbridge._compute.cuda.driver import Primary, primary
 from gfxbridge._compute.cuda.external import Importer
 from gfxbridge._compute.cuda.memory import Linear, PinnedBlock
 from gfxbridge._compute.cuda.native import GraphicsSharing
-from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream
+from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, require_no_capture
 from gfxbridge._core.compute import Compute, Memory, Mirror
 from gfxbridge._core.conversion import channel_plan
 from gfxbridge._core.errors import OutOfMemoryError
@@ -44,6 +44,12 @@ class Context(Compute[Stream]):
         self.queue = Stream(self.device, LEGACY, timeout)
         self._last_stream = LEGACY
         self._last_work = Event(self.device, timeout)
+
+    def require_no_capture(self, handles: set[int]) -> None:
+        """Before a hand-off on `handles`. `continue_on` may use the legacy stream as well."""
+        if self._last_stream == LEGACY:
+            handles.add(LEGACY)
+        require_no_capture(self.device, handles)
 
     def continue_on(self, stream: Stream) -> None:
         """Put `stream` after the last hand-off, whose memory it is about to reuse."""

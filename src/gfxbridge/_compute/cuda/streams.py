@@ -2,10 +2,12 @@
 
 import sys
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 from gfxbridge._compute.cuda.driver import NOT_READY, Primary, cu, failure
-from gfxbridge._core.errors import ArgumentError
+from gfxbridge._compute.host_arrays import IN_A_CAPTURE
+from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._core.waiting import wait_until
 
 # The default stream of torch and CuPy. Unlike other handles, it can never have been destroyed.
@@ -13,6 +15,7 @@ LEGACY = 1
 
 _PER_THREAD = 2
 _NO_TIMING = 2
+_CAPTURE_IMPLICIT = 906
 
 
 class StreamHandle(int):
@@ -42,6 +45,18 @@ def handle_of(stream: Any) -> int:
     return lasting(handle)
 
 
+def cuda_torch() -> Any:
+    """torch, if it is imported. A build for ROCm calls HIP's memory and streams "cuda", and is left out."""
+    torch = sys.modules.get("torch")
+    return None if torch is None or torch.version.hip else torch
+
+
+def cuda_cupy() -> Any:
+    """The same for CuPy."""
+    cupy = sys.modules.get("cupy")
+    return None if cupy is None or cupy.cuda.runtime.is_hip else cupy
+
+
 def torch_stream(ordinal: int) -> int:
     # The public call builds a Python object, which costs more than a whole map.
     return lasting(sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal))
@@ -54,11 +69,22 @@ def cupy_stream(ordinal: int) -> int:
 def current_streams(ordinal: int) -> list[int]:
     """The current stream of each framework that the program has started."""
     found = []
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+    if (torch := cuda_torch()) and torch.cuda.is_initialized():
         found.append(torch_stream(ordinal))
-    if "cupy" in sys.modules:
+    if cuda_cupy():
         found.append(cupy_stream(ordinal))
     return found
+
+
+def require_no_capture(device: Primary, handles: Iterable[int]) -> None:
+    """Refuse streams that a graph capture has taken. Asking is the one use of them that leaves the capture valid."""
+    for handle in handles:
+        code, status = device.run(cu.cuStreamIsCapturing, handle)
+        # The legacy stream gives this code while any blocking stream is being captured.
+        if code and code != _CAPTURE_IMPLICIT:
+            raise failure("cuStreamIsCapturing", code)
+        if code or status:
+            raise OwnershipError(IN_A_CAPTURE)
 
 
 class Event:
@@ -118,7 +144,7 @@ class Stream:
         """Let `other` use what this hand-off acquired, as it is now."""
         if other != self.handle:
             self.lead(other)
-            if other not in self.others and (cupy := sys.modules.get("cupy")):
+            if other not in self.others and (cupy := cuda_cupy()):
                 # CuPy destroys a stream with its object, and the release still has to wait for this one.
                 self._kept += (cupy.cuda.get_current_stream(self.device.ordinal),)
             self.others.add(other)
