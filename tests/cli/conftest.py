@@ -1,3 +1,5 @@
+import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -21,3 +23,17 @@ def command(capfd, monkeypatch, tmp_path):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def faulty(tmp_path_factory):
+    """Gives the variables under which PoCL has one of the faults of faulty_layer.c."""
+    layer = tmp_path_factory.mktemp("layer") / "libfaulty.so"
+    subprocess.run(["cc", "-shared", "-fPIC", Path(__file__).with_name("faulty_layer.c"), "-o", layer], check=True)
+
+    def variables(fault, only=None):
+        """With `only`, PoCL has two devices, "pthread" and the weaker "basic", and that one has the fault."""
+        two = {"POCL_DEVICES": "basic pthread", "FAULTY_DEVICE": only} if only else {}
+        return {"OPENCL_LAYERS": layer, "FAULT": fault, **two}
+
+    return variables

@@ -13,7 +13,6 @@ from gfxbridge._cli.dxgi import adapter_rows
 from gfxbridge._compute.cuda import devices as cuda_devices
 from gfxbridge._compute.opencl import devices as opencl_devices
 from gfxbridge._compute.opencl.api import loader
-from gfxbridge._compute.opencl.embedded import without_doomed
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
@@ -59,7 +58,7 @@ def _compute_devices(report: Report) -> Iterator[_Compute]:
     except InteropError as failure:
         report.unavailable["CUDA"] = str(failure)
     try:
-        found = without_doomed(opencl_devices.list_devices(loader()))
+        found = opencl_devices.list_devices(loader())
         if not found:
             report.unavailable["OpenCL"] = "No driver offers a device."
         for index, device in enumerate(found):

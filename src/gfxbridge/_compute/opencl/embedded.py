@@ -13,17 +13,12 @@ _LIBRARIES = (
 )
 
 
-def without_doomed(devices: list[Device]) -> list[Device]:
-    """The devices on which a kernel can run. Raises if that leaves none of them."""
-    others = [each for each in devices if each.text(_DRIVER_VERSION) != _EMBEDDED_VERSION]
-    if len(others) == len(devices) or _can_link():
-        return devices
-    if not others:
+def require_linker(device: Device) -> None:
+    if device.text(_DRIVER_VERSION) == _EMBEDDED_VERSION and not _can_link():
         raise UnavailableError(
             "The OpenCL driver of pyopencl[pocl] needs ld, libgcc and the C library's development files to run a "
             "kernel. On Debian or Ubuntu: apt install gcc libc6-dev"
         )
-    return others
 
 
 def _can_link() -> bool:

@@ -4,19 +4,18 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
 from gfxbridge._compute import kernel_source
 from gfxbridge._compute.kernel_source import Variant
-from gfxbridge._compute.opencl.api import failure, words
+from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.programs import built
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.conversion import Plan
-from gfxbridge._core.errors import DriverError
-from gfxbridge._ffi import SIZE, TEXT
+from gfxbridge._ffi import SIZE
 
-_SINGLE_FP_CONFIG, _ROUNDED_DIVISION, _BUILD_LOG = 0x101B, 1 << 7, 0x1183
+_SINGLE_FP_CONFIG, _ROUNDED_DIVISION = 0x101B, 1 << 7
 _MAX_WORK_ITEMS, _KERNEL_WORK_GROUP, _HOST_PTR = 0x1005, 0x11B0, 0x1103
 _MOST_THREADS = 256
 
@@ -104,16 +103,8 @@ class Kernels:
         api, device = self._api, self._device
         exact = device.number(_SINGLE_FP_CONFIG) & _ROUNDED_DIVISION
         options = b"-w -cl-fp32-correctly-rounded-divide-sqrt" if exact else b"-w -DROUGH_DIVISION"
-        program = api.create("clCreateProgramWithSource", self._context, 1, (TEXT * 1)(source.encode()), None)
-        try:
-            if code := api.clBuildProgram(program, 1, words(device.handle), options, None, None):
-                error = failure("clBuildProgram", code)
-                with suppress(DriverError):
-                    error.add_note(api.text("clGetProgramBuildInfo", program, device.handle, _BUILD_LOG))
-                raise error
+        with built(device, self._context, source, options) as program:
             return api.create("clCreateKernel", program, kernel_source.KERNEL_NAME.encode())
-        finally:
-            api.clReleaseProgram(program)
 
     def close(self) -> None:
         while self._compiled:

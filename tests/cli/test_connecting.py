@@ -1,0 +1,110 @@
+"""What `connect` makes of drivers that cannot build, and of other vendors' torch."""
+
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support.desktop import python
+
+import gfxbridge as gb
+from gfxbridge._cli.headless import headless_context
+
+COMPILER_S_WORDS = "unknown target CPU 'generic'"
+PRELUDE = """
+import numpy as np, gfxbridge as gb
+from gfxbridge._cli.headless import headless_context
+context = headless_context()
+context.__enter__()
+def reverse(bridge):
+    shared, result = bridge.buffer((3, 2), "f4"), np.zeros((3, 2), "f4")
+    shared.write(np.arange(6.0).reshape(3, 2)[::-1])
+    assert shared.read(result).tolist() == [[4, 5], [2, 3], [0, 1]]
+    return shared.route
+"""
+
+
+def program(source, **variables):
+    result = python("-c", PRELUDE + source, **variables)
+    return result.returncode, result.stdout + result.stderr.rpartition("\ngfxbridge._core.errors.")[2]
+
+
+def test_a_device_that_cannot_build_gives_way_to_a_weaker_one(faulty):
+    source = "bridge = gb.connect(compute='opencl'); reverse(bridge); print(bridge.queue.device.name)"
+    for broken, chosen in (("basic", "pthread"), ("pthread", "basic")):
+        status, said = program(source, **faulty("build", only=broken))
+        assert (status, said.partition("-")[0]) == (0, chosen), said
+
+
+def test_with_no_device_that_builds_the_default_is_numpy_and_the_route_says_why(faulty):
+    status, said = program("bridge = gb.connect(); print(bridge.compute, reverse(bridge).reason)", **faulty("build"))
+    assert (status, said.split()[0]) == (0, "cpu"), said
+    assert COMPILER_S_WORDS in said
+
+
+def test_asking_for_opencl_gives_the_compiler_s_words_and_a_driver_that_works(faulty):
+    _, said = program("gb.connect(compute='opencl')", **faulty("build"))
+    assert said.startswith("UnavailableError")
+    assert COMPILER_S_WORDS in said
+    assert "pocl-opencl-icd" in said
+    assert "pyopencl[pocl]" not in said
+
+
+def test_a_named_device_is_taken_and_its_build_error_has_the_real_compiler_s_words():
+    source = """
+import pyopencl as cl
+try:
+    reverse(gb.connect(compute=cl.get_platforms()[0].get_devices()[0]))
+except gb.DriverError as error:
+    print(error.code, error)
+"""
+    _, said = program(source, POCL_EXTRA_BUILD_FLAGS="-DPOCL_DEVICE_ADDRESS_BITS=7")
+    assert said.startswith("-11 pthread")
+    assert "Unsupported POCL_DEVICE_ADDRESS_BITS value" in said
+
+
+def test_a_device_is_tried_once_in_a_process(faulty):
+    source = """
+import os
+gb.connect(compute="opencl").close()
+os.environ["FAULT"] = "exit in build"
+print(gb.connect(compute="opencl").compute)
+"""
+    assert program(source, **faulty("none")) == (0, "opencl\n")
+
+
+def test_pocl_with_no_cache_folder_is_not_called_missing():
+    _, said = program("gb.connect(compute='opencl')", POCL_CACHE_DIR="/dev/null/cache")
+    assert "POCL_CACHE_DIR" in said
+    assert "install " not in said.lower()
+
+
+@pytest.mark.parametrize(
+    ("compute", "back_end"),
+    [
+        (torch.device("cuda", 1), "ROCm"),
+        ("cuda", "ROCm"),
+        ("cuda:0", "ROCm"),
+        (torch.device("xpu", 0), "XPU"),
+        (torch.device("mps"), "MPS"),
+    ],
+)
+def test_other_vendors_torch_devices_work_through_the_host(monkeypatch, compute, back_end):
+    monkeypatch.setattr(torch.version, "hip", "6.4" if back_end == "ROCm" else None)
+    with headless_context(), gb.connect(compute=compute) as bridge:
+        shared = bridge.buffer(4, "f4")
+        shared.write(torch.arange(4.0))
+        assert np.array_equal(shared.read(), range(4))
+        assert back_end in shared.route.reason
+        assert "NVIDIA" not in shared.route.reason
+
+
+def test_cuda_s_torch_with_no_driver_is_still_refused():
+    with headless_context(), pytest.raises(gb.UnavailableError, match="NVIDIA"):
+        gb.connect(compute=torch.device("cuda"))
+
+
+def test_macos_is_said_to_be_unsupported(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(gb.UnavailableError, match="macOS is not supported"):
+        gb.connect()
