@@ -1,5 +1,6 @@
 """Making sharing contexts, and finding the devices that one could have."""
 
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,16 +11,16 @@ from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
 from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, UnavailableError
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import NativeContext
-from gfxbridge._khronos import codes, d3d
+from gfxbridge._khronos import codes, d3d, patience
 from gfxbridge._khronos.calls import Calls, counted
-from gfxbridge._khronos.extension import Extension
+from gfxbridge._khronos.extension import SharingExtension
 from gfxbridge._khronos.gl import GL_SHARING
 from gfxbridge._khronos.properties import OFFLINE_DEVICES_AMD, PLATFORM, Properties
 from gfxbridge._khronos.records import SharingContext
-from gfxbridge._khronos.registry import Registry, invalid_device, open_session, unusable_graphics
+from gfxbridge._khronos.registry import Registry, invalid_device, open_connection, unusable_graphics
 
 _ON_WINDOWS = d3d.EXTENSIONS if sys.platform == "win32" else ()
-EXTENSIONS: dict[str, Extension] = {each.api: each for each in (GL_SHARING, *_ON_WINDOWS)}
+EXTENSIONS: dict[str, SharingExtension] = {each.api: each for each in (GL_SHARING, *_ON_WINDOWS)}
 
 ALL_DEVICES = 0xFFFFFFFF
 _DEVICE_AVAILABLE, _DEVICE_PLATFORM = 0x1027, 0x1031
@@ -47,14 +48,22 @@ def create_context(
     plain = properties.for_plain_context()
     handle = handle or api.create("clCreateContext", words(*plain) if plain[0] else None, *listed, *notify)
     try:
-        session = open_session(extension, properties, handle, devices) if extension else None
+        connection = open_connection(extension, properties, handle, devices) if extension else None
     except BaseException:
         api.clReleaseContext(handle)
         raise
     if plain != properties.words():
         api.clRetainContext(handle)
-        registry.add(SharingContext(handle, properties, devices, extension, session))
+        registry.add(SharingContext(handle, properties, devices, extension, connection))
     return handle
+
+
+def stop_workers(registry: Registry) -> None:
+    """For the program's exit. NVIDIA's EGL crashes in its own exit handler if a hidden context is still current."""
+    for record in list(registry.records.values()) if os.getpid() == registry.process else ():
+        if isinstance(record, SharingContext) and (connection := record.connection):
+            patience.finish_jobs(registry, record)
+            connection.stop_worker()
 
 
 def _platform_of(api: Calls, properties: Properties) -> list[int]:
@@ -98,7 +107,7 @@ def matching_devices(api: Calls, properties: Properties) -> list[Device]:
     return sorted(matching, key=lambda device: not _driver_can_share(properties, [device]))
 
 
-def _extension(properties: Properties) -> Extension | None:
+def _extension(properties: Properties) -> SharingExtension | None:
     key = properties.key
     if key and key.api not in EXTENSIONS:
         raise UnavailableError(f"Sharing with {key.api} needs Windows. Leave its property out.", key.unusable)

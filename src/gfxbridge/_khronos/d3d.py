@@ -16,7 +16,7 @@ from gfxbridge._graphics.d3d.device9 import AdapterType
 from gfxbridge._graphics.d3d.handles import BufferHandle, Handle, SurfaceHandle, TextureHandle
 from gfxbridge._khronos import codes
 from gfxbridge._khronos.d3d_sides import Direct3DSide
-from gfxbridge._khronos.extension import Command, Extension
+from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.properties import D3D10_DEVICE, D3D11_DEVICE
 from gfxbridge._khronos.records import SharedObject, SharingContext
 from gfxbridge._khronos.registry import Registry
@@ -26,11 +26,11 @@ MEDIA_ADAPTER_TYPE, MEDIA_SURFACE_INFO, MEDIA_PLANE = 0x2028, 0x2029, 0x202A
 _IMAGE_SUPPORT = 0x1016
 
 
-def _extension(api: str, name: str, objects: str, acquire_type: int, *, needs_images: bool = False) -> Extension:
+def _extension(api: str, name: str, objects: str, acquire_type: int, *, needs_images: bool = False) -> SharingExtension:
     def offered(device: Device) -> tuple[str, ...]:
         return () if needs_images and not device.number(_IMAGE_SUPPORT) else (name,)
 
-    return Extension(
+    return SharingExtension(
         api=api,
         name=name,
         open_side=Direct3DSide,
@@ -46,7 +46,7 @@ class Version:
     """The names and numbers in which Direct3D 10 and 11 differ."""
 
     name: str  # as in the entry points
-    sharing: Extension
+    sharing: SharingExtension
     device_property: int
     from_device: int
     from_adapter: int
@@ -174,9 +174,9 @@ def _share(
 
 
 def _device(context: SharingContext, key: int) -> Direct3DDevice:
-    assert context.session
-    assert isinstance(context.session.side, Direct3DSide)
-    return context.session.side.devices[key]
+    assert context.connection
+    assert isinstance(context.connection.side, Direct3DSide)
+    return context.connection.side.devices[key]
 
 
 def _require_shareable(resource: Direct3DResource, refusal: str | None) -> None:

@@ -14,7 +14,7 @@ from gfxbridge._khronos import codes
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.d3d import MEDIA_SHARING, Version
 from gfxbridge._khronos.d3d_sides import open_device
-from gfxbridge._khronos.extension import Extension
+from gfxbridge._khronos.extension import SharingExtension
 
 PREFERRED_FOR_MEDIA = 0x2023
 
@@ -74,7 +74,7 @@ def _identify(key: int, pointer: int) -> Adapter:
 
 def _choose(
     api: Calls,
-    extension: Extension,
+    extension: SharingExtension,
     platform: int,
     adapters: Sequence[Adapter],
     drivers_choice: Callable[[int], list[int]],

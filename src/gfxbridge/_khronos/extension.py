@@ -61,7 +61,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Extension:
+class SharingExtension:
     """One sharing extension's row of entry points, codes and command types."""
 
     api: str  # as in `properties.GRAPHICS_KEYS`

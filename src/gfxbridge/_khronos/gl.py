@@ -21,8 +21,8 @@ from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.textures import CUBE_FACES, KINDS, Sampling, TextureStorage
 from gfxbridge._khronos import codes
-from gfxbridge._khronos.extension import Command, Extension, Side
-from gfxbridge._khronos.handoffs import COMMAND_FENCE
+from gfxbridge._khronos.calls import COMMAND_FENCE
+from gfxbridge._khronos.extension import Command, SharingExtension, Side
 from gfxbridge._khronos.properties import DISPLAYS, GL_CONTEXT, Properties
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry
@@ -138,7 +138,7 @@ def _offered(device: Device) -> tuple[str, ...]:
     return "cl_khr_gl_sharing", "cl_khr_gl_event", *depth
 
 
-GL_SHARING = Extension(
+GL_SHARING = SharingExtension(
     api="gl",
     name="cl_khr_gl_sharing",
     open_side=GLSide,
@@ -238,12 +238,12 @@ def event_from_sync(registry: Registry, context: int, sync: int) -> int:
         if not all("cl_khr_gl_event" in device.extensions for device in api.devices_of(context)):
             raise ContextError("The driver shares this context itself, and lacks cl_khr_gl_event. Use glFinish.")
         return registry.driver_calls(context).create("clCreateEventFromGLsyncKHR", context, sync)
-    session = registry.hold(record)
+    connection = registry.hold(record)
     try:
-        side = session.side
+        side = connection.side
         assert isinstance(side, GLSide)
-        finished = session.with_graphics(lambda: side.has_finished(sync))
-        has_passed = None if finished else session.worker.call(lambda: side.follow(sync))
+        finished = connection.with_graphics(lambda: side.has_finished(sync))
+        has_passed = None if finished else connection.worker.call(lambda: side.follow(sync))
         event = api.create("clCreateUserEvent", context)
         registry.note_event(event, context, COMMAND_FENCE)
         if has_passed is None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
+from functools import partial
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.queue import Queue
@@ -11,24 +11,21 @@ from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, Ow
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import U32
 from gfxbridge._khronos import codes, patience
-from gfxbridge._khronos.calls import BARRIER, MARKER, Calls, counted
-from gfxbridge._khronos.extension import Command, Extension
+from gfxbridge._khronos.calls import BARRIER, COMMAND_FENCE, COMMAND_USER, EVENT_COMMAND, MARKER, Calls, counted
+from gfxbridge._khronos.extension import Command, SharingExtension
+from gfxbridge._khronos.queue_marker import QueueMarker
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
-from gfxbridge._khronos.turn import Turn
+from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import Job, on_worker
-
-if TYPE_CHECKING:
-    from gfxbridge._khronos.registry import Registry
 
 _log = logging.getLogger("gfxbridge")
 
-COMMAND_USER, COMMAND_FENCE, EVENT_COMMAND = 0x1204, 0x200D, 0x11D1
 _QUEUE_DEVICE = 0x1091
 
 
 def enqueue(
-    registry: "Registry",
-    extension: Extension,
+    registry: Registry,
+    extension: SharingExtension,
     command: Command,
     queue: int,
     handles: Sequence[int],
@@ -60,18 +57,12 @@ def enqueue(
     return event
 
 
-def release_abandoned(registry: "Registry", record: SharedObject) -> None:
+def _release_abandoned(registry: Registry, record: SharedObject) -> None:
     """Hand back an object whose last reference went while it was acquired."""
     _Handoff(registry, [record], record.queue, (), acquires=False).submit(wants_event=False)
 
 
-def forget_queue(api: Calls, record: SharedObject) -> None:
-    queue, record.queue = record.queue, 0
-    if queue:
-        api.clReleaseCommandQueue(queue)
-
-
-def _member(registry: "Registry", extension: Extension, context: SharingContext, handle: int) -> SharedObject:
+def _member(registry: Registry, extension: SharingExtension, context: SharingContext, handle: int) -> SharedObject:
     record = registry.shared(handle, extension)
     if record is None or record.context is not context:
         raise ArgumentError(
@@ -96,15 +87,17 @@ def _outdate_readers(record: SharedObject) -> None:
 
 class _Handoff:
     def __init__(
-        self, registry: "Registry", objects: list[SharedObject], queue: int, waits: Sequence[int], *, acquires: bool
+        self, registry: Registry, objects: list[SharedObject], queue: int, waits: Sequence[int], *, acquires: bool
     ) -> None:
         self._registry, self._api = registry, registry.api
         self._objects, self._links = objects, [record.link for record in objects]
-        self._context, self._session = objects[0].context, objects[0].session
+        self._context, self._connection = objects[0].context, objects[0].connection
         self._queue, self._waits, self._acquires = queue, waits, acquires
         self.outcome = Outcome()
         self._earlier = [
-            job for job in self._session.jobs if job.queue == queue or any(record in job.objects for record in objects)
+            job
+            for job in self._connection.jobs
+            if job.queue == queue or any(record in job.objects for record in objects)
         ]
 
     def require_owner(self, command: Command) -> None:
@@ -117,33 +110,33 @@ class _Handoff:
 
     def submit(self, wants_event: bool) -> int:
         api = self._api
-        is_current = self._session.engine.graphics.is_current()
-        if not self._session.side.allows_worker:
+        is_current = self._connection.engine.graphics.is_current()
+        if not self._connection.side.allows_worker:
             event = self._within_the_call()
         else:
             event = self._acquire(is_current) if self._acquires else self._release(is_current)
         for record in self._objects:
-            forget_queue(api, record)
+            record.forget_queue(api)
             if self._acquires:
                 api.clRetainCommandQueue(self._queue)
-                record.queue = self._queue
+                record.queue, record.release = self._queue, partial(_release_abandoned, self._registry, record)
         if event:
             return _deliver(api, event, wants_event)
         return api.enqueued(MARKER, self._queue, waits=self._waits) if wants_event else 0
 
     def _within_the_call(self) -> int:
         """For graphics that only the caller's thread may touch: an acquire copies at once, and a release blocks."""
-        api, timeout = self._api, self._session.timeout
+        api, timeout = self._api, self._connection.timeout
         if self._acquires:
             self._move()
             return api.enqueued(BARRIER, self._queue, waits=self._waits) if self._waits else 0
-        with closing(self._turn()) as turn:
-            wait_until(turn.has_come, "The OpenCL work ahead of a blocking release", timeout)
-            self._move(store=turn.succeeded())
-            return turn.retained()
+        with closing(self._marker()) as marker:
+            wait_until(marker.is_reached, "The OpenCL work ahead of a blocking release", timeout)
+            self._move(store=marker.succeeded())
+            return marker.retained()
 
     def _acquire(self, is_current: bool) -> int:
-        session = self._session
+        connection = self._connection
         if not is_current or self._earlier or any(map(self._api.status, self._waits)):
             awaited = self._awaited_user_events()
             event, job = self._defer(awaited, after_graphics=is_current and not self._context.properties.user_sync)
@@ -151,7 +144,7 @@ class _Handoff:
                 patience.wait_for_job(self._registry, self._context, job)
             return event
         if self._stays_on_device():
-            session.engine.acquire(self._links, Queue(self._api, self._queue, session.timeout))
+            connection.engine.acquire(self._links, Queue(self._api, self._queue, connection.timeout))
         else:
             self._move()
         return 0
@@ -165,13 +158,13 @@ class _Handoff:
             # Graphics may wait for the queue on the GPU only if nothing can hold the queue up for good.
             will_run = seconds > patience.GRACE_SECONDS and not self._waits and not registry.find_user_events
             if will_run and self._stays_on_device():
-                self._give_back(Queue(self._api, self._queue, self._session.timeout))
+                self._give_back(Queue(self._api, self._queue, self._connection.timeout))
                 return 0
-            with closing(self._turn()) as turn:
-                if patience.wait(registry, context, turn.has_come) and turn.succeeded():
+            with closing(self._marker()) as marker:
+                if patience.wait(registry, context, marker.is_reached) and marker.succeeded():
                     self._move()
                     # The event must be complete before graphics goes on, which a new marker would not be.
-                    return turn.retained()
+                    return marker.retained()
             event = self._defer(awaited)[0]
         else:
             event, job = self._defer(awaited)
@@ -185,10 +178,11 @@ class _Handoff:
 
     def _stays_on_device(self) -> bool:
         """Whether the caller's queue and graphics context can order the hand-off between them on the GPU."""
-        session = self._session
+        connection = self._connection
         return (
             all(link.route.name == "external" for link in self._links)
-            and self._api.scalar("clGetCommandQueueInfo", self._queue, _QUEUE_DEVICE) == session.compute.device.handle
+            and self._api.scalar("clGetCommandQueueInfo", self._queue, _QUEUE_DEVICE)
+            == connection.compute.device.handle
         )
 
     def _awaited_user_events(self) -> set[int]:
@@ -202,12 +196,12 @@ class _Handoff:
         # The worker, handing back an abandoned object, would be waiting for a gate that only it can open.
         return 0 if on_worker() else patience.seconds(self._registry, self._context, awaited)
 
-    def _turn(self) -> Turn:
-        return Turn(self._registry, self._context, self._queue, self._waits, releases=not self._acquires)
+    def _marker(self) -> QueueMarker:
+        return QueueMarker(self._registry, self._context, self._queue, self._waits, releases=not self._acquires)
 
     def _move(self, store: bool = True) -> None:
         """The whole hand-off, finished on return. It uses our own queue, which no user event can hold up."""
-        engine, own = self._session.engine, self._session.compute.queue
+        engine, own = self._connection.engine, self._connection.compute.queue
         if self._acquires:
             engine.acquire(self._links, own)
             own.finish()
@@ -215,7 +209,7 @@ class _Handoff:
             self._give_back(own, store)
 
     def _give_back(self, queue: Queue, store: bool = True) -> None:
-        engine = self._session.engine
+        engine = self._connection.engine
         for record in self._objects:
             if store and len(record.twins) > 1:
                 _outdate_readers(record)
@@ -230,14 +224,14 @@ class _Handoff:
 
     def _defer(self, user_events: set[int], *, after_graphics: bool = False) -> tuple[int, Job]:
         """Hold the queue at a gate, which the worker opens when it has done the hand-off."""
-        api, registry, worker = self._api, self._registry, self._session.worker
-        turn = self._turn()
+        api, registry, worker = self._api, self._registry, self._connection.worker
+        marker = self._marker()
         gate = api.create("clCreateUserEvent", self._context.handle)
         event = api.enqueued(BARRIER, self._queue, waits=[gate])
         api.clFlush(self._queue)
-        conditions: list[Callable[[], bool]] = [turn.has_come]
+        conditions: list[Callable[[], bool]] = [marker.is_reached]
         if after_graphics:
-            conditions.append(self._session.side.fence())
+            conditions.append(self._connection.side.fence())
         status, borrowed = codes.OUT_OF_RESOURCES, tuple(self._waits)
 
         def is_ready() -> bool:
@@ -248,7 +242,7 @@ class _Handoff:
         def run() -> None:
             nonlocal status
             try:
-                if turn.succeeded() and all(map(api.succeeded, borrowed)):
+                if marker.succeeded() and all(map(api.succeeded, borrowed)):
                     self._move()
                     status = 0
                     return
@@ -267,7 +261,7 @@ class _Handoff:
             finally:
                 self.outcome.failure = status
                 api.clSetUserEventStatus(gate, status)
-                turn.close()
+                marker.close()
                 for each in (gate, *borrowed):
                     api.clReleaseEvent(each)
 

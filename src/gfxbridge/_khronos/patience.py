@@ -3,15 +3,12 @@
 import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import DeadlineError
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT, wait_until
 from gfxbridge._khronos.records import SharingContext
+from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import Job
-
-if TYPE_CHECKING:
-    from gfxbridge._khronos.registry import Registry
 
 # For commands that an unfinished user event may or may not be holding up.
 GRACE_SECONDS = 1.0
@@ -23,7 +20,7 @@ def program_can_starve_worker() -> bool:
     return "pyopencl" in sys.modules
 
 
-def seconds(registry: "Registry", context: SharingContext, awaited: Collection[int]) -> float:
+def seconds(registry: Registry, context: SharingContext, awaited: Collection[int]) -> float:
     """`awaited` are the user events that the command is known to wait for."""
     unfinished = context.user_events and registry.unfinished_user_events(context)
     if not unfinished:
@@ -31,7 +28,7 @@ def seconds(registry: "Registry", context: SharingContext, awaited: Collection[i
     return GRACE_SECONDS if unfinished.isdisjoint(awaited) else 0
 
 
-def wait(registry: "Registry", context: SharingContext, is_done: Callable[[], bool]) -> bool:
+def wait(registry: Registry, context: SharingContext, is_done: Callable[[], bool]) -> bool:
     """False if it gave up: after the grace if a user event is unfinished, else at the deadline."""
     with suppress(DeadlineError):
         wait_until(is_done, "OpenCL work", GRACE_SECONDS)
@@ -45,19 +42,19 @@ def wait(registry: "Registry", context: SharingContext, is_done: Callable[[], bo
     return False
 
 
-def wait_for_job(registry: "Registry", context: SharingContext, job: Job) -> bool:
+def wait_for_job(registry: Registry, context: SharingContext, job: Job) -> bool:
     return wait(registry, context, lambda: job.done.wait(_SLICE_SECONDS))
 
 
-def catch_up(registry: "Registry", context: SharingContext) -> None:
+def catch_up(registry: Registry, context: SharingContext) -> None:
     """After a user event was set: finish the hand-offs that it held up, before this thread relies on them."""
-    session = context.session
-    if session and session.jobs and (program_can_starve_worker() or session.engine.graphics.is_current()):
+    connection = context.connection
+    if connection and connection.jobs and (program_can_starve_worker() or connection.engine.graphics.is_current()):
         finish_jobs(registry, context)
 
 
-def finish_jobs(registry: "Registry", context: SharingContext) -> None:
+def finish_jobs(registry: Registry, context: SharingContext) -> None:
     """Wait for the hand-offs that no user event holds up."""
-    for job in context.session.jobs if context.session else ():
+    for job in context.connection.jobs if context.connection else ():
         if job.objects and seconds(registry, context, job.user_events) and not wait_for_job(registry, context, job):
             return

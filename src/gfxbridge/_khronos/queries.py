@@ -5,8 +5,8 @@ import threading
 
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device, list_devices
-from gfxbridge._khronos import contexts, d3d, handoffs
-from gfxbridge._khronos.calls import EVENT_STATUS, Calls
+from gfxbridge._khronos import contexts, d3d
+from gfxbridge._khronos.calls import EVENT_COMMAND, EVENT_STATUS, Calls
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
 from gfxbridge._khronos.registry import CONTEXT_REFERENCES, EVENT_REFERENCES, Registry
 
@@ -53,7 +53,7 @@ def own_answer(registry: Registry, call: str, handle: int, parameter: int) -> by
                 MEM_PARENT: bytes(words(0)),
                 MEM_PROPERTIES: b"",
             }.get(parameter)
-        case Event() as event, "clGetEventInfo" if parameter == handoffs.EVENT_COMMAND:
+        case Event() as event, "clGetEventInfo" if parameter == EVENT_COMMAND:
             return struct.pack("I", event.command)
         case Event(outcome=Outcome(failure)), "clGetEventInfo" if failure and parameter == EVENT_STATUS:
             return struct.pack("i", failure)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._khronos.extension import Extension
+from gfxbridge._khronos.calls import Calls
+from gfxbridge._khronos.connection import GraphicsConnection
+from gfxbridge._khronos.extension import SharingExtension
 from gfxbridge._khronos.properties import Properties
-from gfxbridge._khronos.session import Session
 from gfxbridge._routes.link import Link
 
 
@@ -18,8 +19,8 @@ class SharingContext:
     handle: int
     properties: Properties
     devices: list[Device]
-    extension: Extension | None
-    session: Session | None
+    extension: SharingExtension | None
+    connection: GraphicsConnection | None
     references: int = 1  # the program's own
     users: int = 0  # shared objects, and calls or jobs under way
     user_events: set[int] = field(default_factory=set)  # those that may be unfinished
@@ -31,7 +32,7 @@ class SharingContext:
 class SharedObject:
     handle: int
     context: SharingContext
-    session: Session
+    connection: GraphicsConnection
     link: Link
     flags: int
     origin: object  # the graphics handle that it was made from
@@ -40,12 +41,18 @@ class SharedObject:
     references: int = 1  # the program's own
     users: int = 0  # jobs under way
     queue: int = 0  # retained, from an acquire until its release
+    release: Callable[[], None] | None = None  # enqueues that release, for a program that never does
     twins: list["SharedObject"] = field(default_factory=list)  # all of the context's with this source, itself included
 
     @property
     def source(self) -> object:
         """Direct3D's origin is a whole resource, and the answers name the part."""
         return self.origin, *self.answers.values()
+
+    def forget_queue(self, api: Calls) -> None:
+        queue, self.queue, self.release = self.queue, 0, None
+        if queue:
+            api.clReleaseCommandQueue(queue)
 
 
 @dataclass

@@ -13,12 +13,12 @@ from gfxbridge._core.errors import ArgumentError, ContextError, InteropError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.records import Access
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import codes, handoffs, patience
-from gfxbridge._khronos.calls import Calls
-from gfxbridge._khronos.extension import Extension
+from gfxbridge._khronos import codes
+from gfxbridge._khronos.calls import COMMAND_USER, Calls
+from gfxbridge._khronos.connection import GraphicsConnection
+from gfxbridge._khronos.extension import SharingExtension
 from gfxbridge._khronos.properties import Properties
 from gfxbridge._khronos.records import Event, Observer, Outcome, Record, SharedObject, SharingContext
-from gfxbridge._khronos.session import Session
 from gfxbridge._routes.base import Request
 
 CONTEXT_REFERENCES, EVENT_REFERENCES = 0x1080, 0x11D2
@@ -27,9 +27,11 @@ _ACCESS: dict[int, Access] = {0: "rw", MEM_FLAGS["rw"]: "rw", MEM_FLAGS["w"]: "w
 _EVENTS_BETWEEN_SWEEPS = 16
 
 
-def open_session(extension: Extension, properties: Properties, context: int, devices: Sequence[Device]) -> Session:
+def open_connection(
+    extension: SharingExtension, properties: Properties, context: int, devices: Sequence[Device]
+) -> GraphicsConnection:
     with unusable_graphics(properties):
-        return Session(extension.open_side(properties), context, devices)
+        return GraphicsConnection(extension.open_side(properties), context, devices)
 
 
 @contextmanager
@@ -55,7 +57,7 @@ class Registry:
         self.find_user_events = find_user_events
         self.records: dict[int, Record] = {}
         self._observer = observer
-        self._process = os.getpid()
+        self.process = os.getpid()
         self._lock = threading.RLock()
         self._events_until_sweep = _EVENTS_BETWEEN_SWEEPS
 
@@ -69,7 +71,7 @@ class Registry:
             del self.records[record.handle]
             self._observer(record.handle, -1)
 
-    def context(self, handle: int, extension: Extension) -> SharingContext | None:
+    def context(self, handle: int, extension: SharingExtension) -> SharingContext | None:
         """The record of a context made for `extension`, or None if the driver serves that one itself."""
         record = self.records.get(handle)
         if isinstance(record, SharingContext) and record.extension is extension:
@@ -80,7 +82,7 @@ class Registry:
             f"The OpenCL context was not made for {extension.name}. Give it the graphics context's properties."
         )
 
-    def driver_shares(self, context: int, extension: Extension) -> bool:
+    def driver_shares(self, context: int, extension: SharingExtension) -> bool:
         # Never probe by trying: PoCL exits the process.
         return all(extension.name in device.extensions for device in self.api.devices_of(context))
 
@@ -88,7 +90,7 @@ class Registry:
         """The extension functions of a context's own driver."""
         return self.api.extensions_of(self.api.devices_of(context)[0].platform)
 
-    def shared(self, handle: int, extension: Extension) -> SharedObject | None:
+    def shared(self, handle: int, extension: SharingExtension) -> SharedObject | None:
         """The record of an object made by `extension`, or None if the driver may have made it itself."""
         record = self.records.get(handle)
         if isinstance(record, SharedObject) and record.context.extension is extension:
@@ -101,18 +103,18 @@ class Registry:
             extension.foreign_object,
         )
 
-    def hold(self, context: SharingContext) -> Session:
+    def hold(self, context: SharingContext) -> GraphicsConnection:
         """Keep a context bound until `let_go`. One that the program reaches only through a queue binds again."""
         assert context.extension
         with self._lock:
             context.users += 1
         try:
             with context.binding_lock:
-                if context.session is None:
-                    context.session = open_session(
+                if context.connection is None:
+                    context.connection = open_connection(
                         context.extension, context.properties, context.handle, context.devices
                     )
-                return context.session
+                return context.connection
         except BaseException:
             self.let_go(context)
             raise
@@ -131,9 +133,9 @@ class Registry:
         if flags not in _ACCESS:
             raise ArgumentError(f"flags is {flags:#x}. Pass one of READ_WRITE, WRITE_ONLY and READ_ONLY.")
         request = Request(_ACCESS[flags] if image else "rw", image=image, fixed_memory=True)
-        session = self.hold(context)
+        connection = self.hold(context)
         try:
-            link = session.with_graphics(lambda: session.engine.share(open_resource, request))
+            link = connection.with_graphics(lambda: connection.engine.share(open_resource, request))
         except BaseException:
             self.let_go(context)
             raise
@@ -141,7 +143,7 @@ class Registry:
         link.writable = not link.description.read_only
         handle = handle_of(link.memory)
         self.api.clRetainMemObject(handle)
-        record = SharedObject(handle, context, session, link, flags or MEM_FLAGS["rw"], origin, answers)
+        record = SharedObject(handle, context, connection, link, flags or MEM_FLAGS["rw"], origin, answers)
         with self._lock:
             record.twins = context.objects.setdefault(record.source, [])
             record.twins.append(record)
@@ -168,35 +170,35 @@ class Registry:
             record.users += users
             if record.references > 0 or record.users:
                 return
-            session = record.session
+            connection = record.connection
             if isinstance(record, SharingContext):
-                record.session = None
+                record.connection = None
         if isinstance(record, SharedObject):
             self._end_object(record)
             return
-        if session:
-            session.close()
+        if connection:
+            connection.close()
         self.sweep()
 
     def _end_object(self, record: SharedObject) -> None:
-        session, link = record.session, record.link
-        if record.queue and session.can_tidy():
+        connection, link = record.connection, record.link
+        if record.release and connection.can_tidy():
             # Kernels may still be running in it. The release ends by coming back here.
             self.use(record)
             with suppress(InteropError):
-                handoffs.release_abandoned(self, record)
-            handoffs.forget_queue(self.api, record)
+                record.release()
+            record.forget_queue(self.api)
             self.let_go(record)
             return
-        handoffs.forget_queue(self.api, record)
+        record.forget_queue(self.api)
         with self._lock:
             self._remove(record)
             record.twins.remove(record)
             if not record.twins:
                 del record.context.objects[record.source]
         if link.held:
-            session.engine.strand([link], session.compute.queue)
-        session.tidy(lambda: session.engine.close_link(link))
+            connection.engine.strand([link], connection.compute.queue)
+        connection.tidy(lambda: connection.engine.close_link(link))
         self.let_go(record.context)
 
     def note_event(self, handle: int, context: int, command: int, outcome: Outcome | None = None) -> None:
@@ -207,7 +209,7 @@ class Registry:
                 return
             self.api.clRetainEvent(handle)
             self.add(Event(handle, owner, command, outcome))
-            if command == handoffs.COMMAND_USER:
+            if command == COMMAND_USER:
                 owner.user_events.add(handle)
             self._events_until_sweep -= 1
             if self._events_until_sweep > 0:
@@ -218,13 +220,6 @@ class Registry:
         with self._lock:
             context.user_events = {event for event in context.user_events if self.api.status(event) > 0}
             return context.user_events.copy()
-
-    def stop_workers(self) -> None:
-        """For the program's exit. NVIDIA's EGL crashes in its own exit handler if a hidden context is still current."""
-        for record in list(self.records.values()) if os.getpid() == self._process else ():
-            if isinstance(record, SharingContext) and (session := record.session):
-                patience.finish_jobs(self, record)
-                session.stop_worker()
 
     def sweep(self) -> None:
         """Forget the events and idle contexts to which ours is the last reference."""

@@ -7,7 +7,7 @@ from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._ffi import SIZE
 from gfxbridge._khronos import codes, contexts, handoffs, properties, queries, user_events
-from gfxbridge._khronos.extension import Command, Extension
+from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer.arguments import Hook, answer, read_list, read_properties, store
 
@@ -81,7 +81,7 @@ def _info(call: str) -> Hook:
     return hook
 
 
-def handoff_hooks(extension: Extension) -> dict[str, Hook]:
+def handoff_hooks(extension: SharingExtension) -> dict[str, Hook]:
     """An extension's acquire and release."""
 
     def hook_for(command: Command) -> Hook:

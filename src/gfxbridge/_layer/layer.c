@@ -101,7 +101,7 @@ static struct {
 /* ---- The interpreter ---- */
 
 typedef struct { int kind; const char *function, *message; int exit_code; } py_status;
-typedef struct { int gil; void *type, *value, *traceback; } py_turn;
+typedef struct { int gil; void *type, *value, *traceback; } py_caller;
 
 static struct {
     int (*is_initialized)(void);
@@ -168,15 +168,15 @@ static int find_interpreter(void) {
 }
 
 /* A Python host may call OpenCL from a destructor, while an exception is on its way up. */
-static py_turn enter_python(void) {
-    py_turn turn = {.gil = py.ensure_gil()};
-    py.fetch_error(&turn.type, &turn.value, &turn.traceback);
-    return turn;
+static py_caller enter_python(void) {
+    py_caller caller = {.gil = py.ensure_gil()};
+    py.fetch_error(&caller.type, &caller.value, &caller.traceback);
+    return caller;
 }
 
-static void leave_python(py_turn turn) {
-    py.restore_error(turn.type, turn.value, turn.traceback);
-    py.release_gil(turn.gil);
+static void leave_python(py_caller caller) {
+    py.restore_error(caller.type, caller.value, caller.traceback);
+    py.release_gil(caller.gil);
 }
 
 /* Runs at the first call that needs Python, never while the loader initialises: the loader holds a lock
@@ -195,9 +195,9 @@ static void wake(void) {
         snprintf(code, sizeof code, "__import__('importlib').import_module('gfxbridge._layer.dispatch').start(%llu)",
                  (unsigned long long)(uintptr_t)&tables);
         tables.call_at_exit = call_at_exit;
-        py_turn turn = enter_python();
+        py_caller caller = enter_python();
         state = py.run(code) ? give_up("its Python half failed") : SERVING;
-        leave_python(turn);
+        leave_python(caller);
         restore_stream_modes();
     }
 }
@@ -247,9 +247,9 @@ static inline int lists_watched(uint32_t count, word list) {
 #define DEFINE(slot, name, count, when) \
     static word name(LIST##count(word)) { \
         when { \
-            py_turn turn = enter_python(); \
+            py_caller caller = enter_python(); \
             word result = CALL(tables.hook[slot], count); \
-            leave_python(turn); \
+            leave_python(caller); \
             return result; \
         } \
         return CALL(tables.next[slot], count); \

@@ -9,7 +9,7 @@ from typing import Any
 
 from gfxbridge._core.errors import InteropError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32
-from gfxbridge._khronos import codes, worker
+from gfxbridge._khronos import codes, contexts, worker
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer import common, d3d, gl, media_guard
@@ -54,11 +54,12 @@ class Layer:
         self._stop_workers_at_exit()
 
     def _stop_workers_at_exit(self) -> None:
+        stop = partial(contexts.stop_workers, self._registry)
         if not (is_own_interpreter() and self._tables.call_at_exit):
-            atexit.register(self._registry.stop_workers)
+            atexit.register(stop)
             return
         # Our interpreter never ends. C's handlers run last first, so one that is added now precedes the drivers'.
-        worker.on_start.append(partial(self._tables.call_at_exit, _Action(self._registry.stop_workers)))
+        worker.on_start.append(partial(self._tables.call_at_exit, _Action(stop)))
 
     def _watch(self, handle: int, change: int) -> None:
         self._tables.watched[handle % _BUCKETS] += change

@@ -1,6 +1,6 @@
 """Khronos' constants, without their CL_ prefix and _KHR suffix."""
 
-from gfxbridge._khronos import gl, handoffs, properties
+from gfxbridge._khronos import calls, gl, properties
 
 CONTEXT_PLATFORM = properties.PLATFORM
 CONTEXT_INTEROP_USER_SYNC = properties.USER_SYNC
@@ -26,4 +26,4 @@ GL_NUM_SAMPLES = gl.NUM_SAMPLES
 
 COMMAND_ACQUIRE_GL_OBJECTS = gl.GL_SHARING.acquire.type
 COMMAND_RELEASE_GL_OBJECTS = gl.GL_SHARING.release.type
-COMMAND_GL_FENCE_SYNC_OBJECT = handoffs.COMMAND_FENCE
+COMMAND_GL_FENCE_SYNC_OBJECT = calls.COMMAND_FENCE

@@ -10,7 +10,7 @@ from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.d3d.base import CODES
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle, require_windows
 from gfxbridge._khronos import codes, d3d, d3d_devices
-from gfxbridge._khronos.extension import Command, Extension
+from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, entry_point, handle_of, number, pointer, registry
 
@@ -40,7 +40,7 @@ def _create(
 
 @entry_point
 def _hand_off(
-    extension: Extension, command: Command, queue: cl.CommandQueue, mem_objects: _Memories, wait_for: _Events
+    extension: SharingExtension, command: Command, queue: cl.CommandQueue, mem_objects: _Memories, wait_for: _Events
 ) -> cl.Event:
     require_windows()
     return _edge.hand_off(extension, command, queue, mem_objects, wait_for)

@@ -17,9 +17,9 @@ import pyopencl as cl
 from gfxbridge._compute.opencl.api import loader
 from gfxbridge._core.errors import ArgumentError, InteropError
 from gfxbridge._graphics.d3d.handles import Handle, address_of
-from gfxbridge._khronos import codes, handoffs, user_events
+from gfxbridge._khronos import codes, contexts, handoffs, user_events
 from gfxbridge._khronos.calls import Calls
-from gfxbridge._khronos.extension import Command, Extension
+from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import on_worker
 
@@ -53,7 +53,7 @@ def _find_user_events() -> None:
 
 
 _registry = Registry(Calls(lambda name: loader().resolve(name)), find_user_events=_find_user_events)
-atexit.register(_registry.stop_workers)
+atexit.register(contexts.stop_workers, _registry)
 
 
 def registry() -> Registry:
@@ -210,7 +210,7 @@ def pairs_of(properties: Pairs, code: int = codes.INVALID_PROPERTY) -> list[tupl
 
 
 def hand_off(
-    extension: Extension,
+    extension: SharingExtension,
     command: Command,
     queue: cl.CommandQueue,
     mem_objects: Iterable[cl.MemoryObjectHolder] | None,

@@ -159,13 +159,13 @@ def test_a_device_made_for_one_thread_is_called_only_on_the_callers(single_threa
 def test_a_blocking_release_has_a_deadline_and_can_be_tried_again(single_threaded):
     sharing, texture = Sharing(single_threaded), single_threaded.texture()
     image, gate = sharing.share(texture), khr.create_user_event(sharing.context)
-    session = _edge.registry().records[sharing.context.int_ptr].session
+    connection = _edge.registry().records[sharing.context.int_ptr].connection
     sharing.acquire(image)
     sharing.whiten(image, [gate])
-    usual, session.timeout = session.timeout, 0.05
+    usual, connection.timeout = connection.timeout, 0.05
     with fails(-5, "did not finish"):
         sharing.release(image)
-    session.timeout = usual
+    connection.timeout = usual
     gate.set_status(COMPLETE)
     sharing.release(image)
     assert texture.read().min() == 255

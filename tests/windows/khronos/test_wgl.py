@@ -49,7 +49,7 @@ def test_handles_that_are_not_wgls_are_refused(context):
 @pytest.mark.parametrize("uses_worker", [False, True])
 def test_the_hidden_context_ends_with_the_opencl_context(objects, uses_worker):
     sharing = Sharing(properties(), platform().get_devices())
-    hidden = khr._edge.registry().records[sharing.context.int_ptr].session.side._group._hidden
+    hidden = khr._edge.registry().records[sharing.context.int_ptr].connection.side._group._hidden
     if uses_worker:
         buffer = objects.buffer(noise(64))
         objects.gl.Finish()

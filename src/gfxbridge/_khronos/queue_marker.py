@@ -3,20 +3,17 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gfxbridge._compute.opencl.queue import is_out_of_order
 from gfxbridge._khronos import patience
 from gfxbridge._khronos.calls import MARKER
 from gfxbridge._khronos.records import SharingContext
-
-if TYPE_CHECKING:
-    from gfxbridge._khronos.registry import Registry
+from gfxbridge._khronos.registry import Registry
 
 
-class Turn:
+class QueueMarker:
     def __init__(
-        self, registry: "Registry", context: SharingContext, queue: int, waits: Sequence[int], *, releases: bool
+        self, registry: Registry, context: SharingContext, queue: int, waits: Sequence[int], *, releases: bool
     ) -> None:
         self._registry, self._context, self._api = registry, context, registry.api
         self.event = self._api.enqueued(MARKER, queue, waits=waits)
@@ -27,7 +24,7 @@ class Turn:
         self._search_at = self._rest and time.monotonic() + patience.GRACE_SECONDS / 2
         self._api.clFlush(queue)
 
-    def has_come(self) -> bool:
+    def is_reached(self) -> bool:
         status = self._api.status(self.event)
         if status or not self._rest or self._api.status(self._rest) <= 0:
             return status <= 0

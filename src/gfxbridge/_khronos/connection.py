@@ -16,7 +16,7 @@ from gfxbridge._routes.engine import Engine
 T = TypeVar("T")
 
 
-class Session:
+class GraphicsConnection:
     def __init__(self, side: Side, context: int, devices: Sequence[Device]) -> None:
         self.side = side
         self.timeout = DEFAULT_TIMEOUT
