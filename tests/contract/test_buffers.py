@@ -81,6 +81,37 @@ def test_a_persistent_mapping_stays_usable(side, objects):
     assert_same_bits(mapping, random_array(999, seed=1))
 
 
+PERSISTENT = GL.MAP_READ_BIT | GL.MAP_WRITE_BIT | GL.MAP_PERSISTENT_BIT | GL.MAP_COHERENT_BIT
+
+
+@needs_buffer_storage
+@pytest.mark.parametrize("frames_before", [0, 1])
+def test_a_persistent_mapping_made_after_sharing(side, objects, frames_before):
+    buffer = objects.buffer(random_array(999), PERSISTENT)
+    shared = side.share(buffer, may_decline=side.route == "native")
+    assert shared.route.copies != "none"
+    for _ in range(frames_before):
+        round_trip(side, buffer, shared)
+    objects.gl.Finish()
+    mapping = buffer.map(PERSISTENT)
+    mapping[:] = 7
+    assert (side.get(shared.read()) == 7).all()
+    round_trip(side, buffer, shared)
+    objects.gl.Finish()
+    assert_same_bits(mapping, random_array(999, seed=1))
+
+
+@needs_buffer_storage
+@pytest.mark.only(lambda case: case.route == "mapped")
+def test_a_persistent_buffer_that_may_not_be_copied(side, objects):
+    buffer = objects.buffer(random_array(999), PERSISTENT)
+    shared = side.share(buffer, require="none")
+    round_trip(side, buffer, shared)
+    buffer.map(PERSISTENT)
+    with pytest.raises(gb.ResourceError, match="mapped by the program"):
+        shared.read()
+
+
 def test_orphaning_at_the_same_size_is_followed(side, objects):
     buffer = objects.buffer(random_array(4096))
     shared = side.share(buffer)

@@ -26,6 +26,21 @@ class _Shadowed(Protocol):
     def unmap_shadow(self, store: bool) -> None: ...
 
 
+@runtime_checkable
+class _Persistent(Protocol):
+    """A buffer whose storage may allow the program to map it at any time, and to keep that mapping."""
+
+    is_persistent: bool
+
+
+def _can_alias(resource: Resource, request: Request) -> bool:
+    # An image is made of the memory once, so that memory must not move.
+    if not resource.is_linear or request.image:
+        return False
+    # A buffer has one mapping at a time, so it is left to the program unless copies are forbidden.
+    return not (isinstance(resource, _Persistent) and resource.is_persistent) or request.require == "none"
+
+
 class _Passage(Passage):
     @abstractmethod
     def enter(self, queue: Queue, load: bool) -> None: ...
@@ -99,7 +114,7 @@ class _Shadow(_Alias):
 
 
 class _Direct(_Passage):
-    """An image: graphics packs it straight into compute's memory, one copy each way."""
+    """Graphics copies the resource straight into compute's memory, one copy each way."""
 
     def __init__(self, resource: Resource, compute: Compute[Any]) -> None:
         super().__init__(resource, compute.allocate(resource.description.nbytes, host_visible=True))
@@ -151,16 +166,16 @@ class Mapped(Transport[_Passage]):
     summary = "compute works in host memory that graphics reaches directly"
 
     def copies(self, resource: Resource, request: Request) -> Copies:
-        return "none" if resource.is_linear and not request.image else "host"
+        return "none" if _can_alias(resource, request) else "host"
 
     def open(self, resource: Resource, request: Request) -> _Passage:
         if not self.compute.works_in_host_memory:
             raise RouteError(f"{self.compute.adapter.name} does not work in host memory")
         if self.compute.adapter.is_gpu:
             self.require_one_device()
-        # An image is made of the memory once, so that memory must not move.
         if resource.is_linear and not request.image:
             resource.require_mappable(request.access)
+        if _can_alias(resource, request):
             return _Alias(resource, self.compute, request)
         # A shadow's address may change from one mapping to the next.
         if isinstance(resource, _Shadowed) and not (request.fixed_memory or request.image) and resource.has_shadow():

@@ -72,8 +72,9 @@ class GLBuffer(Resource):
         if not self._size:
             raise ResourceError(f"{label} is empty. Give it storage, with glBufferData, before sharing it.")
         self.description = Description(label, Kind.BUFFER, self._size)
+        self.is_persistent = bool(self._storage_flags() & GL.MAP_PERSISTENT_BIT)
         # Registering a buffer with CUDA moves its storage, which cuts a persistent mapping loose.
-        self.native = None if self._storage_flags() & GL.MAP_PERSISTENT_BIT else NativeName(name)
+        self.native = None if self.is_persistent else NativeName(name)
         self.watched: Watched | None = None
         self.spare: GLBuffer | None = None  # only an imported buffer has one
         self._keeper = 0
@@ -216,7 +217,12 @@ class GLBuffer(Resource):
                 context.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
 
     def map(self, access: Access) -> int:
-        if self._ask(self._state)[1]:
+        mapped_with = self._ask(self._state)[1]
+        if mapped_with & GL.MAP_PERSISTENT_BIT:
+            raise ResourceError(
+                f'{self._label} is mapped by the program. Unmap it, or share it without require="none".'
+            )
+        if mapped_with:
             raise OwnershipError(f"{self._label} is already acquired through another share(). Use one of the two.")
         try:
             with self._context.scope(f"mapping {self._label}") as scope:
