@@ -141,3 +141,14 @@ def test_sampling_state_neither_matters_nor_changes(side, objects, format):
     round_trip(side, image, shared)
     objects.gl.BindTexture(GL.TEXTURE_2D, image.name)
     assert {name: objects.gl.ask("GetTexParameteriv", GL.TEXTURE_2D, name) for name in settings} == settings
+
+
+@pytest.mark.only(lambda case: case.profile != "es")
+@pytest.mark.parametrize("format", SAMPLE)
+@pytest.mark.parametrize("target", ["2d", "cube-face", "2d-array"])
+def test_a_texture_whose_filter_was_never_set(side, objects, target, format):
+    """GL's first filter wants mipmaps, so GL calls such a texture incomplete."""
+    image = objects.image(format, target)
+    image.set(GL.TEXTURE_MIN_FILTER, 0x2702)  # NEAREST_MIPMAP_LINEAR
+    image.set(GL.TEXTURE_MAG_FILTER, 0x2601)  # LINEAR
+    round_trip(side, image, side.share(image))

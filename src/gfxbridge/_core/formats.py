@@ -94,11 +94,21 @@ def _depth(name: str, gl: int, bits: int, stencil: bool = False) -> Format:
     return Format(name, np.dtype("f4"), "R", _FLOAT, gl=gl, cl=cl, depth_bits=bits, stencil=stencil)
 
 
+def _alpha_formats() -> list[Format]:
+    """Beyond 8 normalised bits, only GL's compatibility profile has these."""
+    return [
+        Format("A" + suffix, np.dtype(dtype), "A", encoding, cl=(CL_ORDERS["A"], cl_type))
+        for suffix, dtype, encoding, cl_type, *_ in _FAMILIES
+        if suffix != "8"
+    ]
+
+
 _U8 = np.dtype("u1")
 
 FORMATS = (
     *_regular_formats(),
     Format("A8", _U8, "A", _NORM, dxgi=(65,), d3d9=(28,), cl=(CL_ORDERS["A"], _CL_UNORM8)),
+    *_alpha_formats(),
     Format("BGRA8", _U8, "BGRA", _NORM, dxgi=(87, 90), d3d9=(21, 22), cl=(CL_ORDERS["BGRA"], _CL_UNORM8)),
     Format("SRGB8", _U8, "RGB", _NORM, gl=0x8C41, srgb=True),
     Format("SRGB8_ALPHA8", _U8, "RGBA", _NORM, gl=0x8C43, dxgi=(29,), cl=(CL_SRGBA, _CL_UNORM8), srgb=True),

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import FormatError
-from gfxbridge._core.formats import Encoding, Format
+from gfxbridge._core.formats import Encoding
 from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Band, Description, NativeName
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats, transfers
+from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.shaders import Pass
 from gfxbridge._graphics.gl.storage import Storage, Watched
@@ -46,7 +48,7 @@ class GLImage(Resource):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
         self._reads_bands = True
-        self._scratch_format = pixels.shared
+        self._scratch_format = pixels
         # Whether `download` and `upload` are exact through a pixel buffer, and not only through host memory.
         # Mesa's conversions between floats and fixed-point depth can land on a neighbouring value.
         features, depth_bits = self._context.features, pixels.shared.depth_bits
@@ -82,7 +84,9 @@ class GLImage(Resource):
             self._reads_bands = self.stays_on_device = False
             return partial(transfers.fetch_texture, texture)
         is_own_scratch = texture and texture.layer is None
-        if not is_own_scratch and transfers.is_attachable(self.storage):
+        # ES has no texture of 32-bit fixed-point depth.
+        has_scratch = not (features.es and self.storage.pixels.inexact)
+        if has_scratch and not is_own_scratch and transfers.is_attachable(self.storage):
             self._reads_bands = not self.storage.samples
             self.stays_on_device &= self.scratch.stays_on_device
             return self._download_by_scratch
@@ -158,8 +162,7 @@ class GLImage(Resource):
         if self._texture:
             direct = context.shaders.plan(self._texture, self.storage.height, offset, outward=outward, buffer=buffer)
             return [direct] if direct else None
-        # No scratch texture has 32-bit fixed-point depth, and a blit does not convert depth.
-        if not context.features.compute_shaders or self.storage.pixels.inexact:
+        if not context.features.compute_shaders:
             return None
         scratch, passes = self.scratch.storage, []
         assert isinstance(scratch, TextureStorage)
@@ -190,35 +193,35 @@ class ScratchTextures:
 
     def __init__(self, context: "GLContext") -> None:
         self._context = context
-        self._images: dict[tuple[Format, int, int], GLImage] = {}
+        self._images: dict[tuple[PixelFormat, int, int], GLImage] = {}
         self._users: Counter[GLImage] = Counter()
 
-    def take(self, pixels: Format, width: int, height: int) -> GLImage:
-        key = (pixels, width, height)
+    def take(self, pixels: PixelFormat, width: int, height: int) -> GLImage:
+        key = (replace(pixels, sized=pixels.internal == pixels.shared.gl), width, height)
         if key not in self._images:
             self._images[key] = self._create(*key)
         self._users[self._images[key]] += 1
         return self._images[key]
 
-    def _create(self, pixels: Format, width: int, height: int) -> GLImage:
-        if pixels.gl is None:
-            raise FormatError(f"GL cannot copy a {pixels.name} renderbuffer. Use GL_RGBA8.")
+    def _create(self, pixels: PixelFormat, width: int, height: int) -> GLImage:
+        shared = pixels.shared
+        if pixels.internal is None:
+            raise FormatError(f"GL cannot copy a {shared.name} renderbuffer. Use GL_RGBA8.")
         context = self._context
         gl, scope = context.gl, context.scope
         name, pixel_buffer = generate(gl.glGenTextures), scope.pixel_buffer
         try:
-            transfer = (pixel_formats.layout_of(pixels, pixels.order), pixel_formats.TYPES[pixels.dtype])
-            data = pixel_formats.native_depth(pixels) if pixels.depth_bits else transfer
+            data = pixel_formats.native_depth(shared) if shared.depth_bits else (pixels.layout, pixels.type)
             scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, 0)
             scope.bind_texture(GL.TEXTURE_2D, name)
-            gl.glTexImage2D(GL.TEXTURE_2D, 0, pixels.gl, width, height, 0, *data, None)
+            gl.glTexImage2D(GL.TEXTURE_2D, 0, pixels.internal, width, height, 0, *data, None)
             gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
             gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
             scope.raise_errors()
             texture = Texture(context, name, GL.TEXTURE_2D, 0)
             if not context.features.level_queries:
-                return GLImage(KnownStorage(texture, pixel_formats.PixelFormat(pixels, *transfer, True), width, height))
-            keeps_integers = bool(pixels.depth_bits) and pixels.dtype.kind == "u"
+                return GLImage(KnownStorage(texture, pixels, width, height))
+            keeps_integers = bool(shared.depth_bits) and shared.dtype.kind == "u"
             return GLImage(TextureStorage(texture, keeps_integers))
         except BaseException:
             delete(gl.glDeleteTextures, name)
@@ -230,6 +233,5 @@ class ScratchTextures:
     def give_back(self, image: GLImage) -> None:
         self._users[image] -= 1
         if not self._users[image]:
-            own = image.description
-            del self._users[image], self._images[own.pixels, own.width, own.height]
+            del self._users[image], self._images[next(key for key, held in self._images.items() if held is image)]
             delete(self._context.gl.glDeleteTextures, image.storage.name)

@@ -37,7 +37,10 @@ def open_handle(context: "GLContext", handle: object, image: bool) -> Resource:
 
 def _texture(texture: Texture, image: bool) -> GLImage:
     storage = TextureStorage(texture, image)
-    if not Sampling(storage).is_complete:
+    sampling = Sampling(storage)
+    # A texture that only holds data needs no filter. OpenCL's images and ES's copies do need a complete one.
+    holds_data = sampling.was_never_set_up and not (image or texture.context.features.es)
+    if not (sampling.is_complete or holds_data):
         raise ResourceError(
             f"{texture.label} is incomplete: some mip levels or cube faces are missing or do not fit. "
             "Define them, or set GL_TEXTURE_MIN_FILTER to GL_NEAREST or GL_LINEAR."

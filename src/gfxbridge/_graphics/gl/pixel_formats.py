@@ -1,6 +1,6 @@
 """From what GL says of an image's format to the shared format and GL's transfer arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,19 +24,53 @@ TYPES = {
     np.dtype("f4"): GL.FLOAT,
 }
 
-# Formats whose precision the driver chooses: their channels, and their layout where it is not the usual.
-_UNSIZED: dict[int, tuple[str, int | None]] = {
-    GL.RED: ("R", None),
-    GL.RG: ("RG", None),
-    **dict.fromkeys((GL.RGB, 3), ("RGB", None)),
-    **dict.fromkeys((GL.RGBA, 4), ("RGBA", None)),
-    **dict.fromkeys((GL.BGRA, GL.BGRA8_EXT), ("BGRA", GL.BGRA)),
-    **dict.fromkeys((GL.ALPHA, GL.ALPHA8), ("A", GL.ALPHA)),
-    **dict.fromkeys((GL.LUMINANCE, GL.LUMINANCE8, GL.LUMINANCE16, 1), ("R", GL.LUMINANCE)),
-    **dict.fromkeys((GL.LUMINANCE_ALPHA, GL.LUMINANCE8_ALPHA8, 2), ("RG", GL.LUMINANCE_ALPHA)),
+# Formats whose precision the driver chooses. Each has a base format, and the end of its name in `formats`.
+_BASES = {
+    # base: its channels, the components that GL reports for them, and its layouts for other numbers and integers
+    "R": ("R", ("RED",), GL.RED, None),
+    "RG": ("RG", ("RED",), GL.RG, None),
+    "RGB": ("RGB", ("RED",), GL.RGB, None),
+    "RGBA": ("RGBA", ("RED",), GL.RGBA, None),
+    "BGRA": ("BGRA", ("RED",), GL.BGRA, None),
+    "A": ("A", ("ALPHA",), GL.ALPHA, GL.ALPHA_INTEGER),
+    "I": ("R", ("INTENSITY",), GL.RED, GL.RED_INTEGER),
+    "L": ("R", ("LUMINANCE",), GL.LUMINANCE, GL.LUMINANCE_INTEGER_EXT),
+    "LA": ("RG", ("LUMINANCE", "ALPHA"), GL.LUMINANCE_ALPHA, GL.LUMINANCE_ALPHA_INTEGER_EXT),
+}
+_LEGACY = ("A", "I", "L", "LA")
+_NORMALISED: dict[str, Sequence[int]] = {
+    "R": (GL.RED,),
+    "RG": (GL.RG,),
+    "RGB": (GL.RGB, 3),
+    "RGBA": (GL.RGBA, 4),
+    "BGRA": (GL.BGRA, GL.BGRA8_EXT),
+    "A": (GL.ALPHA, *range(GL.ALPHA4, GL.ALPHA16 + 1)),
+    "I": range(GL.INTENSITY, GL.INTENSITY16 + 1),
+    "L": (GL.LUMINANCE, 1, *range(GL.LUMINANCE4, GL.LUMINANCE16 + 1), GL.SLUMINANCE, GL.SLUMINANCE8),
+    "LA": (
+        GL.LUMINANCE_ALPHA,
+        2,
+        *range(GL.LUMINANCE4_ALPHA4, GL.INTENSITY),
+        GL.SLUMINANCE_ALPHA,
+        GL.SLUMINANCE8_ALPHA8,
+    ),
+}
+# ARB_texture_float, EXT_texture_integer and EXT_texture_snorm number theirs in runs of four, which start at these.
+_RUNS = (
+    ("F", _LEGACY, (0x8816, 0x881C)),
+    ("UI", _LEGACY, (0x8D72, 0x8D78, 0x8D7E)),
+    ("I", _LEGACY, (0x8D84, 0x8D8A, 0x8D90)),
+    ("_SNORM", ("A", "L", "LA", "I"), (0x9010, 0x9014, 0x9018)),
+    ("_SNORM", ("R", "RG", "RGB", "RGBA"), (0x8F90,)),
+)
+_UNSIZED = {number: (base, "") for base, numbers in _NORMALISED.items() for number in numbers} | {
+    first + n: (base, suffix) for suffix, bases, firsts in _RUNS for first in firsts for n, base in enumerate(bases)
 }
 _UNSIZED_SRGB = {GL.SRGB: "SRGB8", GL.SRGB_ALPHA: "SRGB8_ALPHA8"}
 _UNSIZED_DEPTH = (GL.DEPTH_COMPONENT, GL.DEPTH_COMPONENT32, GL.DEPTH_STENCIL)
+
+# Gives the bits of a component such as "RED" or "DEPTH", and whether it is a float.
+_Component = Callable[[str], tuple[int, bool]]
 
 
 @dataclass(frozen=True)
@@ -45,17 +79,15 @@ class PixelFormat:
     layout: int  # the `format` of a pixel transfer
     type: int
     sized: bool  # GL knows the object by `shared.gl`, as image units and image copies need
+    internal: int | None  # of a new texture that stores the same bits
     inexact: bool = False  # the shared type has fewer bits than the stored one
+    is_legacy: bool = False  # alpha, intensity or luminance
 
     @property
     def attachment(self) -> int:
         if self.shared.stencil:
             return GL.DEPTH_STENCIL_ATTACHMENT
         return GL.DEPTH_ATTACHMENT if self.shared.depth_bits else GL.COLOR_ATTACHMENT0
-
-    @property
-    def is_legacy(self) -> bool:
-        return self.layout in (GL.ALPHA, GL.LUMINANCE, GL.LUMINANCE_ALPHA)
 
 
 def layout_of(pixels: Format, order: str) -> int:
@@ -64,16 +96,24 @@ def layout_of(pixels: Format, order: str) -> int:
     return (_INTEGER_LAYOUTS if pixels.encoding == Encoding.INTEGER else _LAYOUTS)[order]
 
 
-def resolve(label: str, internal: int, component: Callable[[str], tuple[int, bool]], image: bool) -> PixelFormat:
-    """`component` gives the bits of "RED", "ALPHA", "LUMINANCE" or "DEPTH", and whether it is a float."""
-    pixels, layout, inexact = formats.BY_GL.get(internal), None, False
+def _as_stored(base: str, suffix: str, component: _Component) -> tuple[Format | None, int | None]:
+    """The format and layout of a base format, at the precision that the driver chose."""
+    order, components, layout, integer_layout = _BASES[base]
+    (bits, is_float), *others = map(component, components)
+    pixels = formats.BY_NAME.get(f"{order}{bits}{'F' if is_float else suffix}")
+    if any(other != (bits, is_float) for other in others):
+        pixels = None
+    return pixels, integer_layout if suffix.endswith("I") else layout
+
+
+def resolve(label: str, internal: int, component: _Component, image: bool) -> PixelFormat:
+    pixels, layout, inexact, is_legacy = formats.BY_GL.get(internal), None, False, False
     if internal in _UNSIZED_SRGB:
         pixels = formats.BY_NAME[_UNSIZED_SRGB[internal]]
     elif internal in _UNSIZED:
-        order, layout = _UNSIZED[internal]
-        first = {GL.ALPHA: "ALPHA", GL.LUMINANCE: "LUMINANCE", GL.LUMINANCE_ALPHA: "LUMINANCE"}
-        bits, is_float = component(first.get(layout or 0, "RED"))
-        pixels = formats.BY_NAME.get(f"{order}{bits}{'F' * is_float}")
+        base, suffix = _UNSIZED[internal]
+        pixels, layout = _as_stored(base, suffix, component)
+        is_legacy = base in _LEGACY
     elif internal in _UNSIZED_DEPTH or (pixels and pixels.depth_bits):
         # Drivers may store depth with more bits than were asked for.
         bits, is_float = component("DEPTH")
@@ -87,7 +127,8 @@ def resolve(label: str, internal: int, component: Callable[[str], tuple[int, boo
         )
     shared = formats.for_image(pixels) if image else pixels
     layout = layout or layout_of(shared, shared.order)
-    return PixelFormat(shared, layout, TYPES[shared.dtype], internal == pixels.gl, inexact)
+    alike = GL.DEPTH_COMPONENT32 if inexact else internal if is_legacy else pixels.gl
+    return PixelFormat(shared, layout, TYPES[shared.dtype], internal == pixels.gl, alike, inexact, is_legacy)
 
 
 def native_depth(pixels: Format) -> tuple[int, int]:
@@ -103,9 +144,10 @@ def decode_depth24(words: NDArray[np.uint32]) -> None:
     np.divide(words >> 8, (1 << 24) - 1, out=words.view(np.float32), dtype=np.float32)
 
 
-def as_integers(pixels: Format) -> Format:
+def as_integers(pixels: Format) -> PixelFormat:
     """The integer format with the same bits as an 8 or 16-bit normalised one."""
-    return formats.BY_NAME[f"{pixels.order}{8 * pixels.dtype.itemsize}{'UI' if pixels.dtype.kind == 'u' else 'I'}"]
+    twin = formats.BY_NAME[f"{pixels.order}{8 * pixels.dtype.itemsize}{'UI' if pixels.dtype.kind == 'u' else 'I'}"]
+    return PixelFormat(twin, layout_of(twin, twin.order), TYPES[twin.dtype], True, twin.gl)
 
 
 def encode_depth(pixels: Format, depth: NDArray[np.float32]) -> NDArray[np.generic]:

@@ -208,6 +208,8 @@ class Shaders:
             and not (storage.samples or storage.pixels.is_legacy or pixels.order == "BGRA")
             # Signed normalised values have two spellings of -1, and a fetch gives only one.
             and not (pixels.encoding == Encoding.NORMALISED and pixels.dtype.kind == "i")
+            # Sampling may round 32-bit fixed-point depth to another float than GL's own readback does.
+            and (features.es or not storage.pixels.inexact)
             # texelFetch decodes sRGB, whatever the sampler says.
             and not pixels.srgb
             # Desktop GL has exact transfers for these. A fetch may change a NaN's bits.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from gfxbridge._core.errors import ResourceError
+from gfxbridge._core.errors import FormatError, ResourceError
 from gfxbridge._core.records import Kind
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
@@ -127,6 +127,8 @@ class RenderbufferStorage(Storage):
         self.context.scope.bind_renderbuffer(self.name)
 
     def _component(self, name: str) -> tuple[int, bool]:
+        if name in ("INTENSITY", "LUMINANCE"):
+            raise FormatError(f"GL cannot tell how {self.label} stores its {name.lower()}. Use a texture, or GL_R8.")
         sizes = {"DEPTH": GL.RENDERBUFFER_DEPTH_SIZE, "ALPHA": GL.RENDERBUFFER_ALPHA_SIZE}
         return self._watch(sizes.get(name, GL.RENDERBUFFER_RED_SIZE)).answers[0], False
 

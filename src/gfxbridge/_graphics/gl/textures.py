@@ -35,6 +35,7 @@ _EXTENT = (GL.TEXTURE_WIDTH, GL.TEXTURE_HEIGHT, GL.TEXTURE_DEPTH)
 _COMPONENTS = {
     "RED": (GL.TEXTURE_RED_SIZE, GL.TEXTURE_RED_TYPE),
     "ALPHA": (GL.TEXTURE_ALPHA_SIZE, GL.TEXTURE_ALPHA_TYPE),
+    "INTENSITY": (GL.TEXTURE_INTENSITY_SIZE, GL.TEXTURE_INTENSITY_TYPE),
     "LUMINANCE": (GL.TEXTURE_LUMINANCE_SIZE, GL.TEXTURE_LUMINANCE_TYPE),
     "DEPTH": (GL.TEXTURE_DEPTH_SIZE, GL.TEXTURE_DEPTH_TYPE),
 }
@@ -106,7 +107,7 @@ class Texture:
         return self.watch([(self.target, self.level, parameter) for parameter in parameters])
 
     def component(self, name: str) -> tuple[int, bool]:
-        if name == "LUMINANCE" and self.context.features.es:
+        if name in ("INTENSITY", "LUMINANCE") and self.context.features.es:
             return 0, False
         bits, kind = self.watch_level(*_COMPONENTS[name]).answers
         return bits, kind == GL.FLOAT
@@ -210,6 +211,7 @@ class Sampling:
         self.parameters: list[Parameter] = []
         self.levels = range(1)
         self.is_complete = self._has_mipmaps = True
+        self.was_never_set_up = False  # it has its base level, and still the filter that GL gave it
         self._filters: list[int] = []
         if storage.samples:
             return
@@ -253,6 +255,7 @@ class Sampling:
         if uses_mipmaps or texture.level != base:
             chain = (fits(face, level) for level in self.levels[1:] for face in faces)
             self._has_mipmaps = has_base and base <= top and all(chain)
+        self.was_never_set_up = has_base and texture.level == base and self._filters[0] == GL.NEAREST_MIPMAP_LINEAR
         self.is_complete = has_base and (self._has_mipmaps or not uses_mipmaps)
 
     @property

@@ -96,7 +96,8 @@ class Readback(NamedTuple):
 
 def readback_for(storage: Storage) -> Readback | None:
     pixels, shared, context = storage.pixels, storage.pixels.shared, storage.context
-    if storage.samples or not is_attachable(storage):
+    # glReadPixels makes luminance by adding red, green and blue.
+    if storage.samples or (pixels.is_legacy and shared.order != "A") or not is_attachable(storage):
         return None
     own = Readback(pixels.layout, pixels.type)
     if not context.features.es:
