@@ -6,7 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.identity import Adapter
-from gfxbridge._core.records import Access, Band, Description, Exported, NativeContext, NativeName
+from gfxbridge._core.records import Access, Band, Copies, Description, Exported, NativeContext, NativeName
 
 
 class Mark(Protocol):
@@ -93,16 +93,29 @@ class Turnstile(ABC, Generic[Q]):
 
 
 class NativeSharing(ABC, Generic[Q]):
-    """The compute side of the native route."""
+    """The compute side of the native route. Its attributes state what the driver can be relied on for."""
 
     # Whether the driver orders acquire and release against graphics work by itself.
     orders_itself: bool
+    # Whether this sharing has been seen to work on hardware. Any other must pass a trial round trip.
+    is_proven = False
+    # Whether the driver has itself said that it can reach the graphics device. If not, identities must match.
+    vouches_for_device = True
+    # Whether an acquire goes on calling the graphics API, from the driver's own thread, until the queue has run it.
+    calls_graphics_later = False
+
+    def copies(self, name: NativeName) -> Copies:
+        """What the driver itself is known to copy at each hand-off of this resource."""
+        return "none"
 
     @abstractmethod
     def register(self, name: NativeName, description: Description, access: Access) -> Memory[Q]: ...
 
     @abstractmethod
     def turnstile(self, memories: Sequence[Memory[Q]]) -> Turnstile[Q]: ...
+
+    def close(self) -> None:
+        """Never raises. All registered memory has been closed."""
 
 
 class Semaphore(ABC, Generic[Q]):

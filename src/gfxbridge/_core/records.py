@@ -12,6 +12,7 @@ import numpy as np
 from gfxbridge._core.formats import Format
 
 Access = Literal["r", "w", "rw"]
+Copies = Literal["none", "device", "host"]  # cheapest first
 
 
 class Kind(IntEnum):
@@ -117,6 +118,7 @@ class NativeName:
     # GL: the target, or 0 for a buffer. Direct3D 10 and 11: the subresource count. Direct3D 9: the adapter type.
     target: int = 0
     level: int = 0  # mip level, subresource or plane
+    has_shared_handle: bool = False  # Direct3D 10 and 11: made with MISC_SHARED
 
 
 @dataclass(frozen=True)

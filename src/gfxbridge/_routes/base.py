@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gfxbridge._core.compute import Compute, Memory, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import Access
-
-Copies = Literal["none", "device", "host"]
+from gfxbridge._core.records import Copies as Copies
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The driver's own sharing."""
 
-import sys
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
@@ -22,6 +21,11 @@ class _Sampled(Protocol):
 
     def sample(self) -> Resource:
         """A small new resource of the same kind and format."""
+
+
+def _is_direct(resource: Resource, request: Request) -> bool:
+    """Whether kernels use the resource in the form that the driver shares, so that we copy nothing."""
+    return request.image or (resource.description.format is None and resource.native is not None)
 
 
 class _Passage(Passage):
@@ -79,12 +83,17 @@ class _Handoff(Handoff):
             self._crossing.give(load)
         if not self._sharing.orders_itself:
             self._graphics.finish()
+        acquired = False
         try:
             self._turnstile.acquire(queue)
-        except KeyboardInterrupt:
-            # Python raises this after the driver's call has returned.
-            with suppress(InteropError):
-                self._turnstile.release(queue)
+            acquired = True
+            if self._sharing.calls_graphics_later:
+                queue.finish()
+        except BaseException as failure:
+            # Python raises a Ctrl-C after the driver's call has returned.
+            if acquired or isinstance(failure, KeyboardInterrupt):
+                with suppress(InteropError):
+                    self._turnstile.release(queue)
             raise
 
     def release(self, queue: Queue, store: Sequence[bool]) -> None:
@@ -111,24 +120,26 @@ class Native(Transport[_Passage]):
 
     @cached_property
     def _sharing(self) -> NativeSharing[Any]:
-        if self.compute.api_name == "cuda":
-            # OpenCL drivers say for themselves which contexts they can share with. CUDA only fails.
+        sharing = self.compute.native_sharing(self.graphics.native)
+        if not sharing.vouches_for_device:
             self.require_one_device()
-        return self.compute.native_sharing(self.graphics.native)
+        return sharing
 
     def copies(self, resource: Resource, request: Request) -> Copies:
-        direct = request.image or (resource.description.format is None and resource.native is not None)
-        return "none" if direct else "device"
+        is_direct = _is_direct(resource, request)
+        is_registered = is_direct or not self.graphics.mover
+        by_driver = self._sharing.copies(resource.native) if resource.native and is_registered else "none"
+        return "device" if by_driver == "none" and not is_direct else by_driver
 
     def open(self, resource: Resource, request: Request) -> _Passage:
         sharing, mover, registered = self._sharing, self.graphics.mover, resource
         with ExitStack() as undo:
-            if mover and self.copies(resource, request) == "device":
+            if mover and not _is_direct(resource, request):
                 # GL replaces a texture's storage unnoticed, as in glGenerateMipmap, and drivers go on sharing the
                 # old one. Packed bytes cost a copy anyway, so GL makes it, into a buffer that never changes.
                 registered = self.graphics.create_buffer(mover.buffer_bytes(resource), zeroed=False)
                 undo.callback(registered.close)
-            if sys.platform == "win32" and registered.native:
+            if not sharing.is_proven and registered.native:
                 self._require_proof(registered)
             passage = _Passage(sharing, resource, registered, request)
             undo.callback(passage.memory.close)
@@ -140,7 +151,7 @@ class Native(Transport[_Passage]):
         return passage
 
     def _require_proof(self, resource: Resource) -> None:
-        """No Windows driver has been seen to work with this code, so each shows it on a resource of our own."""
+        """A driver that has not been seen to work with this code shows it on a resource of our own."""
         key = resource.sample_kind if isinstance(resource, _Sampled) else None
         if key not in self._verdicts:
             sample = resource.sample() if isinstance(resource, _Sampled) else self.graphics.create_buffer(SAMPLE_BYTES)
@@ -159,3 +170,7 @@ class Native(Transport[_Passage]):
 
     def handoff(self, passages: Sequence[_Passage]) -> Handoff:
         return _Handoff(self.graphics, self._sharing, passages)
+
+    def close(self) -> None:
+        if "_sharing" in vars(self):
+            self._sharing.close()

@@ -1,6 +1,7 @@
 """CUDA's own graphics interoperability."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Sequence
 
 from gfxbridge._compute.cuda import d3d11
@@ -98,12 +99,14 @@ class _Turnstile(Turnstile[Stream]):
 
 class GraphicsSharing(NativeSharing[Stream]):
     orders_itself = True
+    vouches_for_device = False  # On another GPU, CUDA only fails.
 
     def __init__(self, device: Primary, api: str) -> None:
         if api not in REGISTRARS:
             raise RouteError(f"CUDA sharing is not offered for {api}")
         self._device = device
         self._registrar = REGISTRARS[api]
+        self.is_proven = api == "gl" and sys.platform == "linux"
 
     def register(self, name: NativeName, description: Description, access: Access) -> Memory[Stream]:
         if description.kind not in (Kind.BUFFER, Kind.IMAGE_2D, Kind.IMAGE_3D):

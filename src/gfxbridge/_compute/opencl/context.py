@@ -96,7 +96,7 @@ class Context(Compute[Queue]):
         listed = self.api.numbers("clGetContextInfo", self.handle, _CONTEXT_PROPERTIES)
         if not set(graphics.properties) <= set(zip(listed[::2], listed[1::2], strict=False)):
             raise RouteError(self._unshared_because)
-        return CheckedSharing(extension(self.device, self.handle))
+        return CheckedSharing(extension(self.device, self.handle, graphics))
 
     def importer(self) -> Importer:
         devices = self.api.numbers("clGetContextInfo", self.handle, _CONTEXT_DEVICES)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
-from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.devices import Device, Vendor
 from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
 from gfxbridge._core.errors import DriverError, RouteError
-from gfxbridge._core.records import Access, Description, Kind, NativeContext, NativeName
+from gfxbridge._core.records import Access, Copies, Description, Kind, NativeContext, NativeName
 from gfxbridge._ffi import I32, PTR, U32, U64
 
 _CONTEXT_PROPERTIES, _USER_SYNC, _DEVICE_NOT_FOUND = 0x1082, 0x1085, -1
@@ -89,12 +89,15 @@ class _Sharing(NativeSharing[Queue]):
         if device.handle not in able:
             raise RouteError(f"{device.adapter.name} cannot share with this Direct3D device; put both on one GPU")
 
-    def __init__(self, device: Device, context: int) -> None:
+    def __init__(self, device: Device, context: int, graphics: NativeContext) -> None:
         self._spelling, self._api = self._bind(device)
         self._core = device.api
         self._context = context
         listed = device.api.numbers("clGetContextInfo", context, _CONTEXT_PROPERTIES)
         self.orders_itself = not dict(zip(listed[::2], listed[1::2], strict=False)).get(_USER_SYNC)
+        self._vendor = device.vendor
+        # AMD's driver fills its twin of a resource through the immediate context, which no two threads may use.
+        self.calls_graphics_later = self._vendor is Vendor.AMD
 
     def _create(self, noun: str, description: Description, access: Access, *what: object) -> MemoryObject:
         # Write-only would let the driver drop the elements that compute leaves alone.
@@ -116,6 +119,11 @@ class _DXGISharing(_Sharing):
         [(_, pointer)] = graphics.properties
         name = f"clGetDeviceIDsFrom{spelling.api}{spelling.suffix}"
         return api.listed(name, platform, spelling.device_source, pointer, spelling.all_devices)
+
+    def copies(self, name: NativeName) -> Copies:
+        # These open a resource by its shared handle, which reaches its first subresource. The rest get a twin.
+        in_place = name.has_shared_handle and not name.level
+        return "device" if self._vendor in (Vendor.AMD, Vendor.INTEL) and not in_place else "none"
 
     def register(self, name: NativeName, description: Description, access: Access) -> MemoryObject:
         subresource = () if description.kind == Kind.BUFFER else (name.level,)
@@ -141,6 +149,10 @@ class MediaSharing(_Sharing):
         types = [spelling.device_source + key - MediaSharing._FIRST_ADAPTER_PROPERTY for key in keys]
         adapters = len(types), (U32 * len(types))(*types), words(*pointers)
         return api.listed("clGetDeviceIDsFromDX9MediaAdapterKHR", platform, *adapters, spelling.all_devices)
+
+    def copies(self, name: NativeName) -> Copies:
+        # We have no shared handle to give. AMD's driver then makes a twin, and Intel's locks the surface.
+        return "host" if self._vendor is Vendor.INTEL else "device" if self._vendor is Vendor.AMD else "none"
 
     def register(self, name: NativeName, description: Description, access: Access) -> MemoryObject:
         surface_and_shared_handle = words(name.handle, 0)

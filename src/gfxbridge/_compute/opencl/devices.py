@@ -1,6 +1,7 @@
 """OpenCL devices and their identities."""
 
 import struct
+from enum import Enum
 from functools import cached_property
 
 from gfxbridge._compute.opencl.api import OpenCL
@@ -19,6 +20,14 @@ _PCI_BUS_INFO, _NV_PCI_BUS, _NV_PCI_SLOT, _NV_PCI_DOMAIN, _AMD_TOPOLOGY = (
     0x4037,
 )
 _TYPE_CPU, _TYPE_GPU, _TYPE_ALL = 2, 4, 0xFFFFFFFF
+
+
+class Vendor(Enum):
+    """The makers of drivers with habits that we must know, by how their platforms' vendor strings start."""
+
+    INTEL = "Intel"
+    AMD = "Advanced Micro Devices"
+    MESA = "Mesa"
 
 
 class Device:
@@ -50,9 +59,14 @@ class Device:
         return bool(self.number(_TYPE) & _TYPE_CPU or self.number(_HOST_UNIFIED_MEMORY))
 
     @cached_property
+    def vendor(self) -> Vendor | None:
+        """Who made the driver, which need not be who made the device."""
+        name = self.api.text("clGetPlatformInfo", self.platform, _PLATFORM_VENDOR)
+        return next((vendor for vendor in Vendor if name.startswith(vendor.value)), None)
+
+    @cached_property
     def is_intels_cpu_driver(self) -> bool:
-        vendor = self.api.text("clGetPlatformInfo", self.platform, _PLATFORM_VENDOR)
-        return bool(self.number(_TYPE) & _TYPE_CPU) and vendor.startswith("Intel")
+        return self.vendor is Vendor.INTEL and bool(self.number(_TYPE) & _TYPE_CPU)
 
     @property
     def driver_uuid(self) -> bytes | None:

@@ -4,22 +4,38 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from gfxbridge._compute.opencl.d3d_sharing import D3D10Sharing, D3D11Sharing, MediaSharing
-from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.devices import Device, Vendor
 from gfxbridge._compute.opencl.gl_sharing import GLSharing
 from gfxbridge._compute.opencl.images import channel_order
 from gfxbridge._compute.opencl.memory import MemoryObject
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
-from gfxbridge._core.records import Access, Description, NativeContext, NativeName
+from gfxbridge._core.errors import InteropError
+from gfxbridge._core.identity import Adapter, same_device
+from gfxbridge._core.records import Access, Copies, Description, NativeContext, NativeName
 
 
 class Extension(Protocol):
     def require_device(self, device: Device, graphics: NativeContext) -> None: ...
 
-    def __call__(self, device: Device, context: int) -> NativeSharing[Queue]: ...
+    def __call__(self, device: Device, context: int, graphics: NativeContext) -> NativeSharing[Queue]: ...
 
 
 EXTENSIONS: dict[str, Extension] = {"gl": GLSharing, "d3d9": MediaSharing, "d3d10": D3D10Sharing, "d3d11": D3D11Sharing}
+
+
+def can_share(device: Device, graphics: NativeContext) -> bool:
+    """Whether the driver says that it can share with the graphics side by itself."""
+    try:
+        EXTENSIONS[graphics.api].require_device(device, graphics)
+    except InteropError:
+        return False
+    return True
+
+
+def is_graphics_device(device: Device, adapter: Adapter, graphics: NativeContext) -> bool:
+    """`same_device`, and for AMD's driver, which has no UUID or LUID, its answer: it shares only within one GPU."""
+    return same_device(adapter, device.adapter) or (device.vendor is Vendor.AMD and can_share(device, graphics))
 
 
 class CheckedSharing(NativeSharing[Queue]):
@@ -28,6 +44,10 @@ class CheckedSharing(NativeSharing[Queue]):
     def __init__(self, sharing: NativeSharing[Queue]) -> None:
         self._sharing = sharing
         self.orders_itself = sharing.orders_itself
+        self.calls_graphics_later = sharing.calls_graphics_later
+
+    def copies(self, name: NativeName) -> Copies:
+        return self._sharing.copies(name)
 
     def register(self, name: NativeName, description: Description, access: Access) -> Memory[Queue]:
         memory = self._sharing.register(name, description, access)
@@ -42,3 +62,6 @@ class CheckedSharing(NativeSharing[Queue]):
 
     def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
         return self._sharing.turnstile(memories)
+
+    def close(self) -> None:
+        self._sharing.close()

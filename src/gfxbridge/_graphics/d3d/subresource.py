@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gfxbridge._graphics.d3d.device import DXGIDevice
 
 _CPU_BOTH = D3D.CPU_READ | D3D.CPU_WRITE
+_MISC_SHARED = 2
 _TEXTURE_BINDS = D3D.BIND_SHADER_RESOURCE | D3D.BIND_RENDER_TARGET | D3D.BIND_UNORDERED_ACCESS
 
 
@@ -31,7 +32,7 @@ class Subresource(Direct3DResource):
         self.description = self._describe(kind)
         self.is_linear = kind == Kind.BUFFER and desc.usage == D3D.USAGE_STAGING and desc.cpu_access == _CPU_BOTH
         if not self.khronos_refusal and not self._is_depth:
-            self.native = NativeName(resource.pointer, desc.mips * desc.slices, index)
+            self.native = NativeName(resource.pointer, desc.mips * desc.slices, index, bool(desc.misc & _MISC_SHARED))
         self._staging: com.Reference | None = None
         self._staged_bytes = 0
         self._resolved = self._resolve_target() if desc.samples > 1 else None
@@ -190,6 +191,7 @@ class Subresource(Direct3DResource):
         # Odd sizes show a wrong pitch. Drivers lay render targets out in ways of their own, so the use is kept.
         own, kind = self.desc, self.description.kind
         use = {"usage": own.usage, "cpu_access": 0 if own.usage == D3D.USAGE_DEFAULT else own.cpu_access}
+        use["misc"] = own.misc & _MISC_SHARED  # Drivers reach such a resource in another way.
         if kind == Kind.BUFFER:
             return D3D.BufferDesc(252, bind=D3D.BIND_VERTEX_BUFFER if own.bind else 0, **use)
         mips, use["bind"] = min(own.mips, 2), own.bind & _TEXTURE_BINDS
