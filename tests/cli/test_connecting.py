@@ -108,3 +108,9 @@ def test_macos_is_said_to_be_unsupported(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(gb.UnavailableError, match="macOS is not supported"):
         gb.connect()
+
+
+def test_without_an_opencl_loader_the_default_is_numpy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyopencl", None)
+    with headless_context(), gb.connect() as bridge:
+        assert "PyOpenCL does not start" in bridge.buffer(4, "f4").route.reason

@@ -138,7 +138,10 @@ def best_opencl_device(devices: list[Device], graphics: Graphics) -> Device:
 
 
 def _on_opencl(graphics: Graphics, timeout: float, given: Any = None) -> Arrays[Any]:
-    import pyopencl as cl
+    try:
+        import pyopencl as cl
+    except (ImportError, OSError) as cause:
+        raise UnavailableError(f"PyOpenCL does not start ({cause}). {absence.INSTALL_HINT}") from cause
 
     from gfxbridge._compute.opencl.arrays import PyOpenCLArrays
 

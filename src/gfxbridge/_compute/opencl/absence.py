@@ -18,7 +18,8 @@ INSTALL_HINT = f"Install your GPU's OpenCL driver, or one for the CPU: {_CPU_DRI
 # pip's PoCL is the usual driver that lists a device and builds nothing, so it is no cure for one.
 REPLACE_HINT = f"Install your GPU's OpenCL driver, or a current one for the CPU: {_CPU_DRIVER.partition(',')[0]}"
 
-_CURES = {
+# For a platform, by name, that lists no device.
+CURES = {
     _POCL: "PoCL is installed, but offers no device. It needs a cache folder that it can write, and takes one in "
     "the home folder unless POCL_CACHE_DIR names another.",
     "rusticl": "Mesa's rusticl is installed, but offers only the devices of the drivers that RUSTICL_ENABLE names, "
@@ -35,5 +36,5 @@ def why_no_device(api: OpenCL) -> str:
     names = []
     with suppress(DriverError):
         names = [platform_name(api, platform) for platform in api.listed("clGetPlatformIDs")]
-    cures = [cure for name, cure in _CURES.items() if name in names]
+    cures = [cure for name, cure in CURES.items() if name in names]
     return " ".join(cures if _POCL in names else [*cures, INSTALL_HINT])
