@@ -21,11 +21,11 @@ import gfxbridge as gb
 from contract.test_formats import round_trip
 from gfxbridge._ffi import Functions
 from gfxbridge._graphics.gl import enums
-from gfxbridge._graphics.gl.bindings import CL_GLX_DISPLAY
 from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.functions import SIGNATURES
-from gfxbridge._graphics.gl.hidden import SHARE_GROUPS
+from gfxbridge._graphics.gl.window_system import SHARE_GROUPS
+from gfxbridge._graphics.gl.window_system.base import CL_GLX_DISPLAY
 
 with_compute = pytest.mark.only(lambda case: case.profile in ("core", "compat", "gl33+"))
 on_the_device = pytest.mark.only(lambda case: case.route in ("native", "external"))

@@ -3,7 +3,7 @@ from support.desktop import the_desktop
 
 import gfxbridge as gb
 from gfxbridge._cli.headless import headless_context
-from gfxbridge._graphics.gl.current import context_set_aside
+from gfxbridge._graphics.gl.window_system import context_set_aside
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 
 _NOT_FOR_A_GPU = ("test_pyglet.py", "test_viewer.py", "test_vispy.py")

@@ -12,7 +12,8 @@ import gfxbridge as gb
 from gfxbridge._api import egl_devices
 from gfxbridge._compute.cuda import devices as cuda_devices
 from gfxbridge._core.identity import Adapter
-from gfxbridge._graphics.gl.bindings import EGL
+from gfxbridge._graphics.gl.window_system import context_set_aside
+from gfxbridge._graphics.gl.window_system.egl import EGL, headless_context
 
 A, B, C = (bytes([n]) * 16 for n in (1, 2, 3))
 CLIENT = ctypes.create_string_buffer(b"EGL_EXT_device_enumeration EGL_EXT_device_query")
@@ -93,8 +94,6 @@ def test_what_names_no_gpu(compute):
 
 @pytest.mark.gpu
 def test_a_context_on_that_device_is_on_that_gpu():
-    from gfxbridge._cli.offscreen import egl_context
-
     device = egl_devices.list_egl_devices(egl_devices.load_egl())[gb.egl_device_index("cuda:0")]
-    with egl_context(device.handle), gb.connect(compute="cuda:0") as bridge:
+    with context_set_aside(), headless_context(device.handle), gb.connect(compute="cuda:0") as bridge:
         assert bridge.buffer(4, "u1").route.copies != "host"

@@ -6,7 +6,8 @@ import pyopencl as cl
 import pytest
 
 from gfxbridge import khr
-from gfxbridge._graphics.gl import bindings
+from gfxbridge._graphics.gl.window_system import egl, glx
+from gfxbridge._graphics.libraries import already_loaded
 from khr.helpers import ON_CPU, elsewhere, fails, pretend
 
 PLATFORM, USER_SYNC, GL_CONTEXT, EGL, GLX, WGL, CGL = 0x1084, 0x1085, *range(0x2008, 0x200D)
@@ -102,8 +103,8 @@ def test_a_display_under_the_other_bindings_key_is_refused(properties, device):
 
 @ON_CPU
 def test_a_missing_gl_library_is_an_error(properties, device, monkeypatch):
-    real = bindings.already_loaded
-    monkeypatch.setattr(bindings, "already_loaded", lambda *names: real("libabsent.so"))
+    for binding in (egl, glx):
+        monkeypatch.setattr(binding, "already_loaded", lambda *names: already_loaded("libabsent.so"))
     with fails(-1000):
         khr.create_context(properties, [device])
 

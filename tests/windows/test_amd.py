@@ -10,9 +10,11 @@ from support.wgl import hidden_dc
 import gfxbridge as gb
 from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import exports
-from gfxbridge._graphics import amd, wgl
-from gfxbridge._graphics.gl.bindings import WGL
+from gfxbridge._graphics import amd
+from gfxbridge._graphics.d3d.amd import direct3d_gpu_mask
 from gfxbridge._graphics.gl.context import GLContext
+from gfxbridge._graphics.gl.window_system import wgl
+from gfxbridge._graphics.gl.window_system.wgl import WGL
 from gfxbridge._graphics.libraries import already_loaded
 from windows.cases import on, on_dxgi
 from windows.standins.amd import install_direct3d_driver, state_of
@@ -35,7 +37,7 @@ def test_a_driver_is_never_loaded_for_the_query(standin):
 @on_dxgi
 def test_the_direct3d_mask(device, library, monkeypatch):
     driver, api = install_direct3d_driver(library, device, monkeypatch, mask=6), device.handle.api
-    assert amd.direct3d_gpu_mask(api, device.pointer) == 6
+    assert direct3d_gpu_mask(api, device.pointer) == 6
     creator = "AmdDxExtCreate11" if api == "d3d11" else "AmdDxExtCreate"
     assert driver.calls() == [creator, "GetVersion", "GetExtInterface", "QueryInteropGpuMask"]
     assert driver.references == 0
@@ -46,7 +48,7 @@ def test_the_direct3d_mask(device, library, monkeypatch):
 def test_a_failed_mask_query_stops_there_and_gives_no_mask(device, library, monkeypatch, failing):
     driver = install_direct3d_driver(library, device, monkeypatch, mask=6)
     driver.failing, driver.major_version = failing.encode(), bool(failing)
-    assert amd.direct3d_gpu_mask("d3d11", device.pointer) is None
+    assert direct3d_gpu_mask("d3d11", device.pointer) is None
     assert (driver.calls()[-1], driver.references) == (failing or "GetVersion", 0)
 
 
@@ -133,7 +135,7 @@ def test_connecting_asks_for_the_gpu_and_begins_nothing(driver, failing, expecte
 
 def test_the_portable_query_comes_first(driver):
     known = Adapter("GL", luid=bytes(8), node_mask=1)
-    assert (WGL().complete(known), driver.calls()) == (known, [])
+    assert (amd.with_luid(known, WGL()), driver.calls()) == (known, [])
 
 
 @pytest.mark.parametrize(("kind", "number"), [("texture", 0x12A000), ("renderbuffer", 0x12A002), ("buffer", 0x12A003)])

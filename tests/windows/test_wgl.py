@@ -6,8 +6,7 @@ from support.formats import assert_same_bits, random_array
 from support.standins import SharesWithGL
 
 import gfxbridge as gb
-from gfxbridge._graphics import wgl
-from gfxbridge._graphics.gl.current import context_set_aside
+from gfxbridge._graphics.gl.window_system import context_set_aside, wgl
 
 GL_CONTEXT, WGL_HDC = 0x2008, 0x200B
 

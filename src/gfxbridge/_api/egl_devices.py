@@ -1,7 +1,6 @@
-"""EGL's devices, and which of them is a given compute device."""
+"""Which of EGL's devices is a given compute device."""
 
-import ctypes
-from typing import Any, NamedTuple
+from typing import Any
 
 from gfxbridge._api.connect import CUDA_NAME
 from gfxbridge._compute.cuda import devices as cuda_devices
@@ -10,45 +9,7 @@ from gfxbridge._compute.opencl.api import loader
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.errors import ArgumentError, UnavailableError
 from gfxbridge._core.identity import Adapter, same_device
-from gfxbridge._ffi import I32, PTR
-from gfxbridge._graphics.gl.bindings import EGL
-
-_DEVICE_UUID = 0x335C
-
-
-class EGLDevice(NamedTuple):
-    handle: int
-    adapter: Adapter
-
-
-def load_egl() -> EGL:
-    try:
-        return EGL(ctypes.CDLL("libEGL.so.1"))
-    except OSError as cause:
-        raise UnavailableError(
-            "EGL (libEGL.so.1) is not installed. On Debian or Ubuntu: apt install libegl1"
-        ) from cause
-
-
-def list_egl_devices(egl: EGL) -> list[EGLDevice]:
-    """In the order of eglQueryDevicesEXT. No display is initialised."""
-    if not (egl.has("EGL_EXT_device_enumeration") or egl.has("EGL_EXT_device_base")):
-        return []
-    count = I32()
-    egl.egl.eglQueryDevicesEXT(0, None, ctypes.byref(count))
-    handles = (PTR * count.value)()
-    if not (count.value and egl.egl.eglQueryDevicesEXT(count.value, handles, ctypes.byref(count))):
-        return []
-    return [EGLDevice(handle, _identify(egl, index, handle)) for index, handle in enumerate(handles) if handle]
-
-
-def _identify(egl: EGL, index: int, device: int) -> Adapter:
-    uuid, size = ctypes.create_string_buffer(16), I32()
-    has_uuid = egl.device_has(device, "EGL_EXT_device_persistent_id") and egl.egl.eglQueryDeviceBinaryEXT(
-        device, _DEVICE_UUID, len(uuid), uuid, ctypes.byref(size)
-    )
-    is_gpu = not egl.device_has(device, "EGL_MESA_device_software")
-    return Adapter(f"EGL device {index}", is_gpu, uuid.raw if has_uuid else None, egl.device_pci_address(device))
+from gfxbridge._graphics.gl.window_system.egl import list_egl_devices, load_egl
 
 
 def egl_device_index(compute: object) -> int:

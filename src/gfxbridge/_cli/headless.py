@@ -1,13 +1,11 @@
 """A desktop GL context of our own, with no window on screen and no package beyond the base install."""
 
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
-from gfxbridge._api.egl_devices import list_egl_devices, load_egl
-from gfxbridge._cli import offscreen
 from gfxbridge._core.errors import UnavailableError
+from gfxbridge._graphics.gl.window_system import headless_candidates
 
 INSTALL_HINT = (
     "Install your GPU's OpenGL driver."
@@ -17,18 +15,7 @@ INSTALL_HINT = (
 )
 
 
-def candidates() -> list[tuple[str, AbstractContextManager[None]]]:
-    """Each way to get a context, by name, best first. Entering one may raise `UnavailableError`."""
-    found: list[tuple[str, AbstractContextManager[None]]] = []
-    if sys.platform == "win32":
-        found.append(("WGL", offscreen.wgl_context()))
-    else:
-        with suppress(UnavailableError):
-            devices = sorted(list_egl_devices(load_egl()), key=lambda device: not device.adapter.is_gpu)
-            found += [(device.adapter.name, offscreen.egl_context(device.handle)) for device in devices]
-        if os.environ.get("DISPLAY"):
-            found.append(("GLX", offscreen.glx_context()))
-    return found
+candidates = headless_candidates
 
 
 @contextmanager

@@ -1,40 +1,18 @@
-"""The private interfaces of AMD's Windows driver, as its DxxOpenCLInteropExt.h and gl_interop.h declare them."""
+"""The private WGL calls of AMD's Windows driver, as its gl_interop.h declares them."""
 
 import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, InteropError, UnavailableError
-from gfxbridge._ffi import I32, PTR, SIZE, U32, Functions, exports
-from gfxbridge._graphics import com, wgl
-from gfxbridge._graphics.libraries import already_loaded
-from gfxbridge._graphics.wgl import INVALID_SHAREGROUP
-
-# These do not derive from IUnknown: AddRef is slot 0, Release 1 and the destructor 2.
-_EXTENSION = com.Interface("IAmdDxExt", None, Release=(1, U32), GetVersion=(3, I32, PTR), GetExtInterface=(4, PTR, U32))
-_INTEROP = com.Interface("IAmdDxExtCLInterop", None, Release=(1, U32), QueryInteropGpuMask=(3, I32, PTR))
-_INTEROP_ID = 7
-_CREATORS = {"d3d10": "AmdDxExtCreate", "d3d11": "AmdDxExtCreate11"}
-
-
-def direct3d_gpu_mask(api: str, device: int) -> int | None:
-    """The chain bits of the GPUs behind a Direct3D 10 or 11 device, or None if AMD's driver does not say."""
-    name, out, version, mask = _CREATORS[api], PTR(), (U32 * 2)(), U32()
-    try:
-        driver = Functions({name: (I32, PTR, PTR)}, exports(already_loaded("atidxx64.dll")))
-        with com.received(name, getattr(driver, name)(device, ctypes.byref(out)), out, _EXTENSION) as extension:
-            extension.call("GetVersion", version)
-            pointer = extension.GetExtInterface(_INTEROP_ID) if version[0] else None
-            if not pointer:
-                return None
-            with com.Reference(pointer, _INTEROP) as interop:
-                interop.call("QueryInteropGpuMask", ctypes.byref(mask))
-    except (OSError, InteropError):
-        return None
-    return mask.value
-
+from gfxbridge._core.identity import Adapter
+from gfxbridge._ffi import I32, PTR, SIZE, U32, Functions
+from gfxbridge._graphics.gl.window_system import wgl
+from gfxbridge._graphics.gl.window_system.base import Binding
+from gfxbridge._graphics.gl.window_system.wgl import INVALID_SHAREGROUP
 
 _WGL_SIGNATURES = {
     "wglGetContextGPUInfoAMD": (I32, PTR, PTR, PTR),
@@ -153,3 +131,12 @@ class WGLInterop:
 
     def _refer(self, name: str, export: Export) -> None:
         self._call(name, ctypes.byref(_Request(type=export.type, token=export.token)))
+
+
+def with_luid(adapter: Adapter, binding: Binding) -> Adapter:
+    """Add the LUID of the current context's GPU, where GL does not give it and AMD's driver does."""
+    if adapter.luid is None and isinstance(binding, wgl.WGL):
+        with suppress(InteropError):
+            luid, node_mask = WGLInterop(binding.display(), binding.current() or 0).gpu()
+            return replace(adapter, luid=luid, node_mask=node_mask)
+    return adapter

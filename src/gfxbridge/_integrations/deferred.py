@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gfxbridge._graphics.gl.bindings import current_binding
+from gfxbridge._graphics.gl.window_system import current_binding
 
 
 def in_this_context(action: Callable[[], None]) -> Callable[[], None]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gfxbridge._graphics.gl.bindings import current_binding
+from gfxbridge._graphics.gl.window_system import current_binding
 
 
 class _Loader:

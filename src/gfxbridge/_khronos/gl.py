@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
@@ -20,6 +19,7 @@ from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.textures import CUBE_FACES, KINDS, Sampling, TextureStorage
+from gfxbridge._graphics.gl.window_system import SHARE_GROUPS
 from gfxbridge._khronos import codes
 from gfxbridge._khronos.calls import COMMAND_FENCE
 from gfxbridge._khronos.extension import Command, SharingExtension, Side
@@ -27,11 +27,6 @@ from gfxbridge._khronos.properties import DISPLAYS, GL_CONTEXT, Properties
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import Job
-
-if sys.platform == "win32":
-    from gfxbridge._graphics.gl.hidden_wgl import SHARE_GROUPS
-else:
-    from gfxbridge._graphics.gl.hidden import SHARE_GROUPS
 
 TEXTURE_TARGET, MIPMAP_LEVEL, NUM_SAMPLES = 0x2004, 0x2005, 0x2012
 CURRENT_DEVICE, DEVICES = 0x2006, 0x2007

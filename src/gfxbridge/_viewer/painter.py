@@ -5,9 +5,9 @@ import ctypes
 from gfxbridge._core.errors import ArgumentError, DriverError
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.bindings import current_binding
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.functions import SIGNATURES
+from gfxbridge._graphics.gl.window_system import current_binding
 from gfxbridge._viewer.window import Size, fit
 
 _DRAWING = {

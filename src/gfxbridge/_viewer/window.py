@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from gfxbridge._core.errors import ContextError, UnavailableError
-from gfxbridge._graphics.gl.current import GL_VERSIONS, context_set_aside
+from gfxbridge._graphics.gl.window_system import context_set_aside
+from gfxbridge._graphics.gl.window_system.base import GL_VERSIONS
 
 Size = tuple[int, int]
 

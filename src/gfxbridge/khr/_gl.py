@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 
 import pyopencl as cl
 
-from gfxbridge._graphics.gl.bindings import current_binding
+from gfxbridge._graphics.gl.window_system import current_binding
 from gfxbridge._khronos import codes, gl, gl_devices
 from gfxbridge._khronos.properties import GL_CONTEXT
 from gfxbridge.khr import _edge

@@ -5,7 +5,7 @@ from khr.helpers import Sharing, elsewhere, fails
 from support.wgl import hidden_dc
 
 from gfxbridge import khr
-from gfxbridge._graphics import wgl
+from gfxbridge._graphics.gl.window_system import wgl
 from windows.direct3d import noise
 from windows.khronos.helpers import platform
 

@@ -21,7 +21,7 @@ def state_of(library):
 
 def install_direct3d_driver(library, device, monkeypatch, mask):
     """Make `library` the loaded atidxx64.dll, and the driver of the oracle's `device`."""
-    monkeypatch.setattr("gfxbridge._graphics.amd.already_loaded", {"atidxx64.dll": library}.__getitem__)
+    monkeypatch.setattr("gfxbridge._graphics.d3d.amd.already_loaded", {"atidxx64.dll": library}.__getitem__)
     driver = state_of(library)
     driver.subject, driver.mask, driver.major_version = device.pointer, mask, 1
     return driver

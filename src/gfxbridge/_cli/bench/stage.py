@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from gfxbridge._ffi import U32, Functions
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.bindings import current_binding
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.window_system import current_binding
 
 _MORE = {"glFinish": (None,), "glClear": (None, U32)}
 _RGBA8 = 0x8058

@@ -14,8 +14,8 @@ from gfxbridge._core.errors import InteropError
 from gfxbridge._ffi import U32, Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
-from gfxbridge._graphics.gl.bindings import current_binding
 from gfxbridge._graphics.gl.functions import SIGNATURES
+from gfxbridge._graphics.gl.window_system import current_binding
 
 _WIDTH, _HEIGHT = 13, 7
 _RGBA8, _RGBA32F, _DEPTH32F = 0x8058, 0x8814, 0x8CAC

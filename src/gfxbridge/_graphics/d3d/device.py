@@ -9,8 +9,8 @@ from typing import ClassVar
 from gfxbridge._core.records import Kind, NativeContext
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import I32, PTR, U32
-from gfxbridge._graphics import amd, com
-from gfxbridge._graphics.d3d import dxgi
+from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d import amd, dxgi
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d.base import Direct3DDevice, invalid_device
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle

@@ -12,8 +12,8 @@ from gfxbridge._core.records import NativeContext
 from gfxbridge._core.stack import layers_of
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import TEXT, Functions
+from gfxbridge._graphics import amd
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.bindings import CL_GL_CONTEXT, current_binding
 from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.crossing import GLMover
 from gfxbridge._graphics.gl.external import Importer
@@ -24,6 +24,8 @@ from gfxbridge._graphics.gl.opening import open_handle
 from gfxbridge._graphics.gl.scope import Scope, failure
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import joint_watch
+from gfxbridge._graphics.gl.window_system import current_binding
+from gfxbridge._graphics.gl.window_system.base import CL_GL_CONTEXT
 
 # Waiting in slices keeps Ctrl-C working.
 _WAIT_SLICE_NS = 50_000_000
@@ -78,7 +80,7 @@ class GLContext(Graphics):
         self._current = binding.current
         self.whole_share_group = whole_share_group
         with self.scope("connecting"):
-            self.adapter = binding.complete(identify(gl, self.features, binding.pci_address()))
+            self.adapter = amd.with_luid(identify(gl, self.features, binding.pci_address()), binding)
             self._marker = _Marker(gl, self.scope)
         self.shaders = Shaders(self)
         self.scratch = ScratchTextures(self)

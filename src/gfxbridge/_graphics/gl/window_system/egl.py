@@ -1,0 +1,194 @@
+"""EGL: the current context, the devices, and contexts of our own."""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from gfxbridge._core.errors import UnavailableError
+from gfxbridge._core.identity import Adapter
+from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, Signatures, exports
+from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.window_system.base import (
+    CL_EGL_DISPLAY,
+    GL_VERSIONS,
+    NO_ERROR,
+    Binding,
+    ShareGroup,
+    context_requests,
+    integers,
+    require,
+)
+from gfxbridge._graphics.libraries import already_loaded
+
+_SIGNATURES: Signatures = {
+    "eglGetCurrentContext": (PTR,),
+    "eglGetCurrentDisplay": (PTR,),
+    "eglGetProcAddress": (PTR, TEXT),
+    "eglQueryString": (TEXT, PTR, I32),
+    "eglQueryDevicesEXT": (U32, I32, PTR, PTR),
+    "eglQueryDisplayAttribEXT": (U32, PTR, I32, PTR),
+    "eglQueryDeviceStringEXT": (TEXT, PTR, I32),
+    "eglQueryDeviceBinaryEXT": (U32, PTR, I32, I32, PTR, PTR),
+    "eglGetCurrentSurface": (PTR, I32),
+    "eglQueryAPI": (U32,),
+    "eglBindAPI": (U32, U32),
+    "eglMakeCurrent": (U32, PTR, PTR, PTR, PTR),
+    "eglQueryContext": (U32, PTR, PTR, I32, PTR),
+    "eglChooseConfig": (U32, PTR, PTR, PTR, I32, PTR),
+    "eglCreateContext": (PTR, PTR, PTR, PTR, PTR),
+    "eglDestroyContext": (U32, PTR, PTR),
+    "eglReleaseThread": (U32,),
+    "eglGetPlatformDisplayEXT": (PTR, U32, PTR, PTR),
+    "eglInitialize": (U32, PTR, PTR, PTR),
+    "eglGetError": (I32,),
+}
+_EGL_EXTENSIONS, _EGL_DEVICE, _EGL_DRM_DEVICE_FILE, _EGL_DEVICE_UUID = 0x3055, 0x322C, 0x3233, 0x335C
+_EGL_PLATFORM_DEVICE, _EGL_OPENGL_API, _EGL_DRAW, _EGL_READ = 0x313F, 0x30A2, 0x3059, 0x305A
+_EGL_SURFACE_TYPE, _EGL_PBUFFER_BIT, _EGL_RENDERABLE_TYPE, _EGL_OPENGL_BIT = 0x3033, 1, 0x3040, 8
+_EGL_CONFIG_ID, _EGL_NONE, _EGL_VERSION, _EGL_CLIENT_TYPE, _EGL_ES_API = 0x3028, 0x3038, 0x3054, 0x3097, 0x30A0
+_EGL_MAJOR, _EGL_MINOR, _EGL_PROFILE, _EGL_CORE_BIT = 0x3098, 0x30FB, 0x30FD, 1
+_EGL_ON_RESET, _EGL_ES_ON_RESET, _EGL_LOSE_CONTEXT = 0x31BD, 0x3138, 0x31BF
+
+
+class EGL(Binding):
+    name = "EGL"
+    display_property = CL_EGL_DISPLAY
+
+    def __init__(self, library: ctypes.CDLL | None = None) -> None:
+        exported = exports(library or already_loaded("libEGL.so.1", "libEGL.dll"))
+        self.egl = Functions(_SIGNATURES, lambda name: exported(name) or self.resolve(name))
+        self.current = self.egl.eglGetCurrentContext
+        self.display = self.egl.eglGetCurrentDisplay
+
+    def resolve(self, name: str) -> int | None:
+        address: int | None = self.egl.eglGetProcAddress(name.encode())
+        return address
+
+    def release_current(self) -> Callable[[], object]:
+        egl, context = self.egl, self.current()
+        display, api = egl.eglGetCurrentDisplay(), egl.eglQueryAPI()
+        draw, read = egl.eglGetCurrentSurface(_EGL_DRAW), egl.eglGetCurrentSurface(_EGL_READ)
+        egl.eglMakeCurrent(display, None, None, None)
+        return lambda: egl.eglBindAPI(api) and egl.eglMakeCurrent(display, draw, read, context)
+
+    def has(self, client_extension: str) -> bool:
+        return client_extension.encode() in (self.egl.eglQueryString(None, _EGL_EXTENSIONS) or b"").split()
+
+    def device_has(self, device: int, extension: str) -> bool:
+        return extension.encode() in (self.egl.eglQueryDeviceStringEXT(device, _EGL_EXTENSIONS) or b"").split()
+
+    def pci_address(self) -> str | None:
+        device = PTR()
+        if self.has("EGL_EXT_device_query") or self.has("EGL_EXT_device_base"):
+            self.egl.eglQueryDisplayAttribEXT(self.display(), _EGL_DEVICE, ctypes.byref(device))
+        return self.device_pci_address(device.value) if device.value else None
+
+    def device_pci_address(self, device: int) -> str | None:
+        if not self.device_has(device, "EGL_EXT_device_drm"):
+            return None
+        node = self.egl.eglQueryDeviceStringEXT(device, _EGL_DRM_DEVICE_FILE)
+        link = Path("/sys/class/drm", Path(os.fsdecode(node or b"none")).name, "device")
+        return link.resolve().name if link.exists() else None
+
+
+class EGLDevice(NamedTuple):
+    handle: int
+    adapter: Adapter
+
+
+def load_egl() -> EGL:
+    try:
+        return EGL(ctypes.CDLL("libEGL.so.1"))
+    except OSError as cause:
+        raise UnavailableError(
+            "EGL (libEGL.so.1) is not installed. On Debian or Ubuntu: apt install libegl1"
+        ) from cause
+
+
+def list_egl_devices(egl: EGL) -> list[EGLDevice]:
+    """In the order of eglQueryDevicesEXT. No display is initialised."""
+    if not (egl.has("EGL_EXT_device_enumeration") or egl.has("EGL_EXT_device_base")):
+        return []
+    count = I32()
+    egl.egl.eglQueryDevicesEXT(0, None, ctypes.byref(count))
+    handles = (PTR * count.value)()
+    if not (count.value and egl.egl.eglQueryDevicesEXT(count.value, handles, ctypes.byref(count))):
+        return []
+    return [EGLDevice(handle, _identify(egl, index, handle)) for index, handle in enumerate(handles) if handle]
+
+
+def _identify(egl: EGL, index: int, device: int) -> Adapter:
+    uuid, size = ctypes.create_string_buffer(16), I32()
+    has_uuid = egl.device_has(device, "EGL_EXT_device_persistent_id") and egl.egl.eglQueryDeviceBinaryEXT(
+        device, _EGL_DEVICE_UUID, len(uuid), uuid, ctypes.byref(size)
+    )
+    is_gpu = not egl.device_has(device, "EGL_MESA_device_software")
+    return Adapter(f"EGL device {index}", is_gpu, uuid.raw if has_uuid else None, egl.device_pci_address(device))
+
+
+class EGLShareGroup(ShareGroup):
+    def __init__(self, display: int, context: int) -> None:
+        super().__init__(display, context)
+        self.binding = binding = EGL()
+        self._egl = binding.egl
+        self._hidden = None
+        self._api = self._query(_EGL_CLIENT_TYPE)
+
+    def _query(self, attribute: int) -> int:
+        value = I32()
+        if not self._egl.eglQueryContext(self.display, self.context, attribute, ctypes.byref(value)):
+            raise self._unknown()
+        return value.value
+
+    def join(self, like: Features | None) -> None:
+        egl, es, config = self._egl, self._api == _EGL_ES_API, PTR()
+        if identifier := self._query(_EGL_CONFIG_ID):
+            wanted = integers(_EGL_CONFIG_ID, identifier, _EGL_NONE)
+            egl.eglChooseConfig(self.display, wanted, ctypes.byref(config), 1, ctypes.byref(I32()))
+        egl.eglBindAPI(self._api)
+        for major, minor, profile, robust, no_error in context_requests(like, es):
+            asked = [_EGL_MAJOR, major, _EGL_MINOR, minor, *(() if es else (_EGL_PROFILE, profile))]
+            asked += [_EGL_ES_ON_RESET if es else _EGL_ON_RESET, _EGL_LOSE_CONTEXT] * robust
+            asked += [NO_ERROR, 1] * no_error
+            self._hidden = egl.eglCreateContext(self.display, config, self.context, integers(*asked, _EGL_NONE))
+            if self._hidden:
+                break
+        if not (self._hidden and egl.eglMakeCurrent(self.display, None, None, self._hidden)):
+            self.leave()
+            raise self._refused()
+
+    def is_alive(self) -> bool:
+        return bool(self._egl.eglQueryString(self.display, _EGL_VERSION))
+
+    def leave(self) -> None:
+        if self._hidden and self.is_alive():
+            self._egl.eglMakeCurrent(self.display, None, None, None)
+            self._egl.eglDestroyContext(self.display, self._hidden)
+            self._egl.eglReleaseThread()
+        self._hidden = None
+
+
+@contextmanager
+def headless_context(device: int) -> Iterator[None]:
+    egl = load_egl().egl
+    # The display is never terminated: the whole process shares it.
+    display = egl.eglGetPlatformDisplayEXT(_EGL_PLATFORM_DEVICE, device, None)
+    started = display and egl.eglInitialize(display, None, None)
+    require(started, f"its driver does not start (EGL error {egl.eglGetError():#x})")
+    config, count = PTR(), I32()
+    wanted = integers(_EGL_SURFACE_TYPE, _EGL_PBUFFER_BIT, _EGL_RENDERABLE_TYPE, _EGL_OPENGL_BIT, _EGL_NONE)
+    egl.eglChooseConfig(display, wanted, ctypes.byref(config), 1, ctypes.byref(count))
+    with ExitStack() as undo:
+        require(count.value and egl.eglBindAPI(_EGL_OPENGL_API), "it has no desktop OpenGL")
+        for major, minor in GL_VERSIONS:
+            version = integers(_EGL_MAJOR, major, _EGL_MINOR, minor, _EGL_PROFILE, _EGL_CORE_BIT, _EGL_NONE)
+            if context := egl.eglCreateContext(display, config, None, version):
+                break
+        require(context, "it has no OpenGL 3.3")
+        undo.callback(egl.eglDestroyContext, display, context)
+        require(egl.eglMakeCurrent(display, None, None, context), "its context cannot be made current")
+        undo.callback(egl.eglMakeCurrent, display, None, None, None)
+        yield
