@@ -53,6 +53,22 @@ def test_a_batch_is_one_acquire_and_ordered(objects):
         image.assert_holds(image.data + 1)
 
 
+class DropsWrites(SharesWithGL):
+    def clEnqueueReleaseGLObjects(self, queue, count, memories, *events):
+        self.held.clear()
+        return self.real.clEnqueueMarkerWithWaitList(queue, *events)
+
+
+def test_a_driver_that_fails_the_trial_is_passed_over(objects):
+    buffer, image = objects.buffer(random_array(9, "u1")), objects.image()
+    with DropsWrites(objects.gl).connect() as bridge:
+        for resource, data in (buffer, ~random_array(9, "u1")), (image, ~image.data):
+            shared = bridge.share(resource.handle)
+            assert "Not native: the driver failed a trial round trip" in shared.route.reason
+            shared.write(data)
+            assert_same_bits(resource.read(), data)
+
+
 @pytest.mark.parametrize(("refuses", "code"), [("context", -1000), ("creation", -60), ("acquire", -59)])
 def test_a_driver_that_advertises_sharing_and_then_refuses(objects, refuses, code):
     image, driver = objects.image(), SharesWithGL(objects.gl, refuses=refuses)

@@ -16,6 +16,7 @@ from support.sides import STOOD_IN, copy_image
 
 _EXTENSIONS, _UUID, DRIVER_UUID, _LUID_VALID, _CONTEXT_PROPERTIES = 0x1030, 0x106A, 0x106B, 0x106C, 0x1082
 _TYPE, _NAME, _UNIFIED_MEMORY, _GPU = 0x1000, 0x102B, 0x1035, 4
+_PLATFORM_VENDOR = 0x0903
 _READ_WRITE, _USE_HOST_PTR = 1, 8
 
 
@@ -39,6 +40,7 @@ class StandIn:
     """Its methods replace the driver's functions of the same names."""
 
     extensions = ""
+    vendor = None  # of the platform, by which a driver's habits are known
 
     def __init__(self):
         self.real = loader()
@@ -57,6 +59,11 @@ class StandIn:
 
     def clGetExtensionFunctionAddressForPlatform(self, platform, name):
         return self._resolve(name.decode())
+
+    def clGetPlatformInfo(self, platform, parameter, *tail):
+        if parameter == _PLATFORM_VENDOR and self.vendor:
+            return answer(self.vendor.encode(), *tail)
+        return self.real.clGetPlatformInfo(platform, parameter, *tail)
 
     def clGetDeviceInfo(self, device, parameter, *tail):
         if parameter == _EXTENSIONS:

@@ -13,6 +13,7 @@ from gfxbridge._core.errors import DriverError, RouteError
 from gfxbridge._core.records import Access, Copies, Description, NativeContext, NativeName
 
 _CONTEXT_PLATFORM, _DEVICES_FOR_GL_CONTEXT, _REFERENCE_COUNT = 0x1084, 0x2007, 0x1105
+_FOREIGN_CONTEXT = (-34, -1000)  # How Intel's and Mesa's drivers answer for another maker's GL.
 
 
 class _NamesInUse:
@@ -66,12 +67,17 @@ class GLSharing(NativeSharing[Queue]):
         # Never probe by trying: PoCL accepts the properties, then exits the process.
         if "cl_khr_gl_sharing" not in device.extensions:
             raise RouteError(f"{device.adapter.name} lacks cl_khr_gl_sharing")
-        gl_symbols.expose(graphics)
+        gl_symbols.expose(graphics, with_mesa=device.vendor is Vendor.AMD)
         # Intel's driver reads the current context's vendor string, and crashes if there is none.
         if device.vendor is Vendor.INTEL and not gl_symbols.has_current_context():
             raise RouteError(f"the driver of {device.adapter.name} needs a GL context to be current on this thread")
         properties = words(_CONTEXT_PLATFORM, device.platform, *sum(graphics.properties, ()), 0)
-        able = device.extension_api.numbers("clGetGLContextInfoKHR", properties, _DEVICES_FOR_GL_CONTEXT)
+        try:
+            able = device.extension_api.numbers("clGetGLContextInfoKHR", properties, _DEVICES_FOR_GL_CONTEXT)
+        except DriverError as error:
+            if error.code not in _FOREIGN_CONTEXT:
+                raise
+            able = []
         if device.handle not in able:
             raise RouteError(f"{device.adapter.name} cannot share with this GL context; put both on one GPU")
 

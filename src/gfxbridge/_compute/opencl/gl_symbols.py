@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from gfxbridge._core.errors import RouteError
@@ -33,8 +33,8 @@ _SIGNATURES = {
     **dict.fromkeys(("glBindTexture", *_BINDERS.values()), (None, U32, U32)),
 }
 
-# ROCm looks for Mesa's own exports, which the vendor-neutral libraries lack.
-_WINDOW_SYSTEMS = ("libEGL.so.1", "libEGL_mesa.so.0", "libGLX.so.0", "libGLX_mesa.so.0", "libGL.so.1")
+_WINDOW_SYSTEMS = ("libEGL.so.1", "libGLX.so.0", "libGL.so.1")
+_MESA = ("libEGL_mesa.so.0", "libGLX_mesa.so.0")
 # Any of these calls into the current context. A program that gets GL from eglGetProcAddress has loaded none.
 _DISPATCHERS = ("libOpenGL.so.0", "libGL.so.1", "libGLESv2.so.2")
 
@@ -43,16 +43,23 @@ def _gl() -> Functions:
     return Functions(_SIGNATURES, exports(ctypes.CDLL("opengl32" if sys.platform == "win32" else None)))
 
 
-def expose(graphics: NativeContext) -> None:
+def _make_global(libraries: Iterable[str]) -> None:
+    """Those of them that are loaded."""
+    if sys.platform != "win32":
+        for library in libraries:
+            with suppress(OSError):
+                ctypes.CDLL(library, os.RTLD_NOLOAD | os.RTLD_GLOBAL)
+
+
+def expose(graphics: NativeContext, *, with_mesa: bool) -> None:
     """Make GL's functions global, or raise `RouteError`. Python's GL libraries load them privately.
 
-    Without them Intel's driver calls a null pointer, and rusticl and ROCm refuse to share.
+    Without them Intel's driver calls a null pointer, and rusticl and ROCm refuse to share. ROCm also
+    looks for Mesa's own exports, which `with_mesa` adds.
     """
     if sys.platform != "win32":
         find = _gl().resolve
-        for library in _WINDOW_SYSTEMS:
-            with suppress(OSError):
-                ctypes.CDLL(library, os.RTLD_NOLOAD | os.RTLD_GLOBAL)
+        _make_global(_WINDOW_SYSTEMS)
         for library in _DISPATCHERS:
             if not find("glGetString"):
                 with suppress(OSError):
@@ -63,6 +70,9 @@ def expose(graphics: NativeContext) -> None:
                 f"the OpenCL driver looks for {missing[0]} among the process's global symbols, and no library "
                 "could put it there; install libglvnd's libOpenGL (Debian's libopengl0)"
             )
+        if with_mesa:
+            # Last, because they may export GL's functions too, which serve no other maker's contexts.
+            _make_global(_MESA)
 
 
 def has_current_context() -> bool:
