@@ -11,6 +11,8 @@ ON_GPU = ("opencl-external", "opencl-staged", "cuda-native", "cuda-external", "c
 ONLY_ON_GPU = ("opencl-external", "cuda-native", "cuda-external", "cuda-staged")
 # No CPU driver has these routes, so without a GPU they run on `support.standins`.
 STOOD_IN = ("opencl-native", "opencl-external")
+# Without a GPU these run on `support.cuda_standin`, and only when `--sides` names them.
+ON_CUDA = ("cuda-native", "cuda-external", "cuda-staged")
 
 _MESA_DEPTH = re.compile("cannot move DEPTH(_COMPONENT)?(16|24)")
 
@@ -99,6 +101,26 @@ class CUDASide(Side):
         import cupy
 
         return cupy.asarray(data)
+
+
+class RawCUDASide(Side):
+    """CUDA with no CuPy, as on the stand-in."""
+
+    @staticmethod
+    def get(array):
+        from support import raw_cuda
+
+        return raw_cuda.get(array)
+
+    def put(self, view, data):
+        from support import raw_cuda
+
+        raw_cuda.put(view, data)
+
+    def device_array(self, data):
+        from support import raw_cuda
+
+        return raw_cuda.Array(data)
 
 
 SIDES = {"cpu": Side, "opencl": OpenCLSide, "cuda": CUDASide}

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from support import cuda_standin
 from support import enums as GL
 
 _COVER = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }"
@@ -33,6 +34,7 @@ _BODY = f"""
     for (int i = 0; i < turns; i++) {{ {_SPIN} }}
     for (int i = 0; i < count; i++) words[i] = x ? words[i] + 1 : 0;
 """
+CUDA_SOURCE = f'extern "C" __global__ void slow(unsigned *words, int count, int turns) {{ {_BODY} }}'
 
 
 def draw_slowly(objects, image, value, *, gpu, shader=_SHADER):
@@ -68,8 +70,7 @@ def _opencl_kernel(context):
 def _cuda_kernel():
     import cupy
 
-    source = f'extern "C" __global__ void slow(unsigned *words, int count, int turns) {{ {_BODY} }}'
-    return cupy.RawKernel(source, "slow")
+    return cupy.RawKernel(CUDA_SOURCE, "slow")
 
 
 def increment_slowly(bridge, view, turns=5_000_000):
@@ -77,6 +78,11 @@ def increment_slowly(bridge, view, turns=5_000_000):
     sizes = np.int32(np.prod(view.shape)), np.int32(turns)
     if bridge.compute == "opencl":
         _opencl_kernel(bridge.context)(bridge.queue, (1,), None, view.data, *sizes)
+    elif bridge.compute == "cuda" and cuda_standin.is_loaded():
+        from support import raw_cuda
+
+        # The stand-in puts all work off, so there is no need to idle.
+        raw_cuda.launch(CUDA_SOURCE, "slow", view, sizes[0], 0)
     elif bridge.compute == "cuda":
         import cupy
 
