@@ -349,3 +349,13 @@ def test_mesas_gl_pairs_with_cuda_by_staging(pytestconfig):
     assert "llvmpipe" in run.stdout
     assert torch.cuda.get_device_name() in run.stdout
     assert run.stderr.count("copying through host memory") == 1
+
+
+def test_cupy_s_reversed_rows_with_flip(shared, image, cupy):
+    rows = cupy.zeros((2 * EXTENTS[0], *image.shape[1:]), "u1")
+    half = rows[: EXTENTS[0]][::-1]
+    shared.read(half, flip=True)
+    np.testing.assert_array_equal(rows.get(), np.concatenate([image.data, np.zeros_like(image.data)]))
+    cupy.invert(rows, out=rows)
+    shared.write(half, flip=True)
+    image.assert_holds(~image.data)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from gfxbridge._compute.cuda import dlpack, kernels
+import gfxbridge as gb
+from gfxbridge._compute.cuda import devices, dlpack, kernels
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._core.conversion import OPAQUE, Recipe
 from gfxbridge._core.elements import BFLOAT16, ELEMENTS
@@ -64,3 +65,15 @@ def test_an_exported_capsule_keeps_its_owner_until_the_consumer_lets_go(version)
     assert alive() is not None
     del tensor
     assert alive() is None
+
+
+def test_a_missing_driver_is_not_blamed_on_a_machine_without_an_nvidia_gpu(monkeypatch):
+    def missing():
+        raise RuntimeError("Ensure the NVIDIA display driver is installed.")
+
+    monkeypatch.setattr("cuda.bindings.driver.cuDriverGetVersion", missing)
+    with pytest.raises(gb.UnavailableError) as refusal:
+        devices.list_devices()
+    without, _, with_one = str(refusal.value).partition("With one")
+    assert 'compute="opencl"' in without and "install" not in without.lower()
+    assert "580 or later" in with_one and "pip install 'cuda-bindings[all]<13'" in with_one
