@@ -191,9 +191,9 @@ def _require_shareable(image: GLImage) -> None:
     if storage.samples:
         raise ResourceError(f"{storage.label} is multisampled. Resolve it into another first.", codes.INVALID_OPERATION)
     if isinstance(storage, TextureStorage):
-        with storage.context.scope(f"inspecting {storage.label}"):
+        with storage.driver.scope(f"inspecting {storage.label}"):
             levels = Sampling(storage).levels
-        first = 0 if storage.context.features.es else levels.start
+        first = 0 if storage.driver.features.es else levels.start
         if not first <= storage.level < levels.stop:
             raise ResourceError(
                 f"{storage.label} is outside the texture's levels, {first} to {levels.stop - 1}. Share one of those.",

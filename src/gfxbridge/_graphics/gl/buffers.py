@@ -3,18 +3,15 @@
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import DriverError, OwnershipError, ResourceError, RouteError
 from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
 from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.queries import Queries
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.storage import Watched, missing
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
 
 _READ, _WRITE = GL.COPY_READ_BUFFER, GL.COPY_WRITE_BUFFER
 _MUTABLE_FLAGS = GL.MAP_READ_BIT | GL.MAP_WRITE_BIT | GL.DYNAMIC_STORAGE_BIT
@@ -22,30 +19,30 @@ _ZEROS_BYTES = 256 << 10
 
 
 @contextmanager
-def temporary_buffer(context: "GLContext", target: int, nbytes: int, source: int | None = None) -> Iterator[int]:
+def temporary_buffer(driver: Driver, target: int, nbytes: int, source: int | None = None) -> Iterator[int]:
     """A buffer bound to `target`, for use inside a scope."""
-    name = generate(context.gl.glGenBuffers)
+    name = generate(driver.gl.glGenBuffers)
     try:
-        context.scope.bind_buffer(target, name)
-        context.gl.glBufferData(target, nbytes, source, GL.STREAM_DRAW if source else GL.STREAM_READ)
-        context.scope.raise_errors()
+        driver.scope.bind_buffer(target, name)
+        driver.gl.glBufferData(target, nbytes, source, GL.STREAM_DRAW if source else GL.STREAM_READ)
+        driver.scope.raise_errors()
         yield name
     finally:
-        delete(context.gl.glDeleteBuffers, name)
+        delete(driver.gl.glDeleteBuffers, name)
 
 
-def _map(context: "GLContext", target: int, offset: int, nbytes: int, flags: int) -> int:
-    address = context.gl.glMapBufferRange(target, offset, nbytes, flags)
+def _map(driver: Driver, target: int, offset: int, nbytes: int, flags: int) -> int:
+    address = driver.gl.glMapBufferRange(target, offset, nbytes, flags)
     if not address:
-        context.scope.raise_errors()
+        driver.scope.raise_errors()
         raise DriverError("GL could not map a buffer. `gfxbridge doctor` checks the driver.")
     return int(address)
 
 
-def copy_to_host(context: "GLContext", target: int, offset: int, nbytes: int, address: int) -> None:
-    ctypes.memmove(address, _map(context, target, offset, nbytes, GL.MAP_READ_BIT), nbytes)
-    if not context.gl.glUnmapBuffer(target):
-        context.scope.raise_errors()
+def copy_to_host(driver: Driver, target: int, offset: int, nbytes: int, address: int) -> None:
+    ctypes.memmove(address, _map(driver, target, offset, nbytes, GL.MAP_READ_BIT), nbytes)
+    if not driver.gl.glUnmapBuffer(target):
+        driver.scope.raise_errors()
         raise DriverError("GL lost the contents of a buffer while it was being read. Refill it.")
 
 
@@ -54,15 +51,15 @@ class GLBuffer(Resource):
 
     is_linear = True
 
-    def __init__(self, context: "GLContext", name: int) -> None:
-        self._context = context
+    def __init__(self, driver: Driver, name: int) -> None:
+        self._driver = driver
         self.name = name
         self.offset = 0
         self._label = label = f"GL buffer {name}"
-        gl = context.gl
+        gl = driver.gl
         if not gl.glIsBuffer(name):
             raise missing(label)
-        self._direct = context.features.direct_state_access
+        self._direct = driver.features.direct_state_access
         query = ("glGetNamedBufferParameteri64v", name) if self._direct else ("glGetBufferParameteri64v", _READ)
         self._exists = gl.prepare("glIsBuffer", name)
         self._state = Queries(gl, [(*query, GL.BUFFER_SIZE), (*query, GL.BUFFER_ACCESS_FLAGS)])
@@ -82,18 +79,16 @@ class GLBuffer(Resource):
         self.check()
 
     @classmethod
-    def create(
-        cls, context: "GLContext", nbytes: int, allocate: Callable[[int], None], *, zeroed: bool = True
-    ) -> "GLBuffer":
+    def create(cls, driver: Driver, nbytes: int, allocate: Callable[[int], None], *, zeroed: bool = True) -> "GLBuffer":
         """A buffer whose storage `allocate` makes at the target that it is given."""
-        gl, name = context.gl, 0
+        gl, name = driver.gl, 0
         try:
-            with context.scope(f"allocating a buffer of {nbytes} bytes") as scope:
+            with driver.scope(f"allocating a buffer of {nbytes} bytes") as scope:
                 name = generate(gl.glGenBuffers)
                 scope.bind_buffer(_WRITE, name)
                 allocate(_WRITE)
                 scope.raise_errors()
-                buffer = cls(context, name)
+                buffer = cls(driver, name)
                 if zeroed:
                     buffer._clear()
         except BaseException:
@@ -105,19 +100,19 @@ class GLBuffer(Resource):
     def _clear(self) -> None:
         """For glClearBufferData, NVIDIA's driver takes twice the buffer's size in host memory, and keeps it."""
         zeros = ctypes.create_string_buffer(min(self._size, _ZEROS_BYTES))
-        with temporary_buffer(self._context, _READ, len(zeros), ctypes.addressof(zeros)):
+        with temporary_buffer(self._driver, _READ, len(zeros), ctypes.addressof(zeros)):
             for band in self.bands(_ZEROS_BYTES):
-                self._context.gl.glCopyBufferSubData(_READ, _WRITE, 0, band.offset, band.nbytes)
+                self._driver.gl.glCopyBufferSubData(_READ, _WRITE, 0, band.offset, band.nbytes)
 
     def _ask(self, queries: Queries) -> list[int]:
         if self._direct:
             return queries.ask()
-        with self._context.scope(f"inspecting {self._label}") as scope:
+        with self._driver.scope(f"inspecting {self._label}") as scope:
             scope.bind_buffer(_READ, self.name)
             return queries.ask()
 
     def _storage_flags(self) -> int:
-        immutable, flags = self._ask(self._storage) if self._context.features.buffer_storage else (0, 0)
+        immutable, flags = self._ask(self._storage) if self._driver.features.buffer_storage else (0, 0)
         return flags if immutable else _MUTABLE_FLAGS
 
     def check_lent(self) -> None:
@@ -137,9 +132,9 @@ class GLBuffer(Resource):
         return access
 
     def storage_watch(self) -> Callable[[], bool] | None:
-        if "GL_NV_shader_buffer_load" not in self._context.features.extensions:
+        if "GL_NV_shader_buffer_load" not in self._driver.features.extensions:
             return None
-        address = Queries(self._context.gl, [("glGetNamedBufferParameterui64vNV", self.name, GL.BUFFER_GPU_ADDRESS_NV)])
+        address = Queries(self._driver.gl, [("glGetNamedBufferParameterui64vNV", self.name, GL.BUFFER_GPU_ADDRESS_NV)])
         address.note()
         return address.changed
 
@@ -155,37 +150,37 @@ class GLBuffer(Resource):
             raise ResourceError(f"{self._label} is mapped by the program. Call glUnmapBuffer first.")
 
     def read(self, address: int, band: Band) -> None:
-        context, start = self._context, self.offset + band.offset
-        with context.scope(f"reading {self._label}") as scope:
+        driver, start = self._driver, self.offset + band.offset
+        with driver.scope(f"reading {self._label}") as scope:
             scope.bind_buffer(_READ, self.name)
-            if not context.features.es:
-                context.gl.glGetBufferSubData(_READ, start, band.nbytes, address)
+            if not driver.features.es:
+                driver.gl.glGetBufferSubData(_READ, start, band.nbytes, address)
             elif self._can_map(GL.MAP_READ_BIT):
-                copy_to_host(context, _READ, start, band.nbytes, address)
+                copy_to_host(driver, _READ, start, band.nbytes, address)
             else:
-                with temporary_buffer(context, _WRITE, band.nbytes):
-                    context.gl.glCopyBufferSubData(_READ, _WRITE, start, 0, band.nbytes)
-                    copy_to_host(context, _WRITE, 0, band.nbytes, address)
+                with temporary_buffer(driver, _WRITE, band.nbytes):
+                    driver.gl.glCopyBufferSubData(_READ, _WRITE, start, 0, band.nbytes)
+                    copy_to_host(driver, _WRITE, 0, band.nbytes, address)
 
     def write(self, address: int, band: Band) -> None:
-        context, start = self._context, self.offset + band.offset
-        with context.scope(f"writing {self._label}") as scope:
+        driver, start = self._driver, self.offset + band.offset
+        with driver.scope(f"writing {self._label}") as scope:
             if not band.offset:
-                context.finish()  # NVIDIA's glBufferSubData can overtake earlier writes by the GPU.
+                driver.finish()  # NVIDIA's glBufferSubData can overtake earlier writes by the GPU.
             scope.bind_buffer(_WRITE, self.name)
             if self._storage_flags() & GL.DYNAMIC_STORAGE_BIT:
-                context.gl.glBufferSubData(_WRITE, start, band.nbytes, address)
+                driver.gl.glBufferSubData(_WRITE, start, band.nbytes, address)
             else:
-                with temporary_buffer(context, _READ, band.nbytes, address):
-                    context.gl.glCopyBufferSubData(_READ, _WRITE, 0, start, band.nbytes)
+                with temporary_buffer(driver, _READ, band.nbytes, address):
+                    driver.gl.glCopyBufferSubData(_READ, _WRITE, 0, start, band.nbytes)
 
     def copy_with(self, other: "GLBuffer", start: int = 0, *, outward: bool) -> None:
         """Copy the bytes from `start` on, to or from the same place in `other`, inside a scope."""
         ends = [(self.name, self.offset + start), (other.name, start)]
         (source, read_at), (target, write_at) = ends if outward else ends[::-1]
-        self._context.scope.bind_buffer(_READ, source)
-        self._context.scope.bind_buffer(_WRITE, target)
-        self._context.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, self.description.nbytes - start)
+        self._driver.scope.bind_buffer(_READ, source)
+        self._driver.scope.bind_buffer(_WRITE, target)
+        self._driver.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, self.description.nbytes - start)
 
     def note_foreign_writes(self) -> None:
         """Tell GL, inside a scope, that another API has written to this imported buffer.
@@ -194,7 +189,7 @@ class GLBuffer(Resource):
         buffer, whatever barrier or semaphore came between. So copy one byte out and back.
         """
         if self.spare is not None:
-            scope, copy = self._context.scope, self._context.gl.glCopyBufferSubData
+            scope, copy = self._driver.scope, self._driver.gl.glCopyBufferSubData
             scope.bind_buffer(_READ, self.name)
             scope.bind_buffer(_WRITE, self.spare.name)
             copy(_READ, _WRITE, 0, 0, 1)
@@ -207,14 +202,14 @@ class GLBuffer(Resource):
     def require_mappable(self, access: Access) -> None:
         if not self._can_map(_map_flags(access)):
             raise RouteError("the buffer's storage flags forbid mapping it, or the program has it mapped")
-        context = self._context
-        if context.features.buffer_textures and not self._keeper:
+        driver = self._driver
+        if driver.features.buffer_textures and not self._keeper:
             # A deleted buffer lives on while a texture holds it, so a running kernel keeps its memory.
-            with context.scope(f"sharing {self._label}") as scope:
-                keeper = self._keeper = generate(context.gl.glGenTextures)
-                self.on_close.append(lambda: delete(context.gl.glDeleteTextures, keeper))
+            with driver.scope(f"sharing {self._label}") as scope:
+                keeper = self._keeper = generate(driver.gl.glGenTextures)
+                self.on_close.append(lambda: delete(driver.gl.glDeleteTextures, keeper))
                 scope.bind_texture(GL.TEXTURE_BUFFER, keeper)
-                context.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
+                driver.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
 
     def map(self, access: Access) -> int:
         mapped_with = self._ask(self._state)[1]
@@ -225,9 +220,9 @@ class GLBuffer(Resource):
         if mapped_with:
             raise OwnershipError(f"{self._label} is already acquired through another share(). Use one of the two.")
         try:
-            with self._context.scope(f"mapping {self._label}") as scope:
+            with self._driver.scope(f"mapping {self._label}") as scope:
                 scope.bind_buffer(_READ, self.name)
-                address = _map(self._context, _READ, self.offset, self.description.nbytes, _map_flags(access))
+                address = _map(self._driver, _READ, self.offset, self.description.nbytes, _map_flags(access))
         except KeyboardInterrupt:
             self._unmap()
             raise
@@ -245,15 +240,29 @@ class GLBuffer(Resource):
     def _unmap(self) -> None:
         self._mapped_by_us = False
         if self._exists() and self._ask(self._state)[1]:
-            with self._context.scope(f"unmapping {self._label}") as scope:
+            with self._driver.scope(f"unmapping {self._label}") as scope:
                 scope.bind_buffer(_READ, self.name)
-                if not self._context.gl.glUnmapBuffer(_READ):
+                if not self._driver.gl.glUnmapBuffer(_READ):
                     scope.raise_errors()
                     raise DriverError(f"GL lost the contents of {self._label} while it was mapped. Refill it.")
 
     def close(self) -> None:
         while self.on_close:
-            self._context.when_current(self.on_close.pop(0))
+            self._driver.when_current(self.on_close.pop(0))
+
+
+def create_buffer(driver: Driver, nbytes: int, *, zeroed: bool) -> GLBuffer:
+    gl = driver.gl
+    buffer = GLBuffer.create(
+        driver, nbytes, lambda at: gl.glBufferData(at, nbytes, None, GL.DYNAMIC_COPY), zeroed=zeroed
+    )
+    try:
+        if zeroed:
+            driver.finish()  # On NVIDIA, the zeros could land after the host's first glBufferSubData.
+    except BaseException:
+        buffer.close()
+        raise
+    return buffer
 
 
 def _map_flags(access: Access) -> int:

@@ -10,25 +10,23 @@ from gfxbridge._core.errors import ContextError
 from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
 from gfxbridge._core.records import NativeContext
 from gfxbridge._core.stack import layers_of
-from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._graphics import amd
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
 from gfxbridge._graphics.gl.crossing import GLMover
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.external import Importer
-from gfxbridge._graphics.gl.features import Features, identify
+from gfxbridge._graphics.gl.features import identify
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
-from gfxbridge._graphics.gl.scope import Scope, failure
+from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import joint_watch
 from gfxbridge._graphics.gl.window_system import current_binding
 from gfxbridge._graphics.gl.window_system.base import CL_GL_CONTEXT
 
-# Waiting in slices keeps Ctrl-C working.
-_WAIT_SLICE_NS = 50_000_000
 _FEWEST_CHECKED_TOGETHER = 3
 
 # Deletions asked for on the wrong thread, by context handle. They outlive the bridges that left them.
@@ -70,26 +68,22 @@ class GLContext(Graphics):
     def __init__(self, timeout: float, *, whole_share_group: bool = False) -> None:
         self.binding = binding = current_binding()
         self.handle = binding.current() or 0
-        self.timeout = timeout
         self.gl = gl = Functions(SIGNATURES, binding.resolve)
-        self.features = Features(gl)
-        self.scope = Scope(gl, self.features)
-        if self.features.memory_barriers:
-            self._barrier = gl.prepare("glMemoryBarrier", GL.ALL_BARRIER_BITS)
+        self.driver = driver = Driver(gl, timeout, whole_share_group, self.when_current)
+        self.features, self.scope, self.barrier = driver.features, driver.scope, driver.barrier
         self.native = NativeContext("gl", ((CL_GL_CONTEXT, self.handle), (binding.display_property, binding.display())))
         self._current = binding.current
-        self.whole_share_group = whole_share_group
         with self.scope("connecting"):
             self.adapter = amd.with_luid(identify(gl, self.features, binding.pci_address()), binding)
             self._marker = _Marker(gl, self.scope)
-        self.shaders = Shaders(self)
-        self.scratch = ScratchTextures(self)
-        self.mover = GLMover(self)
+        self.shaders = Shaders(driver)
+        self.scratch = ScratchTextures(driver, self.shaders)
+        self.mover = GLMover(driver, self.shaders)
         self._run_postponed()
 
     def is_current(self) -> bool:
         current = self._current()
-        eligible = current == self.handle or (self.whole_share_group and bool(current))
+        eligible = current == self.handle or (self.driver.whole_share_group and bool(current))
         return eligible and self._marker.is_visible()
 
     def is_gone(self) -> bool:
@@ -123,7 +117,7 @@ class GLContext(Graphics):
 
     def open(self, handle: object, *, image: bool = False) -> Resource:
         with self.scope("inspecting an object"):
-            return open_handle(self, handle, image)
+            return open_handle(self.driver, self.shaders, self.scratch, handle, image)
 
     def quick_check(self, resources: Sequence[Resource]) -> Callable[[], bool] | None:
         layers = [layer for resource in resources for layer in layers_of(resource)]
@@ -133,7 +127,7 @@ class GLContext(Graphics):
         parts = [watched for image in images for watched in image.watched]
         if any(part.binds for part in parts):
             return None  # Binding a deleted name could make a new object.
-        changed = joint_watch(self, parts)
+        changed = joint_watch(self.gl, parts)
 
         def unchanged() -> bool:
             with self.scope("checking resources") as scope:
@@ -143,49 +137,17 @@ class GLContext(Graphics):
         return unchanged
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
-        gl = self.gl
-        buffer = GLBuffer.create(
-            self, nbytes, lambda target: gl.glBufferData(target, nbytes, None, GL.DYNAMIC_COPY), zeroed=zeroed
-        )
-        try:
-            if zeroed:
-                self.finish()  # On NVIDIA, the zeros could land after the host's first glBufferSubData.
-        except BaseException:
-            buffer.close()
-            raise
-        return buffer
+        return create_buffer(self.driver, nbytes, zeroed=zeroed)
 
     @cached_property
     def _importer(self) -> Importer:
-        return Importer(self)
+        return Importer(self.driver, self.shaders, self.adapter)
 
     def importer(self) -> GraphicsImporter:
         return self._importer
 
-    def barrier(self) -> None:
-        """Shaders' stores reach later commands only across a barrier, which the host may have left out."""
-        if self.features.memory_barriers:
-            self._barrier()
-
     def finish(self) -> None:
-        gl = self.gl
-        with self.scope("waiting for graphics work") as scope:
-            self.barrier()
-            fence = ctypes.c_void_p(gl.glFenceSync(GL.SYNC_GPU_COMMANDS_COMPLETE, 0))
-            scope.raise_errors()
-            slice_ns = int(min(_WAIT_SLICE_NS, self.timeout * 1e9))
-
-            def signalled() -> bool:
-                status = gl.glClientWaitSync(fence, GL.SYNC_FLUSH_COMMANDS_BIT, slice_ns)
-                if status == GL.WAIT_FAILED:
-                    scope.raise_errors()
-                    raise failure(GL.CONTEXT_LOST, "waiting for graphics work")
-                return bool(status != GL.TIMEOUT_EXPIRED)
-
-            try:
-                wait_until(signalled, "Graphics work", self.timeout, spin=self.timeout)
-            finally:
-                gl.glDeleteSync(fence)
+        self.driver.finish()
 
     def close(self) -> None:
         self.when_current(self._delete_objects)

@@ -3,29 +3,28 @@
 import ctypes
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import GraphicsImporter, Resource
+from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Exported
 from gfxbridge._ffi import U32
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
 from gfxbridge._graphics.gl.crossing import GLMover
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import uuids
 from gfxbridge._graphics.gl.scope import delete, generate
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
+from gfxbridge._graphics.gl.shaders import Shaders
 
 
 class Importer(GLMover, GraphicsImporter):
-    def __init__(self, context: "GLContext") -> None:
-        super().__init__(context)
-        extensions = context.features.extensions
-        identifiers = uuids(context.gl, context.features)
+    def __init__(self, driver: Driver, shaders: Shaders, adapter: Adapter) -> None:
+        super().__init__(driver, shaders)
+        extensions = driver.features.extensions
+        identifiers = uuids(driver.gl, driver.features)
         if "GL_EXT_memory_object_fd" not in extensions or identifiers is None:
-            raise RouteError(f"{context.adapter.name} lacks GL_EXT_memory_object_fd")
+            raise RouteError(f"{adapter.name} lacks GL_EXT_memory_object_fd")
         self.device_uuid, self.driver_uuid = identifiers
         self.has_semaphores = "GL_EXT_semaphore_fd" in extensions
 
@@ -34,7 +33,7 @@ class Importer(GLMover, GraphicsImporter):
     ) -> int:
         name = 0
         try:
-            with source.importing(), self._context.scope("importing from Vulkan"):
+            with source.importing(), self._driver.scope("importing from Vulkan"):
                 name = generate(create)
                 load(name)
         except BaseException:
@@ -43,7 +42,7 @@ class Importer(GLMover, GraphicsImporter):
         return name
 
     def import_buffer(self, memory: Exported, nbytes: int) -> Resource:
-        gl = self._context.gl
+        gl = self._driver.gl
 
         def load(name: int) -> None:
             if memory.dedicated:
@@ -53,13 +52,13 @@ class Importer(GLMover, GraphicsImporter):
         name = self._import(gl.glCreateMemoryObjectsEXT, gl.glDeleteMemoryObjectsEXT, memory, load)
         forget = partial(delete, gl.glDeleteMemoryObjectsEXT, name)
         try:
-            buffer = GLBuffer.create(self._context, nbytes, lambda at: gl.glBufferStorageMemEXT(at, nbytes, name, 0))
+            buffer = GLBuffer.create(self._driver, nbytes, lambda at: gl.glBufferStorageMemEXT(at, nbytes, name, 0))
         except BaseException:
             forget()
             raise
         buffer.on_close.append(forget)
         try:
-            buffer.spare = self._context.create_buffer(1, zeroed=False)
+            buffer.spare = create_buffer(self._driver, 1, zeroed=False)
         except BaseException:
             buffer.close()
             raise
@@ -67,7 +66,7 @@ class Importer(GLMover, GraphicsImporter):
         return buffer
 
     def import_semaphore(self, semaphore: Exported) -> int:
-        gl = self._context.gl
+        gl = self._driver.gl
 
         def load(name: int) -> None:
             gl.glImportSemaphoreFdEXT(name, GL.HANDLE_TYPE_OPAQUE_FD_EXT, semaphore.fd)
@@ -75,4 +74,4 @@ class Importer(GLMover, GraphicsImporter):
         return self._import(gl.glGenSemaphoresEXT, gl.glDeleteSemaphoresEXT, semaphore, load)
 
     def delete_semaphore(self, semaphore: int) -> None:
-        self._context.when_current(partial(delete, self._context.gl.glDeleteSemaphoresEXT, semaphore))
+        self._driver.when_current(partial(delete, self._driver.gl.glDeleteSemaphoresEXT, semaphore))

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.formats import Encoding
@@ -13,15 +12,13 @@ from gfxbridge._core.records import Band, Description, NativeName
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats, transfers
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete, generate
-from gfxbridge._graphics.gl.shaders import Pass
+from gfxbridge._graphics.gl.shaders import Dispatch, Shaders
 from gfxbridge._graphics.gl.storage import Storage, Watched
 from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorage
-from gfxbridge._graphics.gl.transfers import Place
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
+from gfxbridge._graphics.gl.transfers import Row
 
 # A scratch texture holds this much of an image at a time, so it is no second copy of a large one.
 _SCRATCH_BYTES = 8 << 20
@@ -32,9 +29,9 @@ _Transfer = Callable[[int, Band], None]
 class GLImage(Resource):
     """Make one inside a scope."""
 
-    def __init__(self, storage: Storage, attachment: Watched | None = None) -> None:
+    def __init__(self, storage: Storage, shaders: Shaders, pool: "ScratchTextures", attachment: Watched | None = None):
         self.storage = storage
-        self._context = storage.context
+        self._driver, self._shaders, self._pool = storage.driver, shaders, pool
         self.watched = [attachment, storage.watched] if attachment else [storage.watched]
         self._scratch: GLImage | None = None
         pixels = storage.pixels
@@ -51,7 +48,7 @@ class GLImage(Resource):
         self._scratch_format = pixels
         # Whether `download` and `upload` are exact through a pixel buffer, and not only through host memory.
         # Mesa's conversions between floats and fixed-point depth can land on a neighbouring value.
-        features, depth_bits = self._context.features, pixels.shared.depth_bits
+        features, depth_bits = self._driver.features, pixels.shared.depth_bits
         drifts = depth_bits in (16, 24) and features.is_mesa
         self.stays_on_device = not (drifts or (features.es and depth_bits))
         try:
@@ -64,7 +61,7 @@ class GLImage(Resource):
             self.upload = partial(transfers.put_texture, self._texture)
 
     def _choose_download(self) -> _Transfer:
-        texture, features = self._texture, self._context.features
+        texture, features = self._texture, self._driver.features
         if texture and not features.es and (features.sub_image_reads or texture.layer is None):
             self._reads_bands = features.sub_image_reads
             return partial(transfers.get_texture, texture)
@@ -80,9 +77,9 @@ class GLImage(Resource):
         if readback := transfers.readback_for(self.storage):
             self.stays_on_device &= readback.wide is None
             return partial(transfers.read_pixels, self.storage, readback)
-        if texture and self._context.shaders.can_fetch(texture):
+        if texture and self._shaders.can_fetch(texture):
             self._reads_bands = self.stays_on_device = False
-            return partial(transfers.fetch_texture, texture)
+            return partial(transfers.fetch_texture, self._shaders, texture)
         is_own_scratch = texture and texture.layer is None
         # ES has no texture of 32-bit fixed-point depth.
         has_scratch = not (features.es and self.storage.pixels.inexact)
@@ -106,13 +103,13 @@ class GLImage(Resource):
         return self.description.bands(limit) if self._reads_bands else [self.description.whole]
 
     def read(self, address: int, band: Band) -> None:
-        with self._context.scope(f"reading {self.storage.label}") as scope:
+        with self._driver.scope(f"reading {self.storage.label}") as scope:
             scope.pack_into(0)
             self.download(address, band)
 
     def write(self, address: int, band: Band) -> None:
-        with self._context.scope(f"writing {self.storage.label}") as scope:
-            self._context.barrier()
+        with self._driver.scope(f"writing {self.storage.label}") as scope:
+            self._driver.barrier()
             scope.unpack_from(0)
             self.upload(address, band)
 
@@ -122,7 +119,7 @@ class GLImage(Resource):
             own = self.description
             # A resolve must keep its place in the image.
             rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // own.row_bytes)
-            self._scratch = self._context.scratch.take(self._scratch_format, own.width, min(rows, own.height))
+            self._scratch = self._pool.take(self._scratch_format, own.width, min(rows, own.height))
         return self._scratch
 
     def _pieces(self, pointer: int, band: Band) -> Iterator[tuple[int, int, int, Band]]:
@@ -151,48 +148,48 @@ class GLImage(Resource):
                 planes = GL.DEPTH_BUFFER_BIT | GL.STENCIL_BUFFER_BIT
             self._from_scratch(ours, theirs, part.height, planes)
 
-    def _from_scratch(self, ours: Place, theirs: Place, rows: int, planes: int | None = None) -> None:
+    def _from_scratch(self, ours: Row, theirs: Row, rows: int, planes: int | None = None) -> None:
         # If filling the scratch texture failed, it holds another image's rows.
-        self._context.scope.raise_errors()
+        self._driver.scope.raise_errors()
         transfers.copy_rows(ours, theirs, rows, planes)
 
-    def shader_passes(self, buffer: int, offset: int, *, outward: bool) -> list[Pass] | None:
+    def dispatches(self, buffer: int, offset: int, *, outward: bool) -> list[Dispatch] | None:
         """Dispatches that move the whole image to or from `buffer` at `offset`, if that is exact."""
-        context = self._context
+        driver = self._driver
         if self._texture:
-            direct = context.shaders.plan(self._texture, self.storage.height, offset, outward=outward, buffer=buffer)
+            direct = self._shaders.plan(self._texture, self.storage.height, offset, outward=outward, buffer=buffer)
             return [direct] if direct else None
-        if not context.features.compute_shaders:
+        if not driver.features.compute_shaders:
             return None
-        scratch, passes = self.scratch.storage, []
+        scratch, steps = self.scratch.storage, []
         assert isinstance(scratch, TextureStorage)
         for at, y, z, part in self._pieces(offset, self.description.whole):
-            step = context.shaders.plan(scratch, part.height, at, outward=outward)
+            step = self._shaders.plan(scratch, part.height, at, outward=outward)
             if step is None:
                 return None
             ends = ((self.storage, y, z), (scratch, 0, 0))
             calls: list[Call]
             if outward:
                 # llvmpipe starts a dispatch while a blit is still under way.
-                calls = [partial(transfers.copy_rows, *ends, part.height), context.barrier, *step.calls]
+                calls = [partial(transfers.copy_rows, *ends, part.height), driver.barrier, *step.calls]
             else:
                 # GL orders a shader's stores neither after the last copy out of the scratch nor before the next.
                 copy = partial(self._from_scratch, *ends[::-1], part.height)
-                calls = [context.barrier, *step.calls, context.barrier, copy]
-            passes.append(step._replace(calls=calls, relies_on=None))
-        return passes
+                calls = [driver.barrier, *step.calls, driver.barrier, copy]
+            steps.append(step._replace(calls=calls, relies_on=None))
+        return steps
 
     def close(self) -> None:
         if self._scratch is not None:
-            self._context.when_current(partial(self._context.scratch.give_back, self._scratch))
+            self._driver.when_current(partial(self._pool.give_back, self._scratch))
             self._scratch = None
 
 
 class ScratchTextures:
     """2D textures of our own. Images of one width and format share one, since they take turns."""
 
-    def __init__(self, context: "GLContext") -> None:
-        self._context = context
+    def __init__(self, driver: Driver, shaders: Shaders) -> None:
+        self._driver, self._shaders = driver, shaders
         self._images: dict[tuple[PixelFormat, int, int], GLImage] = {}
         self._users: Counter[GLImage] = Counter()
 
@@ -207,8 +204,8 @@ class ScratchTextures:
         shared = pixels.shared
         if pixels.internal is None:
             raise FormatError(f"GL cannot copy a {shared.name} renderbuffer. Use GL_RGBA8.")
-        context = self._context
-        gl, scope = context.gl, context.scope
+        driver = self._driver
+        gl, scope = driver.gl, driver.scope
         name, pixel_buffer = generate(gl.glGenTextures), scope.pixel_buffer
         try:
             data = pixel_formats.native_depth(shared) if shared.depth_bits else (pixels.layout, pixels.type)
@@ -218,11 +215,11 @@ class ScratchTextures:
             gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
             gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
             scope.raise_errors()
-            texture = Texture(context, name, GL.TEXTURE_2D, 0)
-            if not context.features.level_queries:
-                return GLImage(KnownStorage(texture, pixels, width, height))
+            texture = Texture(driver, name, GL.TEXTURE_2D, 0)
+            if not driver.features.level_queries:
+                return GLImage(KnownStorage(texture, pixels, width, height), self._shaders, self)
             keeps_integers = bool(shared.depth_bits) and shared.dtype.kind == "u"
-            return GLImage(TextureStorage(texture, keeps_integers))
+            return GLImage(TextureStorage(texture, keeps_integers), self._shaders, self)
         except BaseException:
             delete(gl.glDeleteTextures, name)
             raise
@@ -234,4 +231,4 @@ class ScratchTextures:
         self._users[image] -= 1
         if not self._users[image]:
             del self._users[image], self._images[next(key for key, held in self._images.items() if held is image)]
-            delete(self._context.gl.glDeleteTextures, image.storage.name)
+            delete(self._driver.gl.glDeleteTextures, image.storage.name)

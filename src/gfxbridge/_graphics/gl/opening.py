@@ -1,7 +1,6 @@
 """From a public handle to a resource. Everything here runs inside a scope."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import ArgumentError, ResourceError
 from gfxbridge._core.graphics import Resource
@@ -9,54 +8,54 @@ from gfxbridge._core.records import Kind, NativeName
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles, pixel_formats
 from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
-from gfxbridge._graphics.gl.images import GLImage
-from gfxbridge._graphics.gl.storage import RenderbufferStorage, Watched, missing
+from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
+from gfxbridge._graphics.gl.shaders import Shaders
+from gfxbridge._graphics.gl.storage import RenderbufferStorage, Storage, Watched, missing
 from gfxbridge._graphics.gl.textures import KINDS, Sampling, Texture, TextureStorage, has_target
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
 
 _ATTACHED = (GL.FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE, GL.FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)
 
 
-def open_handle(context: "GLContext", handle: object, image: bool) -> Resource:
+def open_handle(driver: Driver, shaders: Shaders, pool: ScratchTextures, handle: object, image: bool) -> Resource:
     match handle:
         case handles.Buffer(name):
-            return GLBuffer(context, name)
+            return GLBuffer(driver, name)
         case handles.Renderbuffer(name):
-            return GLImage(RenderbufferStorage(context, name, image))
+            return GLImage(RenderbufferStorage(driver, name, image), shaders, pool)
         case handles.Texture(name, GL.TEXTURE_BUFFER, level):
-            return _buffer_texture(Texture(context, name, GL.TEXTURE_BUFFER, level))
+            return _buffer_texture(Texture(driver, name, GL.TEXTURE_BUFFER, level))
         case handles.Texture(name, target, level):
-            return _texture(Texture(context, name, target, level), image)
+            return GLImage(_texture(Texture(driver, name, target, level), image), shaders, pool)
         case handles.Framebuffer(name, attachment):
-            return _attachment(context, name, attachment, image)
+            storage, attached = _attachment(driver, name, attachment, image)
+            return GLImage(storage, shaders, pool, attached)
     raise ArgumentError(f"{handle!r} is not a GL object. Connect to the device that it belongs to.")
 
 
-def _texture(texture: Texture, image: bool) -> GLImage:
+def _texture(texture: Texture, image: bool) -> Storage:
     storage = TextureStorage(texture, image)
     sampling = Sampling(storage)
     # A texture that only holds data needs no filter. OpenCL's images and ES's copies do need a complete one.
-    holds_data = sampling.was_never_set_up and not (image or texture.context.features.es)
+    holds_data = sampling.was_never_set_up and not (image or texture.driver.features.es)
     if not (sampling.is_complete or holds_data):
         raise ResourceError(
             f"{texture.label} is incomplete: some mip levels or cube faces are missing or do not fit. "
             "Define them, or set GL_TEXTURE_MIN_FILTER to GL_NEAREST or GL_LINEAR."
         )
-    return GLImage(storage)
+    return storage
 
 
 def _buffer_texture(texture: Texture) -> GLBuffer:
-    context = texture.context
-    extent = (GL.TEXTURE_BUFFER_OFFSET, GL.TEXTURE_BUFFER_SIZE) if context.features.buffer_texture_ranges else ()
+    driver = texture.driver
+    extent = (GL.TEXTURE_BUFFER_OFFSET, GL.TEXTURE_BUFFER_SIZE) if driver.features.buffer_texture_ranges else ()
     watched = texture.watch_level(GL.TEXTURE_BUFFER_DATA_STORE_BINDING, GL.TEXTURE_INTERNAL_FORMAT, *extent)
     name, internal, *span = watched.answers
     if not name:
         raise ResourceError(f"{texture.label} is empty. Attach a buffer, with glTexBuffer, first.")
     pixels = pixel_formats.resolve(texture.label, internal, texture.component, image=False).shared
-    buffer = GLBuffer(context, name)
+    buffer = GLBuffer(driver, name)
     offset, nbytes = span or (0, buffer.description.nbytes)
     width = min(nbytes, buffer.description.nbytes - offset) // pixels.texel_bytes
     if width <= 0:
@@ -69,32 +68,32 @@ def _buffer_texture(texture: Texture) -> GLBuffer:
     return buffer
 
 
-def _attachment(context: "GLContext", name: int, attachment: str, image: bool) -> GLImage:
+def _attachment(driver: Driver, name: int, attachment: str, image: bool) -> tuple[Storage, Watched]:
     if name == 0:
         raise ResourceError(
             "The window's own framebuffer has no image that GL can share. Render to a framebuffer object."
         )
-    if not context.gl.glIsFramebuffer(name):
+    if not driver.gl.glIsFramebuffer(name):
         raise missing(f"GL framebuffer {name}")
     label = f'The "{attachment}" attachment of GL framebuffer {name}'
     index = 0 if attachment == "depth" else int(attachment.removeprefix("color") or 0)
     point = GL.DEPTH_ATTACHMENT if attachment == "depth" else GL.COLOR_ATTACHMENT0 + index
-    direct = context.features.direct_state_access
+    direct = driver.features.direct_state_access
     query = ("glGetNamedFramebufferAttachmentParameteriv", name) if direct else None
     query = query or ("glGetFramebufferAttachmentParameteriv", GL.READ_FRAMEBUFFER)
-    bind = None if direct else lambda: context.scope.bind_framebuffer(GL.READ_FRAMEBUFFER, name)
+    bind = None if direct else lambda: driver.scope.bind_framebuffer(GL.READ_FRAMEBUFFER, name)
 
     def watch(*parameters: int) -> Watched:
         queries = [(*query, point, parameter) for parameter in parameters]
-        return Watched(context, label, ("glIsFramebuffer", name), queries, bind, change="replaced")
+        return Watched(driver, label, ("glIsFramebuffer", name), queries, bind, change="replaced")
 
-    exists = index < get_integer(context.gl, GL.MAX_COLOR_ATTACHMENTS)
+    exists = index < get_integer(driver.gl, GL.MAX_COLOR_ATTACHMENTS)
     kind, attached = watch(*_ATTACHED).answers if exists else (GL.NONE, 0)
     if kind == GL.NONE:
         raise ResourceError(f"{label} is empty. Attach an image there, or name another attachment.")
     if kind == GL.RENDERBUFFER:
-        return GLImage(RenderbufferStorage(context, attached, image), watch(*_ATTACHED))
-    if not context.gl.glIsTexture(attached):
+        return RenderbufferStorage(driver, attached, image), watch(*_ATTACHED)
+    if not driver.gl.glIsTexture(attached):
         raise missing(f"GL texture {attached}")
 
     place = (
@@ -103,15 +102,15 @@ def _attachment(context: "GLContext", name: int, attachment: str, image: bool) -
         GL.FRAMEBUFFER_ATTACHMENT_TEXTURE_LAYER,
     )
     level, face, layer = watch(*place).answers
-    target = face or next((known for known in KINDS if has_target(context, attached, known)), GL.NONE)
-    layered = context.features.layered_attachments and watch(GL.FRAMEBUFFER_ATTACHMENT_LAYERED).answers[0]
-    if not (target or context.features.reports_errors):
+    target = face or next((known for known in KINDS if has_target(driver, attached, known)), GL.NONE)
+    layered = driver.features.layered_attachments and watch(GL.FRAMEBUFFER_ATTACHMENT_LAYERED).answers[0]
+    if not (target or driver.features.reports_errors):
         if layer or layered:
             raise ResourceError(f"{label} has a target that a no-error context cannot tell. Share the texture itself.")
         target = GL.TEXTURE_2D
     sliced = KINDS.get(target) in (Kind.IMAGE_3D, Kind.IMAGE_2D_ARRAY)
     if KINDS.get(target) == Kind.IMAGE_1D_ARRAY or (layered and not sliced):
         raise ResourceError(f"{label} is a 1D array or a whole cube map. Share the texture itself.")
-    texture = Texture(context, attached, target, level)
+    texture = Texture(driver, attached, target, level)
     storage = TextureStorage(texture, image, layer if sliced and not layered else None)
-    return GLImage(storage, watch(*_ATTACHED, *(place if sliced or face else place[:1])))
+    return storage, watch(*_ATTACHED, *(place if sliced or face else place[:1]))

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gfxbridge._core.errors import DriverError
 from gfxbridge._core.formats import Encoding, Format
@@ -11,13 +11,11 @@ from gfxbridge._ffi import TEXT, Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import COMPUTE_EXTENSIONS, get_integer
 from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.storage import Watched
 from gfxbridge._graphics.gl.textures import CUBE_FACES, Sampling, TextureStorage
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
-    from gfxbridge._graphics.gl.storage import Watched
 
 # Each target's GLSL suffix, and its coordinate from the ivec3 `p`.
 _TARGETS = {
@@ -103,28 +101,28 @@ uint half_bits(float v) {
 """
 
 
-class Pass(NamedTuple):
+class Dispatch(NamedTuple):
     """One prepared dispatch. The caller binds the program, and the buffer at storage binding 0."""
 
     program: int
     calls: list[Call]
     fetches_from: int | None = None  # a texture target whose binding the calls change
-    relies_on: "Watched | None" = None
+    relies_on: Watched | None = None
 
 
 class Shaders:
-    def __init__(self, context: "GLContext") -> None:
-        self._context = context
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
         self._programs: dict[str, int] = {}
-        self._line = 128 if context.features.es else 256  # ES promises no larger work group.
+        self._line = 128 if driver.features.es else 256  # ES promises no larger work group.
 
     @cached_property
     def largest_buffer(self) -> int:
-        return min(get_integer(self._context.gl, GL.MAX_SHADER_STORAGE_BLOCK_SIZE), (1 << 32) - (1 << 26))
+        return min(get_integer(self._driver.gl, GL.MAX_SHADER_STORAGE_BLOCK_SIZE), (1 << 32) - (1 << 26))
 
     @cached_property
     def sampler(self) -> int:
-        gl = self._context.gl
+        gl = self._driver.gl
         name = generate(gl.glGenSamplers)
         gl.glSamplerParameteri(name, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
         gl.glSamplerParameteri(name, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
@@ -133,14 +131,16 @@ class Shaders:
             gl.glSamplerParameteri(name, axis, GL.CLAMP_TO_EDGE)
         return name
 
-    def plan(self, storage: TextureStorage, rows: int, offset: int, *, outward: bool, buffer: int = 0) -> Pass | None:
+    def plan(
+        self, storage: TextureStorage, rows: int, offset: int, *, outward: bool, buffer: int = 0
+    ) -> Dispatch | None:
         """A dispatch between the first `rows` rows and the buffer at `offset`, if one would be exact.
 
         Given the `buffer`'s name, a 2D image that is too large for one binding goes in slabs.
         """
         pixels = storage.pixels.shared
         nbytes = storage.width * rows * storage.depth * pixels.texel_bytes
-        if not self._context.features.compute_shaders or storage.samples:
+        if not self._driver.features.compute_shaders or storage.samples:
             return None
         fits = offset + nbytes <= self.largest_buffer
         has_slabs = storage.depth == 1 and pixels.texel_bytes >= 4 and self._slab_rows(storage)
@@ -149,19 +149,19 @@ class Shaders:
         if self._has_image_format(storage) and offset % max(4, pixels.texel_bytes) == 0:
             sampling = Sampling(storage)
             if sampling.suits_image_units:
-                step = self._image_pass(storage, rows, offset, outward)
+                step = self._image_dispatch(storage, rows, offset, outward)
                 if not fits:
                     step.calls[1:] = self._slabs(storage, buffer, offset)
                 return step._replace(relies_on=storage.texture.watch(sampling.parameters))
         if fits and outward and offset % 4 == 0 and self.can_fetch(storage):
-            return self._fetch_pass(storage, rows, offset)
+            return self._fetch_dispatch(storage, rows, offset)
         return None
 
     def _slab_rows(self, storage: TextureStorage) -> int:
         return self.largest_buffer // (storage.width * storage.pixels.shared.texel_bytes * _ALIGNMENT) * _ALIGNMENT
 
     def _slabs(self, storage: TextureStorage, buffer: int, offset: int) -> Iterator[Call]:
-        gl, width = self._context.gl, storage.width
+        gl, width = self._driver.gl, storage.width
         row_bytes = width * storage.pixels.shared.texel_bytes
         step = self._slab_rows(storage)
         for top in range(0, storage.height, step):
@@ -172,13 +172,13 @@ class Shaders:
             yield gl.prepare("glDispatchCompute", *_tile_groups(width, rows, 1))
         yield gl.prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, buffer)
 
-    def plan_copy(self, own: GLBuffer, other: GLBuffer, *, outward: bool) -> list[Pass] | None:
+    def plan_copy(self, own: GLBuffer, other: GLBuffer, *, outward: bool) -> list[Dispatch] | None:
         """Dispatches between two buffers, if they are quicker than GL's own copy. They rebind storage buffer 0."""
-        context, gl, nbytes = self._context, self._context.gl, own.description.nbytes
-        if not context.features.compute_shaders or nbytes < _LEAST_COPIED_BYTES or own.offset:
+        driver, gl, nbytes = self._driver, self._driver.gl, own.description.nbytes
+        if not driver.features.compute_shaders or nbytes < _LEAST_COPIED_BYTES or own.offset:
             return None
         bulk, step = nbytes - nbytes % 16, 1 << self.largest_buffer.bit_length() - 1
-        calls: list[Call] = [context.scope.borrow_second_storage_buffer]
+        calls: list[Call] = [driver.scope.borrow_second_storage_buffer]
         for start in range(0, bulk, step):
             length = min(step, bulk - start)
             for index, end in enumerate((own, other) if outward else (other, own)):
@@ -187,12 +187,12 @@ class Shaders:
             calls.append(gl.prepare("glDispatchCompute", *_line_groups(self._line, length // 4)))
         if bulk < nbytes:
             calls.append(partial(own.copy_with, other, bulk, outward=outward))
-        return [Pass(self._program(_BETWEEN_BUFFERS, "uvec4", (self._line, 1)), calls)]
+        return [Dispatch(self._program(_BETWEEN_BUFFERS, "uvec4", (self._line, 1)), calls)]
 
     def _has_image_format(self, storage: TextureStorage) -> bool:
         pixels = storage.pixels.shared
         plain = not (pixels.srgb or pixels.depth_bits) and pixels.texel_bytes in _RAW
-        if not (plain and storage.pixels.sized) or self._context.features.es:
+        if not (plain and storage.pixels.sized) or self._driver.features.es:
             return False
         if pixels.channels == 1 or pixels.dtype.itemsize == 4:
             return True
@@ -201,7 +201,7 @@ class Shaders:
         return rule != GL.IMAGE_FORMAT_COMPATIBILITY_BY_CLASS
 
     def can_fetch(self, storage: TextureStorage) -> bool:
-        features, pixels = self._context.features, storage.pixels.shared
+        features, pixels = self._driver.features, storage.pixels.shared
         return (
             features.compute_shaders
             and storage.layer is None
@@ -217,8 +217,8 @@ class Shaders:
             and storage.has_every_face()
         )
 
-    def _image_pass(self, storage: TextureStorage, rows: int, offset: int, outward: bool) -> Pass:
-        gl, texel = self._context.gl, storage.pixels.shared.texel_bytes
+    def _image_dispatch(self, storage: TextureStorage, rows: int, offset: int, outward: bool) -> Dispatch:
+        gl, texel = self._driver.gl, storage.pixels.shared.texel_bytes
         raw, qualifier, word = _RAW[texel]
         whole = (storage.is_layered and storage.layer is None) or storage.target == GL.TEXTURE_1D_ARRAY
         one_slice = storage.target in CUBE_FACES or storage.layer is not None
@@ -244,10 +244,10 @@ class Shaders:
             ),
             gl.prepare("glDispatchCompute", *groups),
         ]
-        return Pass(program, calls)
+        return Dispatch(program, calls)
 
-    def _fetch_pass(self, storage: TextureStorage, rows: int, offset: int) -> Pass:
-        gl, pixels, target = self._context.gl, storage.pixels.shared, storage.texture.bind_target
+    def _fetch_dispatch(self, storage: TextureStorage, rows: int, offset: int) -> Dispatch:
+        gl, pixels, target = self._driver.gl, storage.pixels.shared, storage.texture.bind_target
         prefix = pixels.dtype.kind if pixels.encoding == Encoding.INTEGER else ""
         if storage.target in CUBE_FACES:
             suffix = "Cube"
@@ -273,10 +273,10 @@ class Shaders:
             *(gl.prepare("glTexParameteri", target, name, actual) for name, (_, actual) in overrides),
         ]
         program = self._program(head + body, "uint", (self._line, 1))
-        return Pass(program, calls, target, storage.texture.watch(sampling.parameters + storage.face_parameters()))
+        return Dispatch(program, calls, target, storage.texture.watch(sampling.parameters + storage.face_parameters()))
 
     def _program(self, body: str, word: str, group: tuple[int, int]) -> int:
-        features = self._context.features
+        features = self._driver.features
         version = "310 es\nprecision highp float;\nprecision highp int;" if features.es else "430"
         if features.compute_by_extensions:
             version = "330" + "".join(f"\n#extension {name} : require" for name in COMPUTE_EXTENSIONS)
@@ -286,7 +286,7 @@ class Shaders:
         return self._programs[source]
 
     def _link(self, source: str) -> int:
-        gl = self._context.gl
+        gl = self._driver.gl
         shader, program = gl.glCreateShader(GL.COMPUTE_SHADER), gl.glCreateProgram()
         gl.glShaderSource(shader, 1, (TEXT * 1)(source.encode()), None)
         gl.glCompileShader(shader)
@@ -302,7 +302,7 @@ class Shaders:
         return int(program)
 
     def delete(self) -> None:
-        gl = self._context.gl
+        gl = self._driver.gl
         while self._programs:
             gl.glDeleteProgram(self._programs.popitem()[1])
         if "sampler" in vars(self):

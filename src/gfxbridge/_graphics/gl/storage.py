@@ -1,17 +1,15 @@
 """What GL has stored behind a texture level or a renderbuffer, and noticing when that changes."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import FormatError, ResourceError
 from gfxbridge._core.records import Kind
+from gfxbridge._ffi import Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.queries import Queries, Query
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
 
 
 def missing(label: str) -> ResourceError:
@@ -29,18 +27,18 @@ class Watched:
 
     def __init__(
         self,
-        context: "GLContext",
+        driver: Driver,
         label: str,
         exists: Query,
         queries: Sequence[Query],
         bind: Callable[[], None] | None,
         change: str = "resized or given another format",
     ) -> None:
-        self._scope = context.scope
+        self._scope = driver.scope
         self._label, self._bind, self._change = label, bind, change
         self.binds = bind is not None
-        self._exists = context.gl.prepare(*exists)
-        self._queries = Queries(context.gl, queries)
+        self._exists = driver.gl.prepare(*exists)
+        self._queries = Queries(driver.gl, queries)
         with self._scope(f"inspecting {label}"):
             if bind:
                 bind()
@@ -60,11 +58,11 @@ class Watched:
             raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
 
 
-def joint_watch(context: "GLContext", parts: Sequence[Watched]) -> Callable[[], bool]:
+def joint_watch(gl: Functions, parts: Sequence[Watched]) -> Callable[[], bool]:
     """Whether any of `parts` has changed, in one pass. Asking about a deleted object is a GL error."""
     if any(part.binds for part in parts):
         return lambda: any(part.changed() for part in parts)
-    return Queries.joined(context.gl, [part._queries for part in parts]).changed
+    return Queries.joined(gl, [part._queries for part in parts]).changed
 
 
 class Storage:
@@ -82,15 +80,15 @@ class Storage:
     pixels: PixelFormat
     watched: Watched
 
-    def __init__(self, context: "GLContext") -> None:
-        self.context = context
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
 
     def bind(self) -> None:
         raise NotImplementedError
 
     def catch_up(self) -> None:
         """Call before a read by name. GL shows another context's writes only to one that binds the object again."""
-        if self.context.whole_share_group:
+        if self.driver.whole_share_group:
             self.bind()
 
     def attach(self, framebuffer: int, point: int, z: int) -> None:
@@ -104,10 +102,10 @@ class Storage:
 class RenderbufferStorage(Storage):
     target = GL.RENDERBUFFER
 
-    def __init__(self, context: "GLContext", name: int, image: bool) -> None:
-        super().__init__(context)
+    def __init__(self, driver: Driver, name: int, image: bool) -> None:
+        super().__init__(driver)
         self.name, self.label = name, f"GL renderbuffer {name}"
-        if not context.gl.glIsRenderbuffer(name):
+        if not driver.gl.glIsRenderbuffer(name):
             raise missing(self.label)
         extent = (GL.RENDERBUFFER_WIDTH, GL.RENDERBUFFER_HEIGHT, GL.RENDERBUFFER_SAMPLES)
         self.watched = self._watch(*extent, GL.RENDERBUFFER_INTERNAL_FORMAT)
@@ -117,14 +115,14 @@ class RenderbufferStorage(Storage):
         self.pixels = pixel_formats.resolve(self.label, internal, self._component, image)
 
     def _watch(self, *parameters: int) -> Watched:
-        context, name = self.context, self.name
-        direct = context.features.direct_state_access
+        driver, name = self.driver, self.name
+        direct = driver.features.direct_state_access
         query = ("glGetNamedRenderbufferParameteriv", name) if direct else None
         queries = [(*(query or ("glGetRenderbufferParameteriv", GL.RENDERBUFFER)), p) for p in parameters]
-        return Watched(context, self.label, ("glIsRenderbuffer", name), queries, None if direct else self.bind)
+        return Watched(driver, self.label, ("glIsRenderbuffer", name), queries, None if direct else self.bind)
 
     def bind(self) -> None:
-        self.context.scope.bind_renderbuffer(self.name)
+        self.driver.scope.bind_renderbuffer(self.name)
 
     def _component(self, name: str) -> tuple[int, bool]:
         if name in ("INTENSITY", "LUMINANCE"):
@@ -133,4 +131,4 @@ class RenderbufferStorage(Storage):
         return self._watch(sizes.get(name, GL.RENDERBUFFER_RED_SIZE)).answers[0], False
 
     def attach(self, framebuffer: int, point: int, z: int) -> None:
-        self.context.gl.glFramebufferRenderbuffer(framebuffer, point, GL.RENDERBUFFER, self.name)
+        self.driver.gl.glFramebufferRenderbuffer(framebuffer, point, GL.RENDERBUFFER, self.name)

@@ -1,20 +1,17 @@
 """Inspecting a texture: its target, one level's storage, and whether GL counts it as complete."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.errors import ArgumentError, FormatError, ResourceError
 from gfxbridge._core.formats import Encoding
 from gfxbridge._core.records import Kind
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.queries import Queries, Query
 from gfxbridge._graphics.gl.storage import Storage, Watched, missing
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
 
 CUBE_FACES = range(GL.TEXTURE_CUBE_MAP_POSITIVE_X, GL.TEXTURE_CUBE_MAP_POSITIVE_X + 6)
 KINDS = {
@@ -45,37 +42,37 @@ _INVALID_MIP_LEVEL, _INVALID_OPERATION = -62, -59
 Parameter = int | tuple[int, int, int]
 
 
-def has_target(context: "GLContext", name: int, target: int) -> bool | None:
+def has_target(driver: Driver, name: int, target: int) -> bool | None:
     """Call inside a scope, for a name that is a texture. None if the context cannot tell."""
     target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
-    if not context.features.has_texture_target(target):
+    if not driver.features.has_texture_target(target):
         return False
-    if not context.features.reports_errors:
+    if not driver.features.reports_errors:
         query = [("glGetTextureParameteriv", name, GL.TEXTURE_TARGET)]
-        (actual,) = Queries(context.gl, query).ask() if context.features.direct_state_access else (0,)
+        (actual,) = Queries(driver.gl, query).ask() if driver.features.direct_state_access else (0,)
         return actual == target if actual else None
     # Mesa does not answer GL_TEXTURE_TARGET for buffer textures, nor in compatibility contexts.
-    with context.scope.muted():
-        context.scope.bind_texture(target, name)
-    return not context.scope.take_errors()
+    with driver.scope.muted():
+        driver.scope.bind_texture(target, name)
+    return not driver.scope.take_errors()
 
 
 class Texture:
     """A texture object, known to exist with `target`."""
 
-    def __init__(self, context: "GLContext", name: int, target: int, level: int) -> None:
-        self.context, self.name, self.target, self.level = context, name, target, level
+    def __init__(self, driver: Driver, name: int, target: int, level: int) -> None:
+        self.driver, self.name, self.target, self.level = driver, name, target, level
         self.label = f"GL texture {name}" + (f" level {level}" if level else "")
         self.bind_target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
         if target not in KINDS:
             hint = "Name one face" if target == GL.TEXTURE_CUBE_MAP else "Pass the target that it was made with"
             raise ArgumentError(f"{self.label} cannot be shared with the target {target:#06x}. {hint}.")
-        if not context.gl.glIsTexture(name):
+        if not driver.gl.glIsTexture(name):
             raise missing(f"GL texture {name}")
-        if has_target(context, name, target) is False:
+        if has_target(driver, name, target) is False:
             raise ResourceError(f"{self.label} was not made with the target {target:#06x}. Pass its own as target=.")
         limits = {GL.TEXTURE_3D: GL.MAX_3D_TEXTURE_SIZE, GL.TEXTURE_CUBE_MAP: GL.MAX_CUBE_MAP_TEXTURE_SIZE}
-        largest = get_integer(context.gl, limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
+        largest = get_integer(driver.gl, limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
         self.most_levels = 1 if target in _ONE_LEVEL else largest.bit_length()
         if not 0 <= level < self.most_levels:
             raise self.no_such_level()
@@ -87,11 +84,11 @@ class Texture:
         )
 
     def bind(self) -> None:
-        self.context.scope.bind_texture(self.bind_target, self.name)
+        self.driver.scope.bind_texture(self.bind_target, self.name)
 
     def watch(self, parameters: Sequence[Parameter]) -> Watched:
         # The direct queries see only a cube map's first face.
-        direct = self.context.features.direct_state_access and self.target not in CUBE_FACES
+        direct = self.driver.features.direct_state_access and self.target not in CUBE_FACES
         queries: list[Query] = []
         for parameter in parameters:
             if isinstance(parameter, int):
@@ -101,13 +98,13 @@ class Texture:
                 face, *rest = parameter
                 one = ("glGetTextureLevelParameteriv", self.name)
                 queries.append((*(one if direct else ("glGetTexLevelParameteriv", face)), *rest))
-        return Watched(self.context, self.label, ("glIsTexture", self.name), queries, None if direct else self.bind)
+        return Watched(self.driver, self.label, ("glIsTexture", self.name), queries, None if direct else self.bind)
 
     def watch_level(self, *parameters: int) -> Watched:
         return self.watch([(self.target, self.level, parameter) for parameter in parameters])
 
     def component(self, name: str) -> tuple[int, bool]:
-        if name in ("INTENSITY", "LUMINANCE") and self.context.features.es:
+        if name in ("INTENSITY", "LUMINANCE") and self.driver.features.es:
             return 0, False
         bits, kind = self.watch_level(*_COMPONENTS[name]).answers
         return bits, kind == GL.FLOAT
@@ -117,7 +114,7 @@ class TextureStorage(Storage):
     """One level of a texture or, with `layer`, one slice of it."""
 
     def __init__(self, texture: Texture, image: bool, layer: int | None = None) -> None:
-        super().__init__(texture.context)
+        super().__init__(texture.driver)
         self.texture, self.layer = texture, layer
         self.label, self.name, self.target, self.level = (
             texture.label,
@@ -133,7 +130,7 @@ class TextureStorage(Storage):
 
     def _inspect(self, image: bool) -> None:
         texture = self.texture
-        if not self.context.features.level_queries:
+        if not self.driver.features.level_queries:
             raise ResourceError(
                 f"OpenGL ES 3.0 cannot tell the size of {self.label}. Ask for ES 3.1, or share a renderbuffer."
             )
@@ -149,7 +146,7 @@ class TextureStorage(Storage):
             raise ResourceError(f"{self.label} is empty. Give it storage, with glTexImage or glTexStorage, first.")
         if texture.watch_level(GL.TEXTURE_COMPRESSED).answers[0]:
             raise FormatError(f"{self.label} is compressed, so it has no texels. Use a format such as GL_RGBA8.")
-        if self.context.features.compatibility and texture.watch_level(GL.TEXTURE_BORDER).answers[0]:
+        if self.driver.features.compatibility and texture.watch_level(GL.TEXTURE_BORDER).answers[0]:
             raise ResourceError(f"{self.label} has a border. Make it with border 0.", _INVALID_OPERATION)
         self.pixels = pixel_formats.resolve(self.label, internal, texture.component, image)
 
@@ -171,7 +168,7 @@ class TextureStorage(Storage):
         self.texture.bind()
 
     def attach(self, framebuffer: int, point: int, z: int) -> None:
-        gl = self.context.gl
+        gl = self.driver.gl
         if self.is_layered or self.kind == Kind.IMAGE_1D_ARRAY:
             gl.glFramebufferTextureLayer(framebuffer, point, self.name, self.level, self.slice(z))
         elif self.kind == Kind.IMAGE_1D:
@@ -221,7 +218,7 @@ class Sampling:
         if base >= texture.most_levels:
             self.levels, self.is_complete, self._has_mipmaps = range(0), False, False
             return
-        if texture.context.features.texture_storage and texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0]:
+        if texture.driver.features.texture_storage and texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0]:
             defined = sum(self._level(texture.target, n)[0] > 0 for n in range(texture.most_levels))
             base = min(base, defined - 1)
             self.levels = range(base, min(max(base, top), defined - 1) + 1)
@@ -277,9 +274,9 @@ class Sampling:
         wanted = dict(list(_SWIZZLE.items())[: pixels.channels])
         if storage.target != GL.TEXTURE_RECTANGLE:
             wanted |= {GL.TEXTURE_BASE_LEVEL: storage.level, GL.TEXTURE_MAX_LEVEL: storage.level}
-        if pixels.stencil and storage.context.features.stencil_texturing:
+        if pixels.stencil and storage.driver.features.stencil_texturing:
             wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = GL.DEPTH_COMPONENT
-        if pixels.depth_bits and storage.context.features.compatibility:
+        if pixels.depth_bits and storage.driver.features.compatibility:
             wanted[GL.DEPTH_TEXTURE_MODE] = GL.RED
         self.parameters = []  # Our own sampler makes the filters and the other levels irrelevant.
         actual = dict(zip(wanted, self._ask(*wanted), strict=True))

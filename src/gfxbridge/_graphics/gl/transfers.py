@@ -14,11 +14,12 @@ from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
 from gfxbridge._graphics.gl.buffers import copy_to_host, temporary_buffer
 from gfxbridge._graphics.gl.features import get_integer
+from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage
 from gfxbridge._graphics.gl.textures import TextureStorage
 
 # A row of an image: its storage, y and z.
-Place = tuple[Storage, int, int]
+Row = tuple[Storage, int, int]
 
 
 def _host_array(address: int, nbytes: int, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -31,10 +32,10 @@ def slices(band: Band, pointer: int) -> Iterator[tuple[int, int]]:
 
 
 def get_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
-    gl, pixels = storage.context.gl, storage.pixels
+    gl, pixels = storage.driver.gl, storage.pixels
     as_integers = _reads_depth_as_integers(storage)
     data = pixel_formats.native_depth(pixels.shared) if as_integers else (pixels.layout, pixels.type)
-    if storage.context.features.sub_image_reads:
+    if storage.driver.features.sub_image_reads:
         region = (0, band.y, storage.slice(band.z), storage.width, band.height, band.depth)
         storage.catch_up()
         gl.glGetTextureSubImage(storage.name, storage.level, *region, *data, band.nbytes, pointer)
@@ -47,13 +48,13 @@ def get_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
 
 def _reads_depth_as_integers(storage: Storage) -> bool:
     """Mesa's own conversion of 24-bit depth to floats can land on a neighbouring value."""
-    return storage.pixels.shared.depth_bits == 24 and not storage.context.scope.pixel_buffer
+    return storage.pixels.shared.depth_bits == 24 and not storage.driver.scope.pixel_buffer
 
 
 def put_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
-    gl, pixels = storage.context.gl, storage.pixels
+    gl, pixels = storage.driver.gl, storage.pixels
     data: tuple[int, int, int] = (pixels.layout, pixels.type, pointer)
-    if pixels.shared.depth_bits and pixels.type == GL.FLOAT and not storage.context.scope.pixel_buffer:
+    if pixels.shared.depth_bits and pixels.type == GL.FLOAT and not storage.driver.scope.pixel_buffer:
         encoded = pixel_formats.encode_depth(pixels.shared, _host_array(pointer, band.nbytes, np.dtype("f4")))
         data = (*pixel_formats.native_depth(pixels.shared), encoded.ctypes.data)
     storage.texture.bind()
@@ -68,8 +69,8 @@ def put_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
 
 def attach(storage: Storage, framebuffer: int, z: int) -> None:
     """Make slice `z` the only attachment of our own read or draw framebuffer."""
-    gl, point = storage.context.gl, storage.pixels.attachment
-    storage.context.scope.bind_own_framebuffer(framebuffer)
+    gl, point = storage.driver.gl, storage.pixels.attachment
+    storage.driver.scope.bind_own_framebuffer(framebuffer)
     for other in (GL.COLOR_ATTACHMENT0, GL.DEPTH_STENCIL_ATTACHMENT):
         if other != point:
             gl.glFramebufferRenderbuffer(framebuffer, other, GL.RENDERBUFFER, 0)
@@ -83,7 +84,7 @@ def attach(storage: Storage, framebuffer: int, z: int) -> None:
 
 def is_attachable(storage: Storage) -> bool:
     attach(storage, GL.READ_FRAMEBUFFER, 0)
-    return bool(storage.context.gl.glCheckFramebufferStatus(GL.READ_FRAMEBUFFER) == GL.FRAMEBUFFER_COMPLETE)
+    return bool(storage.driver.gl.glCheckFramebufferStatus(GL.READ_FRAMEBUFFER) == GL.FRAMEBUFFER_COMPLETE)
 
 
 class Readback(NamedTuple):
@@ -95,18 +96,18 @@ class Readback(NamedTuple):
 
 
 def readback_for(storage: Storage) -> Readback | None:
-    pixels, shared, context = storage.pixels, storage.pixels.shared, storage.context
+    pixels, shared, driver = storage.pixels, storage.pixels.shared, storage.driver
     # glReadPixels makes luminance by adding red, green and blue.
     if storage.samples or (pixels.is_legacy and shared.order != "A") or not is_attachable(storage):
         return None
     own = Readback(pixels.layout, pixels.type)
-    if not context.features.es:
+    if not driver.features.es:
         # NVIDIA's framebuffer reads of 24-bit depth land on a neighbouring value. Its texture reads do not.
-        return None if shared.depth_bits == 24 and not context.features.is_mesa else own
+        return None if shared.depth_bits == 24 and not driver.features.is_mesa else own
     if shared.depth_bits:
-        return own if shared.depth_bits == 24 and context.features.depth_reads else None
+        return own if shared.depth_bits == 24 and driver.features.depth_reads else None
     preferred = (GL.IMPLEMENTATION_COLOR_READ_FORMAT, GL.IMPLEMENTATION_COLOR_READ_TYPE)
-    if own[:2] == tuple(get_integer(context.gl, parameter) for parameter in preferred):
+    if own[:2] == tuple(get_integer(driver.gl, parameter) for parameter in preferred):
         return own
     # ES promises one other way for each encoding.
     wide = shared.dtype if shared.encoding == Encoding.NORMALISED else np.dtype(f"{shared.dtype.kind}4")
@@ -115,7 +116,7 @@ def readback_for(storage: Storage) -> Readback | None:
 
 
 def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) -> None:
-    gl, shared = storage.context.gl, storage.pixels.shared
+    gl, shared = storage.driver.gl, storage.pixels.shared
     as_integers = _reads_depth_as_integers(storage)
     data = pixel_formats.native_depth(shared) if as_integers else readback[:2]
     region = (0, band.y, storage.width, band.height, *data)
@@ -132,11 +133,11 @@ def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) 
         pixel_formats.decode_depth24(_host_array(pointer, band.nbytes, np.dtype("u4")))
 
 
-def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
+def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, band: Band) -> None:
     """Read to host memory with a shader, for what ES cannot read otherwise. The band starts at row 0."""
-    context = storage.context
-    gl, scope = context.gl, context.scope
-    fetch = context.shaders.plan(storage, band.height, 0, outward=True)
+    driver = storage.driver
+    gl, scope = driver.gl, driver.scope
+    fetch = shaders.plan(storage, band.height, 0, outward=True)
     if fetch is None:
         if not storage.has_every_face():
             raise FormatError(f"OpenGL ES cannot read {storage.label} while the cube's faces differ. Make them alike.")
@@ -147,34 +148,34 @@ def fetch_texture(storage: TextureStorage, address: int, band: Band) -> None:
             "unlinked. End that first."
         )
     scope.borrow_texture_binding(storage.texture.bind_target)
-    scope.bind_sampler(context.shaders.sampler)
-    with temporary_buffer(context, GL.COPY_READ_BUFFER, band.nbytes + 3) as buffer:
+    scope.bind_sampler(shaders.sampler)
+    with temporary_buffer(driver, GL.COPY_READ_BUFFER, band.nbytes + 3) as buffer:
         gl.glBindBufferBase(GL.SHADER_STORAGE_BUFFER, 0, buffer)
         gl.glUseProgram(fetch.program)
         for call in fetch.calls:
             call()
-        context.barrier()
-        copy_to_host(context, GL.COPY_READ_BUFFER, 0, band.nbytes, address)
+        driver.barrier()
+        copy_to_host(driver, GL.COPY_READ_BUFFER, 0, band.nbytes, address)
 
 
-def copy_rows(source: Place, target: Place, rows: int, planes: int | None = None) -> None:
+def copy_rows(source: Row, target: Row, rows: int, planes: int | None = None) -> None:
     """Copy on the device, resolving samples. `planes` is a blit's mask."""
     (read, read_y, read_z), (draw, draw_y, draw_z) = source, target
-    context, shared, width = read.context, read.pixels.shared, read.width
+    driver, shared, width = read.driver, read.pixels.shared, read.width
     plain = not (read.samples or shared.stencil) and read.pixels.sized and draw.pixels.sized
-    if plain and context.features.image_copies:
+    if plain and driver.features.image_copies:
         read.catch_up()
-        context.gl.glCopyImageSubData(
+        driver.gl.glCopyImageSubData(
             *read.copy_location(read_y, read_z), *draw.copy_location(draw_y, draw_z), width, rows, 1
         )
         return
-    context.scope.blit_unchanged()
+    driver.scope.blit_unchanged()
     planes = planes or (GL.DEPTH_BUFFER_BIT if shared.depth_bits else GL.COLOR_BUFFER_BIT)
     step = 1 if Kind.IMAGE_1D_ARRAY in (read.kind, draw.kind) else rows
     for row in range(0, rows, step):
         start = _attach_row(read, GL.READ_FRAMEBUFFER, read_y + row, read_z)
         end = _attach_row(draw, GL.DRAW_FRAMEBUFFER, draw_y + row, draw_z)
-        context.gl.glBlitFramebuffer(0, start, width, start + step, 0, end, width, end + step, planes, GL.NEAREST)
+        driver.gl.glBlitFramebuffer(0, start, width, start + step, 0, end, width, end + step, planes, GL.NEAREST)
 
 
 def _attach_row(storage: Storage, framebuffer: int, y: int, z: int) -> int:

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gfxbridge._core.graphics import Resource
 from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.images import GLImage
+from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Watched, joint_watch
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.gl.context import GLContext
 
 # Some drivers count a pixel transfer's bytes in 32 bits.
 _BAND_BYTES = 256 << 20
@@ -26,18 +24,19 @@ def _places(pairs: Sequence[tuple[Resource, GLBuffer]]) -> Iterator[tuple[Resour
                 yield member, buffer, index * member.description.nbytes
 
 
-class Moves:
+class BufferCopies:
     """Make and run these inside a scope. `outward` is from the resources to the buffers."""
 
-    def __init__(self, context: "GLContext", pairs: Sequence[tuple[Resource, GLBuffer]], *, outward: bool):
-        self._context = context
+    def __init__(self, driver: Driver, shaders: Shaders, pairs: Sequence[tuple[Resource, GLBuffer]], *, outward: bool):
+        self._driver = driver
+        self._shaders = shaders
         self._outward = outward
         self._places = list(_places(pairs))
         self._aliases = [buffer for resource, buffer in pairs if resource is buffer and not outward]
         self._plan()
 
     def _plan(self) -> None:
-        gl = self._context.gl
+        gl = self._driver.gl
         self._dispatches: list[Call] = []
         self._transfers: list[Call] = []
         relies_on: list[Watched] = []
@@ -46,18 +45,18 @@ class Moves:
         for member, buffer, offset in self._places:
             # A shader writes whole words, which would spill into the next image of a stack.
             spills = member.description.nbytes % 4 and buffer.description.nbytes > member.description.nbytes + 3
-            passes = None
+            steps = None
             if isinstance(member, GLImage) and not spills:
-                passes = member.shader_passes(buffer.name, offset, outward=self._outward)
+                steps = member.dispatches(buffer.name, offset, outward=self._outward)
             elif isinstance(member, GLBuffer):
-                passes = self._context.shaders.plan_copy(member, buffer, outward=self._outward)
-            if passes is None:
+                steps = self._shaders.plan_copy(member, buffer, outward=self._outward)
+            if steps is None:
                 self._transfers.append(partial(self._transfer, member, buffer, offset))
                 continue
             if bound != buffer.name:
                 bound = buffer.name
                 self._dispatches.append(gl.prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, bound))
-            for step in passes:
+            for step in steps:
                 if program != step.program:
                     program = step.program
                     self._dispatches.append(gl.prepare("glUseProgram", program))
@@ -65,25 +64,25 @@ class Moves:
                 bound = 0 if isinstance(member, GLBuffer) else bound
                 relies_on += [step.relies_on] if step.relies_on else []
                 self._fetched |= {step.fetches_from} if step.fetches_from else set()
-        self._is_outdated = joint_watch(self._context, relies_on)
+        self._is_outdated = joint_watch(gl, relies_on)
 
     def run(self) -> None:
-        context = self._context
+        driver = self._driver
         for buffer in self._aliases:
             buffer.note_foreign_writes()
         if self._is_outdated():
             self._plan()
         if self._dispatches:
-            if not context.scope.borrow_program():
+            if not driver.scope.borrow_program():
                 for place in self._places:
                     self._transfer(*place)
                 return
             for target in self._fetched:
-                context.scope.borrow_texture_binding(target)
-                context.scope.bind_sampler(context.shaders.sampler)
+                driver.scope.borrow_texture_binding(target)
+                driver.scope.bind_sampler(self._shaders.sampler)
             for call in self._dispatches:
                 call()
-            context.barrier()
+            driver.barrier()
         for call in self._transfers:
             call()
 
@@ -94,7 +93,7 @@ class Moves:
             member.copy_with(buffer, outward=self._outward)
             return
         assert isinstance(member, GLImage)
-        scope = self._context.scope
+        scope = self._driver.scope
         (scope.pack_into if self._outward else scope.unpack_from)(buffer.name)
         for band in member.bands(_BAND_BYTES):
             (member.download if self._outward else member.upload)(offset + band.offset, band)
