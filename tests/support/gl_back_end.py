@@ -1,0 +1,49 @@
+"""The GL back end with no bridge around it, and the calls that it makes."""
+
+import numpy as np
+import pytest
+
+from gfxbridge._ffi import Functions
+from gfxbridge._graphics.gl.context import GLContext
+
+with_compute = pytest.mark.only(lambda case: case.profile in ("core", "compat", "gl33+"))
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The GL calls, with their arguments, of the contexts and batches that are made from here on."""
+    seen, bind, prepare = [], Functions.__getattr__, Functions.prepare
+
+    def noting(name, function, *fixed):
+        return lambda *arguments: (seen.append((name, *fixed, *arguments)), function(*arguments))[1]
+
+    def bind_noting(table, name):
+        setattr(table, name, noting(name, bind(table, name)))
+        return getattr(table, name)
+
+    monkeypatch.setattr(Functions, "__getattr__", bind_noting)
+    monkeypatch.setattr(Functions, "prepare", lambda table, name, *a: noting(name, prepare(table, name, *a), *a))
+    return seen
+
+
+@pytest.fixture
+def graphics(objects, calls):
+    graphics = GLContext(10, whole_share_group=True)
+    yield graphics
+    graphics.close()
+
+
+def names(calls):
+    return [call[0] for call in calls]
+
+
+def through_a_buffer(graphics, handle):
+    """A resource's bytes as the device routes see them."""
+    resource = graphics.open(handle)
+    buffer = graphics.create_buffer(graphics.mover.buffer_bytes(resource))
+    graphics.mover.crossing([(resource, buffer)]).give(load=True)
+    data = np.empty(buffer.description.nbytes, "u1")
+    buffer.read(data.ctypes.data, buffer.description.whole)
+    resource.close()
+    buffer.close()
+    return data[: resource.description.nbytes].tobytes()
