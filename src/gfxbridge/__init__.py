@@ -45,7 +45,7 @@ __all__ = [
 ]
 
 # Each is imported when it is first named, so that `gfxbridge run` and the OpenCL layer start quickly.
-_MODULES = ("compat", "d3d9", "d3d10", "d3d11", "gl", "khr")
+_MODULES = ("amd", "compat", "d3d9", "d3d10", "d3d11", "gl", "khr")
 _HOMES = {
     "Bridge": "_api.bridge",
     "connect": "_api.connect",
@@ -56,6 +56,7 @@ _HOMES = {
 }
 
 if _typing.TYPE_CHECKING:
+    from gfxbridge import amd as amd
     from gfxbridge import compat as compat
     from gfxbridge import d3d9, d3d10, d3d11, gl
     from gfxbridge import khr as khr

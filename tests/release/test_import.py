@@ -3,7 +3,10 @@
 import json
 import re
 
+import pytest
 from support.desktop import python
+
+import gfxbridge as gb
 
 from .surface import MODULES
 
@@ -48,3 +51,9 @@ def test_numpy_waits_until_it_is_needed():
     """`gfxbridge run` only sets variables before it starts a program."""
     result = python("-c", "import sys, gfxbridge._cli.run; print('numpy' in sys.modules, 'connect' in dir(gfxbridge))")
     assert result.stdout == "False True\n"
+
+
+def test_amds_module_loads_nothing_and_says_that_it_needs_windows():
+    assert imported("gfxbridge.amd") == ([], {"gfxbridge"}, True)
+    with pytest.raises(gb.UnavailableError, match="need Windows"):
+        gb.amd.WGLInterop(1, 1)

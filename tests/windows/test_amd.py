@@ -82,7 +82,7 @@ def driver(library, lookups, context):
 
 @pytest.fixture
 def interop(driver, context):
-    return amd.WGLInterop(context.dc.value, context.handle.value)
+    return gb.amd.WGLInterop(context.dc, context.handle)
 
 
 def current():
@@ -167,3 +167,18 @@ def test_what_cannot_be_exported(driver, interop, kind, part):
     with pytest.raises(gb.ArgumentError), interop.exported(kind, 1, **part):
         pass
     assert driver.calls() == []
+
+
+@pytest.mark.parametrize("name", [0, -1, 1 << 32, "1"])
+def test_a_name_that_gl_cannot_have_never_reaches_the_driver(driver, interop, name):
+    with pytest.raises(gb.ArgumentError, match="name is"), interop.exported("buffer", name):
+        pass
+    assert driver.calls() == []
+
+
+def test_an_export_cannot_be_acquired_after_its_block(driver, interop):
+    with interop.exported("buffer", 1) as export:
+        assert isinstance(export, gb.amd.Export)
+    with pytest.raises(gb.ArgumentError, match="not attached"), interop.acquired(export):
+        pass
+    assert driver.calls() == ["Attach", "Detach"]

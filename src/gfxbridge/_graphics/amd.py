@@ -1,11 +1,13 @@
 """The private WGL calls of AMD's Windows driver, as its gl_interop.h declares them."""
 
 import ctypes
+import operator
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import SupportsIndex
 
 from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, InteropError, UnavailableError
 from gfxbridge._core.identity import Adapter
@@ -50,8 +52,12 @@ class _Reply(ctypes.Structure):
     )
 
 
-class Export(NamedTuple):
-    """Where a GL object's storage lies, for as long as it stays attached."""
+@dataclass(frozen=True, eq=False)
+class Export:
+    """Where a GL object's storage lies, inside its `exported` block: `offset` bytes into the allocation `handle`.
+
+    `type` and `token` are how the driver knows the object.
+    """
 
     handle: int
     offset: int
@@ -61,6 +67,11 @@ class Export(NamedTuple):
 
 _loading = threading.Lock()
 _functions: Functions | None = None
+
+
+def _require_windows() -> None:
+    if sys.platform != "win32" or ctypes.sizeof(PTR) != 8:
+        raise UnavailableError("AMD's WGL interfaces need Windows and a 64-bit Python. Elsewhere, use gb.connect().")
 
 
 def _load(hdc: int) -> Functions:
@@ -82,8 +93,12 @@ class WGLInterop:
     """One GL context of AMD's driver, which need not be current. Raises on any other driver."""
 
     def __init__(self, hdc: int, context: int) -> None:
+        _require_windows()
+        if not context:
+            raise ContextError("AMD's WGL interfaces need a GL context. Pass its HGLRC.", INVALID_SHAREGROUP)
         self._functions = _load(hdc)
         self._context = context
+        self._attached: set[Export] = set()
 
     def _call(self, name: str, *arguments: object) -> None:
         if not getattr(self._functions, name)(self._context, *arguments):
@@ -105,24 +120,31 @@ class WGLInterop:
             self._call("wglEndCLInteroperabilityAMD", 0)
 
     @contextmanager
-    def exported(self, kind: str, name: int, *, level: int = 0, layer: int = 0) -> Iterator[Export]:
+    def exported(self, kind: str, name: SupportsIndex, *, level: int = 0, layer: int = 0) -> Iterator[Export]:
         """Attach a "buffer", "renderbuffer" or "texture", and detach it afterwards."""
         if kind not in _ATTACH_TYPES:
             raise ArgumentError(f"AMD's driver cannot export a {kind}. Pass one of {', '.join(_ATTACH_TYPES)}.")
         if level or layer:
             # Nothing published says what the reply means for part of a texture.
             raise ArgumentError(f"Only a whole {kind} can be exported, not one level or face. Export level 0.")
+        if not isinstance(name, SupportsIndex) or not 0 < operator.index(name) < 1 << 32:
+            raise ArgumentError(f"name is {name!r}. Pass the integer that names the GL {kind}.")
         reply = _Reply(version=_REPLY_VERSION)
-        self._call("wglResourceAttachAMD", ctypes.byref(_Request(_ATTACH_TYPES[kind], name)), ctypes.byref(reply))
+        request = _Request(_ATTACH_TYPES[kind], name)
+        self._call("wglResourceAttachAMD", ctypes.byref(request), ctypes.byref(reply))
         export = Export(reply.handle, reply.offset, _ATTACH_TYPES[kind], reply.token)
+        self._attached.add(export)
         try:
             yield export
         finally:
+            self._attached.remove(export)
             self._refer("wglResourceDetachAMD", export)
 
     @contextmanager
     def acquired(self, export: Export) -> Iterator[None]:
         """Take an exported object from GL, and give it back afterwards."""
+        if export not in self._attached:
+            raise ArgumentError(f"{export!r} is not attached to this context. Acquire it inside its `exported` block.")
         self._refer("wglResourceAcquireAMD", export)
         try:
             yield
