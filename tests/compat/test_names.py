@@ -13,6 +13,7 @@ from support.desktop import python, the_desktop
 
 from gfxbridge import compat
 from gfxbridge.compat import _patching
+from gfxbridge.khr import _edge
 
 WORDS = np.arange(16, dtype="u4")
 
@@ -114,6 +115,51 @@ def test_images_go_both_ways(queue, objects, target, dims):
     cl.enqueue_copy(queue, image, ~seen, **whole)
     cl.enqueue_release_gl_objects(queue, [image])
     source.assert_holds(~source.data)
+
+
+class Points:
+    """Mixed into a GL class, with arguments and attributes of its own."""
+
+    def __init__(self, label, context, *arguments):
+        self.label = label
+        super().__init__(context, cl.mem_flags.READ_WRITE, *arguments)
+
+
+def test_a_subclass_of_glbuffer_chooses_its_own_arguments(queue, objects):
+    source = objects.buffer(WORDS)
+    buffer = type("Own", (Points, cl.GLBuffer), {})("mine", queue.context, source.name)
+    assert (buffer.label, buffer.size, buffer.gl_object) == ("mine", WORDS.nbytes, source.name)
+    cl.enqueue_acquire_gl_objects(queue, [buffer])
+    cl.array.Array(queue, WORDS.shape, WORDS.dtype, data=buffer).fill(7).finish()
+    cl.enqueue_release_gl_objects(queue, [buffer])
+    assert (source.read() == 7).all()
+    handle = buffer.int_ptr
+    buffer.release()
+    assert handle not in _edge.registry().records
+
+
+@pytest.mark.parametrize("target", ["3d", "renderbuffer"])
+def test_a_subclass_of_an_image_class_does_too(queue, objects, target):
+    source = objects.image(target=target)
+    base, where = (cl.GLTexture, (source.target, 0)) if target == "3d" else (cl.GLRenderBuffer, ())
+    image = type("Own", (Points, base), {})("mine", queue.context, *where, source.name)
+    cl.enqueue_acquire_gl_objects(queue, [image])
+    cl.enqueue_copy(queue, image, ~source.data, origin=(0,) * len(image.shape), region=image.shape)
+    cl.enqueue_release_gl_objects(queue, [image])
+    source.assert_holds(~source.data)
+
+
+def test_a_subclass_may_choose_them_in_new_or_not_at_all(queue, objects):
+    class Early(cl.GLBuffer):
+        def __new__(cls, name):
+            return super().__new__(cls, queue.context, cl.mem_flags.READ_ONLY, name)
+
+    class Plain(cl.GLBuffer):
+        pass
+
+    early, plain = Early(objects.buffer(WORDS).name), Plain(queue.context, 1, bufobj=objects.buffer(WORDS[:2]).name)
+    assert (type(early), early.flags, early.size) == (Early, cl.mem_flags.READ_ONLY, WORDS.nbytes)
+    assert (type(plain), plain.size) == (Plain, 8)
 
 
 def test_a_user_event_holds_a_release_up_until_it_is_set(queue, objects):

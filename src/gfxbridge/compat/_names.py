@@ -8,7 +8,10 @@ import pyopencl as cl
 from gfxbridge import khr
 from gfxbridge._khronos import codes
 from gfxbridge.compat._errors import error, reporting
+from gfxbridge.compat._subclasses import adopt
 from gfxbridge.khr import _edge
+
+_CONSTRUCTED = "_gfxbridge_constructed"
 
 
 def have_gl() -> bool:
@@ -16,18 +19,26 @@ def have_gl() -> bool:
 
 
 class _GLObject:
-    """PyOpenCL can wrap a handle only in its own classes, so an instance starts as one of those."""
-
     __slots__ = ()
+    _create: Any
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        if cls.__module__ == __name__:
+            # PyOpenCL can wrap a handle only in its own classes, so an instance starts as one of those.
+            memory: Self = cls._create(*arguments, **options)
+            memory.__class__ = cls
+            vars(memory)[_CONSTRUCTED] = True
+            return memory
+        blank = super().__new__(cls)
+        # A subclass may choose the arguments in its `__new__` as well as in its `__init__`.
+        if cls.__new__ is not _GLObject.__new__ and (arguments or options):
+            _GLObject.__init__(blank, *arguments, **options)
+        return blank
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        pass
-
-    @classmethod
-    def _make(cls, routine: str, create: Any, *arguments: Any) -> Self:
-        memory: Self = reporting(routine, create)(*arguments)
-        memory.__class__ = cls
-        return memory
+        if _CONSTRUCTED not in vars(self):
+            adopt(self, self._create(*arguments, **options))
+            vars(self)[_CONSTRUCTED] = True
 
     def get_gl_object_info(self: Any) -> tuple[int, int]:
         return reporting("clGetGLObjectInfo", khr.get_gl_object_info)(self)
@@ -46,29 +57,31 @@ class _GLObject:
 class GLBuffer(_GLObject, _edge.SharedBuffer):
     __slots__ = ()
 
-    def __new__(cls, context: cl.Context, flags: int, bufobj: SupportsIndex) -> Self:
-        return cls._make("clCreateFromGLBuffer", khr.create_from_gl_buffer, context, flags, bufobj)
+    @staticmethod
+    def _create(context: cl.Context, flags: int, bufobj: SupportsIndex) -> Any:
+        return reporting("clCreateFromGLBuffer", khr.create_from_gl_buffer)(context, flags, bufobj)
 
 
 class GLRenderBuffer(_GLObject, _edge.SharedImage):
     __slots__ = ()
 
-    def __new__(cls, context: cl.Context, flags: int, bufobj: SupportsIndex) -> Self:
-        return cls._make("clCreateFromGLRenderbuffer", khr.create_from_gl_renderbuffer, context, flags, bufobj)
+    @staticmethod
+    def _create(context: cl.Context, flags: int, bufobj: SupportsIndex) -> Any:
+        return reporting("clCreateFromGLRenderbuffer", khr.create_from_gl_renderbuffer)(context, flags, bufobj)
 
 
 class GLTexture(_GLObject, _edge.SharedImage):
     __slots__ = ()
 
-    def __new__(
-        cls,
+    @staticmethod
+    def _create(
         context: cl.Context,
         flags: int,
         texture_target: SupportsIndex,
         miplevel: SupportsIndex,
         texture: SupportsIndex,
         dims: int | None = None,
-    ) -> Self:
+    ) -> Any:
         routine, create = {
             2: ("clCreateFromGLTexture2D", khr.create_from_gl_texture_2d),
             3: ("clCreateFromGLTexture3D", khr.create_from_gl_texture_3d),
@@ -76,7 +89,7 @@ class GLTexture(_GLObject, _edge.SharedImage):
         }.get(dims, ("GLTexture", None))
         if create is None:
             raise error(routine, codes.INVALID_VALUE, f"dims is {dims!r}. Pass 2 or 3, or leave it out.")
-        return cls._make(routine, create, context, flags, texture_target, miplevel, texture)
+        return reporting(routine, create)(context, flags, texture_target, miplevel, texture)
 
     def get_gl_texture_info(self, param: int) -> int:
         return reporting("clGetGLTextureInfo", khr.get_gl_texture_info)(self, param)
