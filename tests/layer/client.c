@@ -12,6 +12,7 @@ enum { COUNT = 64, RED = 0x1903, RG = 0x8227, R8 = 0x8229, RG8 = 0x822B, SRGB8_A
 enum { MEM_FLAGS = 0x1101, MEM_SIZE = 0x1102, MEM_HOST_PTR = 0x1103, MEM_REFERENCES = 0x1105, MEM_CONTEXT = 0x1106 };
 enum { EVENT_QUEUE = 0x11D0, EVENT_COMMAND = 0x11D1, EVENT_REFERENCES = 0x11D2, EVENT_STATUS = 0x11D3 };
 enum { CONTEXT_REFERENCES = 0x1080, CONTEXT_PROPERTIES = 0x1082, READ_WRITE = 1, READ_ONLY = 4 };
+enum { DEVICE_TYPE = 0x1000, DEFAULT = 1, CPU = 2, GPU = 4, ALL = 0xFFFFFFFF };
 
 /* For the report of a crash. */
 static const char *volatile step = "starting";
@@ -253,6 +254,69 @@ static void threads(void) {
     expect_added(5);
 }
 
+static word fence_event(void) {
+    function wrap = (function)CL(clGetExtensionFunctionAddressForPlatform, platform, "clCreateEventFromGLsyncKHR");
+    return require(APPLY(wrap, context, GL(glFenceSync, 0x9117, 0), 0, 0, 0, 0, 0, 0, 0, 0, 0), "wrapping a fence");
+}
+
+/* OpenCL 1.1's way to wait. */
+static void waits(void) {
+    word plain = MAKE(clCreateContext, 0, 1, &device, 0, 0), foreign = MAKE(clCreateUserEvent, plain), nothing = 0;
+    word gate = MAKE(clCreateUserEvent, context), behind;
+    share_buffer();
+    word fence = fence_event();
+    RUN(clEnqueueWaitForEvents, queue, 1, &fence);
+    ACQUIRE(&memory, 0, 0, 0);
+    add_one();
+    RELEASE(&memory, 0, 0, 0);
+    expect_added(1);
+
+    RUN(clEnqueueWaitForEvents, queue, 1, &gate);
+    RUN(clEnqueueMarker, queue, &behind);
+    RUN(clFlush, queue);
+    usleep(50000);
+    SAME((int32_t)ASK(clGetEventInfo, behind, EVENT_STATUS) > 0, 1);
+    RUN(clSetUserEventStatus, gate, 0);
+    RUN(clWaitForEvents, 1, &behind);
+
+    GIVES(-30, clEnqueueWaitForEvents, queue, 0, 0);
+    GIVES(-30, clEnqueueWaitForEvents, queue, 1, 0);
+    GIVES(-58, clEnqueueWaitForEvents, queue, 1, &nothing);
+    GIVES(-34, clEnqueueWaitForEvents, queue, 1, &foreign);
+}
+
+static void unreleased(void) {
+    share_buffer();
+    ACQUIRE(&memory, 0, 0, 0);
+    GIVES(-59, clEnqueueAcquireGLObjects, queue, 1, &memory, 0, 0, 0);
+}
+
+static void no_gpu(void) {
+    word found, named[] = {0x1084, platform, 0};
+    int32_t error;
+    SAME(ASK(clGetDeviceInfo, device, DEVICE_TYPE) & ~DEFAULT, CPU);
+    GIVES(-1, clGetDeviceIDs, platform, GPU, 1, &found, 0);
+    GIVES(-1, clGetDeviceIDs, platform, GPU, 1, &found, 0);
+    CL(clCreateContextFromType, named, GPU, 0, 0, &error);
+    SAME(error, -1);
+}
+
+static void as_gpu(void) {
+    word found = 0, plain[] = {0x1084, platform, 0}, sharing[] = {0x1084, platform, 0x2008, gl_context, 0x2009, display, 0};
+    uint32_t count = 0;
+    SAME(ASK(clGetDeviceInfo, device, DEVICE_TYPE) & ~DEFAULT, GPU);
+    RUN(clGetDeviceIDs, platform, GPU, 1, &found, &count);
+    SAME(found, device), SAME(count, 1);
+    GIVES(-30, clGetDeviceIDs, platform, GPU, 0, &found, 0);
+    GIVES(-1, clGetDeviceIDs, platform, CPU, 1, &found, 0);
+    RUN(clGetDeviceIDs, platform, DEFAULT, 1, &found, 0);
+    REFUSES(-1, clCreateContextFromType, plain, CPU, 0, 0);
+    SAME(ASK(clGetContextInfo, MAKE(clCreateContextFromType, plain, GPU, 0, 0), 0x1081), device);
+    context = MAKE(clCreateContextFromType, sharing, GPU, 0, 0);
+    queue = MAKE(clCreateCommandQueue, context, device, 0);
+    frames();
+}
+
 /* The specification leaves this order undefined, yet programs often end this way. */
 static void tear_gl_down_first(void) {
     EGL(eglMakeCurrent, display, 0, 0, 0), EGL(eglDestroyContext, display, gl_context), EGL(eglTerminate, display);
@@ -326,16 +390,29 @@ static void undisturbed(void) {
     SAME(strcmp(before, after), 0);
 }
 
+/* Asking for a GPU where there is none would make the layer speak, so this goes by each device's own type. */
+static void choose_device(void) {
+    word platforms[16], first;
+    uint32_t count = 0;
+    RUN(clGetPlatformIDs, 16, platforms, &count);
+    for (uint32_t i = count; i--;)
+        if (!(int32_t)CL(clGetDeviceIDs, platforms[i], ALL, 1, &first, 0))
+            if (!device || ASK(clGetDeviceInfo, first, DEVICE_TYPE) & GPU || !(ASK(clGetDeviceInfo, device, DEVICE_TYPE) & GPU))
+                platform = platforms[i], device = first;
+}
+
 int main(int count, char **words) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"frames", frames}, {"textures", textures}, {"errors", errors}, {"queries", queries}, {"events", events},
         {"advertised", advertised}, {"references", references}, {"threads", threads}, {"exiting", exiting},
-        {"exiting_with_a_worker", exiting_with_a_worker},
+        {"as_gpu", as_gpu}, {"no_gpu", no_gpu}, {"waits", waits},
+        {"unreleased", unreleased}, {"exiting_with_a_worker", exiting_with_a_worker},
         {"gl_ends_first", gl_ends_first}, {"gl_ends_under_the_worker", gl_ends_under_the_worker},
     };
     require(count == 3, "reading the arguments");
     loader = (void *)require((word)dlopen(words[1], RTLD_NOW), "loading OpenCL");
     if (!strcmp(words[2], "undisturbed")) return undisturbed(), 0;
+    choose_device();
     require(find_device(), "finding cl_khr_gl_sharing");
     open_gl();
     open_context(1);

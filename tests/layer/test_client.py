@@ -8,7 +8,9 @@ from gfxbridge._layer import environment
 from layer.conftest import BUNDLED_LOADER
 
 
-@pytest.mark.parametrize("case", ["frames", "textures", "errors", "queries", "events", "references", "threads"])
+@pytest.mark.parametrize(
+    "case", ["frames", "textures", "errors", "queries", "events", "references", "threads", "waits"]
+)
 def test_the_contract_holds(client, case):
     result = client(case)
     assert result.returncode == 0, result.stderr
@@ -37,6 +39,11 @@ def test_only_what_works_is_advertised(client):
 
 def test_an_error_comes_with_a_line_that_says_why(client):
     assert "clEnqueueReleaseGLObjects returns -59: GL buffer 1 is not acquired" in client("errors").stderr
+
+
+def test_a_second_acquire_logs_the_call_that_is_missing(client):
+    result = client("unreleased")
+    assert result.returncode == 0 and "already acquired. Call clEnqueueReleaseGLObjects after" in result.stderr
 
 
 def test_a_c_programs_exit_handler_is_served_and_its_status_kept(client):

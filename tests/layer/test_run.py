@@ -1,5 +1,6 @@
 """`gfxbridge run`."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -76,3 +77,34 @@ def test_a_loader_that_would_ignore_the_layer_is_named(tmp_path):
     result = python(*RUN, "true", LD_LIBRARY_PATH=tmp_path)
     assert result.returncode == 0 and f"{old} cannot load layers" in result.stderr
     assert environment.loader_without_layers(str(BUNDLED_LOADER)) is None
+
+
+@pytest.mark.parametrize(
+    ("first_line", "said"),
+    [
+        (b"#!/bin/sh\r\n", "'/bin/sh\\r', is missing. Save it with Unix"),
+        (b"#! /no/shell -e\n", "'/no/shell', is missing"),
+    ],
+)
+def test_a_scripts_missing_interpreter_is_named(tmp_path, first_line, said):
+    (tmp_path / "tool").write_bytes(first_line)
+    (tmp_path / "tool").chmod(0o755)
+    for result in python(*RUN, tmp_path / "tool"), python(*RUN, "tool", PATH=tmp_path):
+        assert result.returncode == 127 and said in result.stderr
+
+
+def test_a_program_built_for_another_system_is_not_called_absent(tmp_path):
+    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    result = python(*RUN, compile_c(tmp_path / "main.c", tmp_path / "main", "-Wl,--dynamic-linker=/no/ld.so"))
+    assert result.returncode == 127 and "dynamic loader" in result.stderr
+
+
+def test_an_empty_name_is_no_program(capsys):
+    assert main(["run", ""]) == 127
+    assert "name is empty" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("locale", [{}, {"LANG": "C"}, {"LC_CTYPE": "POSIX"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_program_gets_the_callers_locale(locale):
+    printed = subprocess.check_output([sys.executable, *RUN, "env"], env={"PATH": os.defpath, **locale}, text=True)
+    assert dict(line.split("=", 1) for line in printed.splitlines() if line.startswith(("LC_", "LANG"))) == locale

@@ -45,7 +45,7 @@ def test_launches_and_transfers_stay_the_drivers_own_pointers(library):
     table = initialise(library.clInitLayer, 149)
     caught = {name for name, slot in SLOTS.items() if table[slot]}
     enqueues = {name for name in caught if name.startswith("clEnqueue")}
-    assert enqueues == {"clEnqueueAcquireGLObjects", "clEnqueueReleaseGLObjects"}
+    assert enqueues == {"clEnqueueAcquireGLObjects", "clEnqueueReleaseGLObjects", "clEnqueueWaitForEvents"}
     assert not any("Kernel" in name or name in ("clFlush", "clFinish", "clWaitForEvents") for name in caught)
 
 

@@ -3,12 +3,13 @@
 import argparse
 import ctypes
 import os
-import runpy
+import re
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from gfxbridge._core.errors import ArgumentError
@@ -16,11 +17,13 @@ from gfxbridge._layer import environment, windows
 
 # As shells report them.
 _CANNOT_EXECUTE, _NOT_FOUND = 126, 127
+_STARTUP = Path(__file__).with_name("startup")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--env", action="store_true", help="print the layer's environment for a shell, and exit")
     parser.add_argument("--verbose", action="store_true", help="log the route that each shared object takes")
+    parser.add_argument("--as-gpu", action="store_true", help="show CPU devices as GPUs, for programs that want one")
     registry = parser.add_mutually_exclusive_group()
     registry.add_argument("--register", action="store_true", help="on Windows: let elevated programs use the layer")
     registry.add_argument("--unregister", action="store_true", help="on Windows: undo --register")
@@ -41,8 +44,13 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
     if bool(command) == arguments.env:
         raise ArgumentError("Name a program to run, or pass --env alone to print the environment.")
+    if command and not command[0]:
+        return _cannot_run('""', "the program's name is empty", _NOT_FOUND)
+    added = _options(arguments)
     if command and command[0].endswith(".py"):
-        return _run_script(command, arguments.verbose)
+        if not Path(command[0]).is_file():
+            return _cannot_run(command[0], "there is no such file", _NOT_FOUND)
+        return _run_program([sys.executable, "--", *command], added)
     if sys.platform == "win32":
         windows.require_reachable()
     elif loader := environment.loader_without_layers():
@@ -51,9 +59,9 @@ def main(arguments: argparse.Namespace) -> int:
             "Put the folder of a newer loader, such as ocl-icd 2.3, first in LD_LIBRARY_PATH.",
             file=sys.stderr,
         )
-    added = environment.variables(os.environ) | ({"GFXBRIDGE_VERBOSE": "1"} if arguments.verbose else {})
+    added |= environment.variables(os.environ)
     if command:
-        return _run_program(command, {**os.environ, **added})
+        return _run_program(command, added)
     for name, value in added.items():
         print(f'set "{name}={value}"' if sys.platform == "win32" else f"export {name}={shlex.quote(value)}")
     return 0
@@ -64,31 +72,38 @@ def _cannot_run(name: str, cause: str, status: int) -> int:
     return status
 
 
-def _run_script(command: list[str], verbose: bool) -> int:
-    from gfxbridge import compat
-    from gfxbridge._layer.dispatch import log_verbosely
-
-    script = Path(command[0])
-    if not script.is_file():
-        return _cannot_run(command[0], "there is no such file", _NOT_FOUND)
-    if verbose:
-        log_verbosely()
-    sys.argv = command
-    sys.path[0] = str(script.resolve().parent)
-    compat.install()
-    try:
-        runpy.run_path(command[0], run_name="__main__")
-    except Exception as error:
-        # The script's own failure, to be shown as Python would show it and not as one of ours.
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_filename != command[0]:
-            frames = frames.tb_next
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-        return 1
-    return 0
+def _options(arguments: argparse.Namespace) -> dict[str, str]:
+    """The variables that reach any Python, with the layer or without it."""
+    folders = [str(_STARTUP), *(os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else ())]
+    flags = {environment.VERBOSE: arguments.verbose, environment.AS_GPU: arguments.as_gpu}
+    return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))} | {name: "1" for name, on in flags.items() if on}
 
 
-def _run_program(command: list[str], variables: dict[str, str]) -> int:
+def _callers_environment() -> dict[str, str]:
+    """In the C locale, Python sets LC_CTYPE as it starts. Linux still has the environment from before that."""
+    variables = dict(os.environ)
+    with suppress(OSError):
+        entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        variables.pop("LC_CTYPE", None)
+        variables.update(entry.partition("=")[::2] for entry in entries if entry.startswith("LC_CTYPE="))
+    return variables
+
+
+def _what_is_missing(name: str) -> str:
+    """The system gives one error for a missing program and for a missing interpreter."""
+    found = shutil.which(name)
+    if not found:
+        return f"write ./{name}" if Path(name).is_file() else "there is no such program"
+    with suppress(OSError), open(found, "rb") as file:
+        line = file.readline(256)
+        if line.startswith(b"#!") and (named := re.search(r"[^ \t\n]+", os.fsdecode(line[2:]))):
+            cure = "Save it with Unix line endings" if named[0].endswith("\r") else "Correct its first line"
+            return f"its interpreter, {named[0]!r}, is missing. {cure}"
+    return "its interpreter, the dynamic loader, is missing. Use a build for this system"
+
+
+def _run_program(command: list[str], added: dict[str, str]) -> int:
+    variables = _callers_environment() | added
     try:
         if sys.platform == "win32":
             # The console sends Ctrl-C to the program too.
@@ -100,7 +115,6 @@ def _run_program(command: list[str], variables: dict[str, str]) -> int:
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(command[0], command, variables)
     except FileNotFoundError:
-        is_here = not shutil.which(command[0]) and Path(command[0]).is_file()
-        return _cannot_run(command[0], f"write ./{command[0]}" if is_here else "there is no such program", _NOT_FOUND)
+        return _cannot_run(command[0], _what_is_missing(command[0]), _NOT_FOUND)
     except OSError as error:
         return _cannot_run(command[0], str(error.strerror), _CANNOT_EXECUTE)

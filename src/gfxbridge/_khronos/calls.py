@@ -21,6 +21,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "clSetDefaultDeviceCommandQueue": (I32, PTR, PTR, PTR),
     "clCreateUserEvent": (PTR, PTR, PTR),
     "clSetUserEventStatus": (I32, PTR, I32),
+    "clEnqueueWaitForEvents": (I32, PTR, U32, PTR),
     "clSVMAlloc": (PTR, PTR, U64, SIZE, U32),
     "clSVMFree": (None, PTR, PTR),
     "clEnqueueSVMMap": (I32, PTR, U32, U64, PTR, SIZE, *_EVENTS),
@@ -38,13 +39,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
 COMMAND_USER, COMMAND_FENCE, EVENT_COMMAND = 0x1204, 0x200D, 0x11D1
 _CONTEXT_DEVICES, _PLATFORM_EXTENSIONS = 0x1081, 0x0904
-_QUEUE_CONTEXT, _MEM_CONTEXT, EVENT_STATUS, _EVENT_CONTEXT = 0x1090, 0x1106, 0x11D3, 0x11D4
+_QUEUE_CONTEXT, _MEM_CONTEXT, EVENT_STATUS, EVENT_CONTEXT = 0x1090, 0x1106, 0x11D3, 0x11D4
 
 # For each kind of handle: the call and the parameter that give its context, and the code for a bad one.
 _OWNERS = {
     "command queue": ("clGetCommandQueueInfo", _QUEUE_CONTEXT, codes.INVALID_COMMAND_QUEUE),
     "memory object": ("clGetMemObjectInfo", _MEM_CONTEXT, codes.INVALID_MEM_OBJECT),
-    "event": ("clGetEventInfo", _EVENT_CONTEXT, codes.INVALID_EVENT_WAIT_LIST),
+    "event": ("clGetEventInfo", EVENT_CONTEXT, codes.INVALID_EVENT_WAIT_LIST),
 }
 
 

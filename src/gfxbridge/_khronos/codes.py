@@ -1,5 +1,6 @@
 """OpenCL's error codes, under the specification's names."""
 
+DEVICE_NOT_FOUND = -1
 DEVICE_NOT_AVAILABLE = -2
 OUT_OF_RESOURCES = -5
 OUT_OF_HOST_MEMORY = -6

@@ -47,7 +47,7 @@ def enqueue(
     elif context := registry.context(owner, extension):
         objects = [_member(registry, extension, context, handle) for handle in handles]
         handoff = _Handoff(registry, objects, queue, waits, acquires=command is extension.acquire)
-        handoff.require_owner(command)
+        handoff.require_owner(extension)
         event, outcome = handoff.submit(wants_event), handoff.outcome
     else:
         event = registry.driver_calls(owner).enqueued(command.name, queue, *counted(handles), waits=waits)
@@ -70,6 +70,17 @@ def _member(registry: Registry, extension: SharingExtension, context: SharingCon
             codes.INVALID_CONTEXT,
         )
     return record
+
+
+def _misuse(extension: SharingExtension, record: SharedObject, acquires: bool, *, is_repeated: bool) -> OwnershipError:
+    if is_repeated:
+        cure = "The list names it twice: name it once."
+    elif acquires:
+        cure = f"Call {extension.release.name} after each frame's kernels: graphics sees their results only then."
+    else:
+        cure = "Acquire it first."
+    state, command = ("already", extension.acquire) if acquires else ("not", extension.release)
+    return OwnershipError(f"{record.link.description.label} is {state} acquired. {cure}", command.misuse)
 
 
 def _deliver(api: Calls, event: int, wanted: bool) -> int:
@@ -100,13 +111,12 @@ class _Handoff:
             if job.queue == queue or any(record in job.objects for record in objects)
         ]
 
-    def require_owner(self, command: Command) -> None:
+    def require_owner(self, extension: SharingExtension) -> None:
         """The engine's rule, applied now to the state that the commands already enqueued will leave."""
         for position, record in enumerate(self._objects):
             planned = (job.acquires for job in reversed(self._earlier) if record in job.objects)
             if next(planned, record.link.held) == self._acquires or record in self._objects[:position]:
-                fault = "already acquired. Release" if self._acquires else "not acquired. Acquire"
-                raise OwnershipError(f"{record.link.description.label} is {fault} it first.", command.misuse)
+                raise _misuse(extension, record, self._acquires, is_repeated=record in self._objects[:position])
 
     def submit(self, wants_event: bool) -> int:
         api = self._api

@@ -5,8 +5,9 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from gfxbridge._compute.opencl.api import words
 from gfxbridge._core.errors import ArgumentError
-from gfxbridge._ffi import SIZE
+from gfxbridge._ffi import SIZE, U32
 from gfxbridge._khronos import codes
 
 # Takes the registry, then the C arguments, less the error pointer of a call that creates something.
@@ -23,9 +24,9 @@ def read_list(count: int, address: int, noun: str, code: int = codes.INVALID_VAL
 def read_properties(address: int) -> list[tuple[int, int]]:
     if not address:
         return []
-    words = ctypes.cast(address, ctypes.POINTER(SIZE))
-    starts = itertools.takewhile(lambda index: words[index], itertools.count(0, 2))
-    return [(words[index], words[index + 1]) for index in starts]
+    listed = ctypes.cast(address, ctypes.POINTER(SIZE))
+    starts = itertools.takewhile(lambda index: listed[index], itertools.count(0, 2))
+    return [(listed[index], listed[index + 1]) for index in starts]
 
 
 def store(kind: Any, address: int, value: int) -> None:
@@ -40,3 +41,16 @@ def answer(value: bytes, room: int, address: int, size_address: int) -> None:
             raise ArgumentError(f"The answer takes {len(value)} bytes, and there is room for {room}. Pass more.")
         ctypes.memmove(address, value, len(value))
     store(SIZE, size_address, len(value))
+
+
+def give_devices(found: list[int], capacity: int, address: int, count_address: int) -> None:
+    if address:
+        ctypes.memmove(address, words(*found), min(capacity, len(found)) * ctypes.sizeof(SIZE))
+    store(U32, count_address, len(found))
+
+
+def check_device_outputs(capacity: int, address: int, count_address: int) -> None:
+    if address and not capacity:
+        raise ArgumentError("The array of devices has no entries. Pass its length, or null.")
+    if not address and not count_address:
+        raise ArgumentError("Both outputs are null. Pass somewhere to put the devices or their count.")

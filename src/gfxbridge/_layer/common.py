@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._ffi import SIZE
-from gfxbridge._khronos import codes, contexts, handoffs, properties, queries, user_events
+from gfxbridge._khronos import codes, contexts, handoffs, properties, queries, user_events, waits
 from gfxbridge._khronos.extension import Command, SharingExtension
+from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer.arguments import Hook, answer, read_list, read_properties, store
 
@@ -26,7 +27,7 @@ def _extended(listed: bytes, names: Sequence[str], *, as_text: bool) -> bytes:
     return listed + b"".join(struct.pack("I64s", queries.VERSION, name) for name in added)
 
 
-def _device_extensions(registry: Registry, device: int, parameter: int, *tail: int) -> None:
+def device_extensions(registry: Registry, device: int, parameter: int, *tail: int) -> None:
     listed = registry.api.info("clGetDeviceInfo", device, parameter)
     names = queries.added_to_device(Device(registry.api, device))
     if not names:
@@ -56,9 +57,16 @@ def _create_context(registry: Registry, listed: int, count: int, devices: int, c
     return contexts.create_context(registry, parsed, read_list(count, devices, "devices"), (callback, argument))
 
 
-def _create_context_from_type(registry: Registry, listed: int, kind: int, callback: int, argument: int) -> int:
+def create_context_from_type(registry: Registry, listed: int, kind: int, callback: int, argument: int) -> int:
     parsed = _sharing_properties(registry, listed, callback, argument)
     return contexts.create_context_from_type(registry, parsed, kind, (callback, argument))
+
+
+def _wait_for_events(registry: Registry, queue: int, count: int, listed: int) -> None:
+    context = registry.records.get(registry.api.context_of("command queue", queue))
+    if not isinstance(context, SharingContext):
+        raise NotOurs
+    waits.enqueue_wait(registry, context, queue, read_list(count, listed, "events"))
 
 
 def _counting(name: str, change: int) -> Hook:
@@ -85,9 +93,11 @@ def handoff_hooks(extension: SharingExtension) -> dict[str, Hook]:
     """An extension's acquire and release."""
 
     def hook_for(command: Command) -> Hook:
-        def hook(registry: Registry, queue: int, count: int, listed: int, waits: int, awaited: int, out: int) -> None:
+        def hook(
+            registry: Registry, queue: int, count: int, listed: int, wait_count: int, awaited: int, out: int
+        ) -> None:
             objects = read_list(count, listed, "memory objects")
-            events = read_list(waits, awaited, "events", codes.INVALID_EVENT_WAIT_LIST)
+            events = read_list(wait_count, awaited, "events", codes.INVALID_EVENT_WAIT_LIST)
             if event := handoffs.enqueue(registry, extension, command, queue, objects, events, bool(out)):
                 store(SIZE, out, event)
 
@@ -98,9 +108,8 @@ def handoff_hooks(extension: SharingExtension) -> dict[str, Hook]:
 
 HOOKS: dict[str, Hook] = {
     "clGetPlatformInfo": _platform_extensions,
-    "clGetDeviceInfo": _device_extensions,
     "clCreateContext": _create_context,
-    "clCreateContextFromType": _create_context_from_type,
+    "clEnqueueWaitForEvents": _wait_for_events,
     "clCreateUserEvent": user_events.create,
     "clSetUserEventStatus": user_events.set_status,
     **{f"clRetain{noun}": _counting(f"clRetain{noun}", 1) for noun in ("Context", "MemObject")},

@@ -1,36 +1,20 @@
 """The entry points of Direct3D 10, Direct3D 11 and DX9 media sharing."""
 
-import ctypes
 from collections.abc import Callable
 
 from gfxbridge import d3d9, d3d10, d3d11
-from gfxbridge._compute.opencl.api import words
-from gfxbridge._core.errors import ArgumentError
-from gfxbridge._ffi import SIZE, U32
+from gfxbridge._ffi import U32
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle
 from gfxbridge._khronos import d3d, d3d_devices
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer import common
-from gfxbridge._layer.arguments import Hook, read_list, store
-
-
-def _give_devices(found: list[int], capacity: int, address: int, count_address: int) -> None:
-    if address:
-        ctypes.memmove(address, words(*found), min(capacity, len(found)) * ctypes.sizeof(SIZE))
-    store(U32, count_address, len(found))
-
-
-def _check_outputs(capacity: int, address: int, count_address: int) -> None:
-    if address and not capacity:
-        raise ArgumentError("The array of devices has no entries. Pass its length, or null.")
-    if not address and not count_address:
-        raise ArgumentError("Both outputs are null. Pass somewhere to put the devices or their count.")
+from gfxbridge._layer.arguments import Hook, check_device_outputs, give_devices, read_list
 
 
 def _dxgi_hooks(version: d3d.Version, *handles: Callable[..., BufferHandle | TextureHandle]) -> dict[str, Hook]:
     def devices(registry: Registry, platform: int, source: int, pointer: int, device_set: int, *outputs: int) -> None:
-        _check_outputs(*outputs)
-        _give_devices(d3d_devices.for_dxgi(registry.api, version, platform, source, pointer, device_set), *outputs)
+        check_device_outputs(*outputs)
+        give_devices(d3d_devices.for_dxgi(registry.api, version, platform, source, pointer, device_set), *outputs)
 
     def creator(handle: Callable[..., BufferHandle | TextureHandle]) -> Hook:
         return lambda registry, context, flags, *what: d3d.create_from_resource(registry, context, flags, handle(*what))
@@ -44,10 +28,10 @@ def _dxgi_hooks(version: d3d.Version, *handles: Callable[..., BufferHandle | Tex
 def _media_devices(
     registry: Registry, platform: int, count: int, types: int, adapters: int, device_set: int, *outputs: int
 ) -> None:
-    _check_outputs(*outputs)
+    check_device_outputs(*outputs)
     kinds = (U32 * count).from_address(types)[:] if types else []
     pointers = read_list(count, adapters, "media adapters")
-    _give_devices(d3d_devices.for_media(registry.api, platform, kinds, pointers, device_set), *outputs)
+    give_devices(d3d_devices.for_media(registry.api, platform, kinds, pointers, device_set), *outputs)
 
 
 def _create_from_surface(registry: Registry, context: int, flags: int, adapter_type: int, info: int, plane: int) -> int:

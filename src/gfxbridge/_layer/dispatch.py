@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gfxbridge._layer.environment import is_own_interpreter
+from gfxbridge._layer.environment import VERBOSE, is_own_interpreter
 
 _log = logging.getLogger("gfxbridge")
 
@@ -21,7 +21,7 @@ def start(address: int) -> None:
     """Called with the address of the C tables, perhaps on several threads at once."""
     with _lock:
         if address not in _layers:
-            if os.environ.get("GFXBRIDGE_VERBOSE"):
+            if os.environ.get(VERBOSE):
                 log_verbosely()
             with _lean_imports():
                 from gfxbridge._layer.tables import Layer

@@ -11,6 +11,12 @@ from pathlib import Path
 from gfxbridge._core.errors import UnavailableError
 
 LIBRARY = Path(__file__).with_name("gfxbridge_layer.dll" if sys.platform == "win32" else "libgfxbridge_layer.so")
+# Each turns its option on when it is set and not empty.
+VERBOSE, AS_GPU = "GFXBRIDGE_VERBOSE", "GFXBRIDGE_AS_GPU"
+
+
+def names_the_layer(current: Mapping[str, str]) -> bool:
+    return str(LIBRARY) in current.get("OPENCL_LAYERS", "").split(os.pathsep)
 
 
 def is_own_interpreter() -> bool:

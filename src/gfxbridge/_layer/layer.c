@@ -17,7 +17,8 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
  * CREATOR and COMMAND mark the sharing calls, by how they report an error. */
 #define ENTRIES(X) \
     X(1, clGetPlatformInfo, 5, ASKS_FOR(0x0904, 0x0907)) \
-    X(3, clGetDeviceInfo, 5, ASKS_FOR(0x1030, 0x1060)) \
+    X(2, clGetDeviceIDs, 5, ASKS_BY_TYPE) \
+    X(3, clGetDeviceInfo, 5, ASKS_FOR_OR(0x1030, 0x1060, (uint32_t)b == DEVICE_TYPE && shows_cpus_as_gpus())) \
     X(4, clCreateContext, 6, ALWAYS) \
     X(5, clCreateContextFromType, 5, ALWAYS) \
     X(6, clRetainContext, 1, WATCHED) \
@@ -28,6 +29,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
     X(20, clGetMemObjectInfo, 5, WATCHED_OR(asks_for_direct3d(b))) \
     X(21, clGetImageInfo, 5, WATCHED_OR(asks_for_direct3d(b))) \
     X(42, clGetEventInfo, 5, WATCHED) \
+    X(63, clEnqueueWaitForEvents, 3, USES(1)) \
     X(65, clGetExtensionFunctionAddress, 1, ALWAYS) \
     X(84, clCreateUserEvent, 2, WATCHED) \
     X(85, clSetUserEventStatus, 2, WATCHED) \
@@ -86,6 +88,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
 #endif
 
 enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
+enum { DEVICE_TYPE = 0x1000, CPU = 2, GPU = 4 };
 
 /* Python reads and writes this; tables.py declares the same layout. */
 static struct {
@@ -179,6 +182,14 @@ static void leave_python(py_caller caller) {
     py.release_gil(caller.gil);
 }
 
+/* This runs in the program's own __main__ if it has one, so it binds no name. */
+#define START \
+    "try: __import__('importlib').import_module('gfxbridge._layer.dispatch').start(%llu)\n" \
+    "except (ImportError, SyntaxError): (lambda sys: print(\n" \
+    "    'gfxbridge: the OpenCL layer is off, because {} cannot load it ({}). Install gfxbridge in that Python, '\n" \
+    "    'which must be 3.11 or newer.'.format(sys.executable, sys.exc_info()[1]), file=sys.stderr\n" \
+    "))(__import__('sys'))"
+
 /* Runs at the first call that needs Python, never while the loader initialises: the loader holds a lock
  * then, for which a thread that has the GIL may be waiting. For that reason too, our own lock is not held
  * while we wait for the GIL; `start` may run on several threads. */
@@ -191,12 +202,11 @@ static void wake(void) {
         unlock(&starting);
     }
     if (state == FOUND && py.is_initialized()) {
-        char code[128];
-        snprintf(code, sizeof code, "__import__('importlib').import_module('gfxbridge._layer.dispatch').start(%llu)",
-                 (unsigned long long)(uintptr_t)&tables);
+        char code[sizeof START + 20];
+        snprintf(code, sizeof code, START, (unsigned long long)(uintptr_t)&tables);
         tables.call_at_exit = call_at_exit;
         py_caller caller = enter_python();
-        state = py.run(code) ? give_up("its Python half failed") : SERVING;
+        state = py.run(code) ? give_up("its Python half failed") : tables.hook[1] ? SERVING : FAILED;
         leave_python(caller);
         restore_stream_modes();
     }
@@ -223,7 +233,9 @@ static inline int lists_watched(uint32_t count, word list) {
 }
 
 #define ALWAYS if (wakes())
-#define ASKS_FOR(one, other) if (((uint32_t)b == one || (uint32_t)b == other) && wakes())
+#define ASKS_FOR_OR(one, other, condition) if (((uint32_t)b == one || (uint32_t)b == other || (condition)) && wakes())
+#define ASKS_FOR(one, other) ASKS_FOR_OR(one, other, 0)
+#define ASKS_BY_TYPE if (((b & (CPU | GPU)) == GPU || ((b & (CPU | GPU)) == CPU && shows_cpus_as_gpus())) && wakes())
 #define USES(condition) if ((condition) && is_serving())
 #define WATCHED USES(is_watched(a))
 #define WATCHED_OR(condition) USES(is_watched(a) || condition)

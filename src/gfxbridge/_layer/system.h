@@ -89,6 +89,9 @@ static int is_exiting(void) {
     return ask && ask();
 }
 
+/* It names no code, so an elevated program may take it from the environment too. An empty value has size 1. */
+static int shows_cpus_as_gpus(void) { return GetEnvironmentVariableW(L"GFXBRIDGE_AS_GPU", NULL, 0) > 1; }
+
 static int uses_direct3d9(void) { return GetModuleHandleA("d3d9.dll") != NULL; }
 
 static int asks_for_direct3d(word parameter) {
@@ -159,6 +162,11 @@ static void call_at_exit(void (*action)(void)) {
     exit_action = action;
     exit_process = getpid();
     atexit(run_exit_action);
+}
+
+static int shows_cpus_as_gpus(void) {
+    const char *value = getenv("GFXBRIDGE_AS_GPU");
+    return value && *value;
 }
 
 #define is_wanted() 1

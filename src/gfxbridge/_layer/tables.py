@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import logging
+import os
 import sys
 from functools import partial
 from typing import Any
@@ -11,10 +12,11 @@ from gfxbridge._core.errors import InteropError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32
 from gfxbridge._khronos import codes, contexts, worker
 from gfxbridge._khronos.calls import Calls
+from gfxbridge._khronos.device_types import DeviceTypes
 from gfxbridge._khronos.registry import Registry
-from gfxbridge._layer import common, d3d, gl, media_guard
+from gfxbridge._layer import common, d3d, devices, gl, media_guard
 from gfxbridge._layer.arguments import Hook, store
-from gfxbridge._layer.environment import is_own_interpreter
+from gfxbridge._layer.environment import AS_GPU, is_own_interpreter
 from gfxbridge._layer.slots import SLOTS
 
 _log = logging.getLogger("gfxbridge")
@@ -43,7 +45,8 @@ class Layer:
         finders = dict.fromkeys(
             ("clGetExtensionFunctionAddress", "clGetExtensionFunctionAddressForPlatform"), self._find
         )
-        hooks: dict[str, Hook] = {**common.HOOKS, **EXTENSION_HOOKS, **finders}
+        types = DeviceTypes(self._registry.api, as_gpu=bool(os.environ.get(AS_GPU)))
+        hooks: dict[str, Hook] = {**common.HOOKS, **devices.hooks(types), **EXTENSION_HOOKS, **finders}
         if tables.own[SLOTS["clSetKernelArg"]]:
             self._registry.api.signatures = {**self._registry.api.signatures, **media_guard.SIGNATURES}
             hooks |= media_guard.hooks(self._watch)
@@ -85,8 +88,8 @@ class Layer:
                 handle, status = (outcome, 0) if result is PTR else (0, outcome)
             except InteropError as error:
                 status = error.code or codes.OUT_OF_RESOURCES
-                # Programs probe with info calls, and expect some to fail.
-                level = logging.DEBUG if name in common.HOOKS and name.endswith("Info") else logging.WARNING
+                # Programs probe with queries, and expect some to fail.
+                level = logging.DEBUG if name.startswith("clGet") and name not in EXTENSION_HOOKS else logging.WARNING
                 _log.log(level, "gfxbridge: %s returns %d: %s", name, status, error)
             except BaseException as error:
                 status = codes.OUT_OF_HOST_MEMORY if isinstance(error, MemoryError) else codes.OUT_OF_RESOURCES

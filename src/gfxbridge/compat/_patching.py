@@ -25,7 +25,7 @@ _CONSTANTS = {
 }
 
 
-def _answer(kind: Any, attribute: str, parameter: int, ask: Callable[[Any], Any]) -> None:
+def answer_query(kind: Any, attribute: str, parameter: int, ask: Callable[[Any], Any]) -> None:
     """Answer one query ourselves, as an attribute and through `get_info`."""
     original = kind.get_info
 
@@ -47,8 +47,8 @@ def _advertise(kind: Any, names: Any, added: Callable[[int], list[str]]) -> None
         known = {each.name for each in own}
         return own + [cl._cl.NameVersion(queries.VERSION, name) for name in added(self.int_ptr) if name not in known]
 
-    _answer(kind, "extensions", names.EXTENSIONS, extensions)
-    _answer(kind, "extensions_with_version", names.EXTENSIONS_WITH_VERSION, with_version)
+    answer_query(kind, "extensions", names.EXTENSIONS, extensions)
+    answer_query(kind, "extensions_with_version", names.EXTENSIONS_WITH_VERSION, with_version)
 
 
 @cache
@@ -69,7 +69,7 @@ def patch() -> None:
         (cl.Event, "command_execution_status", EVENT_STATUS, "clGetEventInfo", khr.get_event_info),
         (cl.Event, "command_type", cl.event_info.COMMAND_TYPE, "clGetEventInfo", khr.get_event_info),
     ):
-        _answer(kind, attribute, parameter, _asking(reporting(routine, ask), parameter))
+        answer_query(kind, attribute, parameter, _asking(reporting(routine, ask), parameter))
 
 
 def _asking(ask: Callable[[Any, int], Any], parameter: int) -> Callable[[Any], Any]:

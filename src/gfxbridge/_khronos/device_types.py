@@ -1,0 +1,54 @@
+"""Programs that insist on a GPU: showing them the CPU devices as GPUs, or saying that this can be done."""
+
+import logging
+import threading
+from contextlib import suppress
+
+from gfxbridge._compute.opencl.api import OpenCL
+from gfxbridge._core.errors import DriverError
+
+_log = logging.getLogger("gfxbridge")
+
+DEVICE_TYPE = 0x1000
+CPU, GPU, ALL = 2, 4, 0xFFFFFFFF
+
+
+class DeviceTypes:
+    """Translates between the driver's device types and those that the program sees."""
+
+    def __init__(self, api: OpenCL, *, as_gpu: bool) -> None:
+        self._api, self._as_gpu = api, as_gpu
+        self._unsaid = threading.Semaphore()
+
+    def shown(self, actual: int) -> int:
+        return actual & ~CPU | GPU if self._as_gpu and actual & CPU else actual
+
+    def wanted(self, asked: int) -> int | None:
+        """The types to ask the driver for, or None if no device can be of the types that the program asks for."""
+        if not self._as_gpu or asked & ALL == ALL:
+            return asked
+        if asked == CPU:
+            return None
+        return asked | CPU if asked & GPU else asked & ~CPU
+
+    def is_cpu(self, device: int) -> bool:
+        """As a key to sort by, this keeps real GPUs ahead."""
+        return bool(self._api.number("clGetDeviceInfo", device, DEVICE_TYPE) & CPU)
+
+    def note_request(self, asked: int) -> None:
+        """Name the flag, once, to a program that asks for a GPU where there are only CPUs."""
+        if self._as_gpu or asked & (CPU | GPU) != GPU or not self._unsaid.acquire(blocking=False):
+            return
+        if self._exists(CPU) and not self._exists(GPU):
+            _log.warning(
+                "gfxbridge: the program asks for an OpenCL GPU, and there is none. "
+                "`gfxbridge run --as-gpu` shows it the CPU devices as GPUs."
+            )
+
+    def _exists(self, kind: int) -> bool:
+        with suppress(DriverError):  # Having no platform, or no such device, is an error in OpenCL.
+            for platform in self._api.listed("clGetPlatformIDs"):
+                with suppress(DriverError):
+                    if self._api.listed("clGetDeviceIDs", platform, kind):
+                        return True
+        return False

@@ -1,0 +1,40 @@
+"""clEnqueueWaitForEvents, with which OpenCL 1.1 programs wait for a GL fence. PoCL exits the process on that call."""
+
+from collections.abc import Sequence
+
+from gfxbridge._core.errors import ArgumentError, ContextError
+from gfxbridge._khronos import codes
+from gfxbridge._khronos.calls import BARRIER, COMMAND_FENCE, EVENT_CONTEXT
+from gfxbridge._khronos.records import Event, SharingContext
+from gfxbridge._khronos.registry import Registry
+from gfxbridge._khronos.worker import Job
+
+
+def enqueue_wait(registry: Registry, context: SharingContext, queue: int, events: Sequence[int]) -> None:
+    """A barrier with a wait list means the same."""
+    api = registry.api
+    if not events:
+        raise ArgumentError("The list of events is empty. Pass at least one.")
+    for event in events:
+        owner = api.scalar("clGetEventInfo", event, EVENT_CONTEXT)
+        if not owner:
+            raise ArgumentError(f"{event:#x} is not an OpenCL event. Pass a live one.", codes.INVALID_EVENT)
+        if owner != context.handle:
+            raise ContextError("An event belongs to another context than the queue. Leave it out.")
+    api.clReleaseEvent(api.enqueued(BARRIER, queue, waits=events))
+    for event in events:
+        record = registry.records.get(event)
+        if isinstance(record, Event) and record.command == COMMAND_FENCE and api.status(event) > 0:
+            _defer_handoffs(registry, context, queue, event)
+
+
+def _defer_handoffs(registry: Registry, context: SharingContext, queue: int, fence: int) -> None:
+    """An acquire copies at once unless a job holds its queue up, and would then miss the work that the fence marks."""
+    api = registry.api
+
+    def finish() -> None:
+        api.clReleaseEvent(fence)
+        registry.let_go(context)
+
+    api.clRetainEvent(fence)
+    registry.hold(context).worker.add(Job(lambda: None, lambda: api.status(fence) <= 0, finish=finish, queue=queue))
