@@ -1,5 +1,8 @@
 """Legitimate input in an unusual form gives the usual result, and the rest a message that names the cause."""
 
+import ast
+import re
+
 import numpy as np
 import pytest
 from support.formats import assert_same_bits, random_array
@@ -50,3 +53,29 @@ def test_a_numpy_view_of_freed_memory_is_empty(context):
         with shared.acquire() as view:
             shared.close()
             assert (view.size, earlier.size) == (0, 0)
+
+
+def test_a_batch_of_one_fills_a_buffer(side, objects):
+    buffer, data = objects.buffer(np.zeros((5, 3), "f4")), random_array((1, 5, 3), "f4")
+    shared = side.share(buffer, dtype="f4", shape=(5, 3))
+    shared.write(side.device_array(data))
+    assert buffer.read().tobytes() == data.tobytes()
+    assert_same_bits(shared.read(np.empty_like(data)), data)
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "f8"])
+def test_a_broadcast_array_of_the_wrong_shape_is_refused_before_it_is_copied(side, objects, dtype):
+    with pytest.raises(gb.ArgumentError, match="takes shape"):
+        side.share(objects.image()).write(np.broadcast_to(np.ones(1, dtype), (500_000, 500_000, 4)))
+
+
+@pytest.mark.parametrize("options", [{}, {"layout": "CHW"}, {"channels": "BGR"}, {"channels": "R", "layout": "CHW"}])
+@pytest.mark.parametrize("wrong", [(9, 9, 3), (7, 13, 2), (2, 7, 13)])
+def test_the_shape_that_a_message_asks_for_is_accepted(side, objects, options, wrong):
+    shared = side.share(objects.image())
+    with pytest.raises(gb.ArgumentError) as refusal:
+        shared.read(np.empty(wrong, "u1"), **options)
+    if asked := re.search(r"(?:takes|Use) shape (\(.*?\))", str(refusal.value)):
+        shared.read(np.empty(ast.literal_eval(asked[1]), "u1"), **options)
+    else:
+        assert "Name each of the array's channels" in str(refusal.value)

@@ -117,3 +117,39 @@ def test_an_array_in_the_caller_s_misaligned_host_memory(side, objects):
     assert_same_bits(shared.read(array, flip=True).get(), image.data[::-1])
     shared.write(array, channels="BGRA")
     image.assert_holds(image.data[::-1, :, [2, 1, 0, 3]])
+
+
+on_any_opencl = pytest.mark.only(lambda case: case.compute == "opencl")
+
+
+@on_any_opencl
+def test_reversed_rows_that_flip_puts_back_stay_inside_their_array(side, objects):
+    image = objects.image("R8", extents=(4, 3))
+    shared, rows = side.share(image), np.arange(36, dtype="u1").reshape(12, 3, 1)
+    array = side.device_array(rows)
+    shared.write(array[4:8][::-1], flip=True)
+    image.assert_holds(rows[4:8])
+    shared.read(array[:4][::-1], flip=True)
+    assert_same_bits(array.get(), np.concatenate([rows[4:8], rows[4:]]))
+
+
+@on_any_opencl
+@pytest.mark.parametrize("given", [False, True])
+def test_a_result_can_be_waited_for_from_another_queue(side, objects, given):
+    image, bridge = objects.image(), side.bridge
+    shared, busy = side.share(image), side.device_array(np.zeros(1, "u4"))
+    out = side.device_array(~image.data) if given else None
+    increment_slowly(bridge, busy)
+    result = shared.read(out, flip=True)
+    assert result.events
+    assert_same_bits(result.get(queue=cl.CommandQueue(bridge.context)), image.data[::-1])
+
+
+@on_any_opencl
+def test_an_array_s_events_do_not_pile_up(side, objects):
+    image = objects.image()
+    shared, array = side.share(image), cl.array.to_device(cl.CommandQueue(side.bridge.context), image.data)
+    for _ in range(20):
+        shared.write(array)
+        shared.read(array)
+    assert len(array.events) == 1

@@ -55,6 +55,8 @@ class Transfers:
                 job = _Job(member, self._prepare(member, operand.geometry, options, True), None, operand)
             else:
                 host, element = host_arrays.readable(array)
+                # A broadcast array of the wrong shape may be too large to copy.
+                conversion.plan(member.stored, host_arrays.geometry_of(host, element), options, writes=True)
                 if not self._arrays.supports(element.name) and element != member.stored.element:
                     host, element = host.astype(np.float32), ELEMENTS["float32"]
                 job = self._host_job(member, _dense(host), element, options, None)
@@ -74,11 +76,12 @@ class Transfers:
         wanted = None if dtype is None else to_element(dtype)
         queue = self._arrays.begin(stream)
         try:
-            jobs = [self._read_job(m, out, o, wanted, queue) for m, out, o in zip(members, outs, options, strict=True)]
+            targets = map(host_arrays.reachable, outs)
+            jobs = [self._read_job(*job, wanted, queue) for job in zip(members, targets, options, strict=True)]
             self._run(jobs, queue, writes=False)
         finally:
             self._arrays.end(queue)
-        return [job.result for job in jobs]
+        return [host_arrays.delivered(job.result, out) for job, out in zip(jobs, outs, strict=True)]
 
     def _admit(self, member: Member) -> None:
         self._engine.require_usable()

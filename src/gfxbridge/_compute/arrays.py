@@ -32,6 +32,9 @@ class View(ABC):
     @abstractmethod
     def revoke(self) -> None: ...
 
+    def close(self) -> None:  # noqa: B027
+        """Let go of the memory, which a driver might otherwise hand out again for another object."""
+
 
 def expired(label: str) -> OwnershipError:
     return OwnershipError(

@@ -65,7 +65,9 @@ def readable(array: Any) -> tuple[NDArray[Any], Element]:
     if host.dtype.hasobject or host.dtype.kind in "US":
         raise ArgumentError(f"A {type(array).__name__} is not an array of numbers. Pass an array or tensor.")
     if not is_native(host.dtype):
-        host = host.astype(host.dtype.newbyteorder("="))
+        # What a broadcast array repeats is swapped once.
+        distinct = host[(*(slice(None if stride else 1) for stride in host.strides), ...)]
+        host = np.broadcast_to(distinct.astype(host.dtype.newbyteorder("=")), host.shape)
     return host, element or element_of(host.dtype)
 
 

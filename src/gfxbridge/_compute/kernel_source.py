@@ -102,7 +102,8 @@ INLINE real saturated(real value, real low) {{
 INLINE real quotient(real value, real divisor) {{
     real result = value / divisor;
 #ifdef ROUGH_DIVISION
-    result += fma(-result, divisor, value) / divisor;
+    // Each divisor is a power of two less one, so this remainder is exact with no fma, which some drivers cannot build.
+    result += (value - result * (divisor + 1) + result) / divisor;
 #endif
     return result;
 }}

@@ -89,8 +89,8 @@ def plan(stored: Stored, array: Geometry, options: Options, *, writes: bool) -> 
     if stored.format is None:
         return _plan_buffer(stored, array, source, target, writes)
 
-    strides, count, channel_stride = _fit_image(stored, array, options.layout)
-    own, names = stored.format.order, _channel_names(stored, count, options.channels, writes)
+    strides, count, channel_stride = _fit_image(stored, array, options)
+    own, names = stored.format.order, _channel_names(stored, count, options, writes)
     have, want = (names, own) if writes else (own, names)
     recipe = Recipe(writes, source, target, len(have), _picks(stored, have, want), normalised)
     extents = (1, 1, *stored.shape[:-1])[-3:]
@@ -159,6 +159,8 @@ def _check_elements(stored: Stored, source: Element, target: Element, normalised
 
 
 def _plan_buffer(stored: Stored, array: Geometry, source: Element, target: Element, writes: bool) -> Plan:
+    if array.shape == (1, *stored.shape):  # a model's batch of one
+        array = Geometry(array.element, array.shape[1:], array.strides[1:])
     if array.shape != stored.shape:
         raise ArgumentError(
             f"{stored.label} is shared with shape {stored.shape}, but the array has shape {array.shape}. "
@@ -201,9 +203,9 @@ def _match(extents: tuple[int, ...], array: Geometry, layout: str) -> tuple[tupl
     return (*strides[:axis], *strides[axis + 1 :]), shape[axis], strides[axis]
 
 
-def _fit_image(stored: Stored, array: Geometry, layout: str) -> tuple[tuple[int, ...], int, int]:
+def _fit_image(stored: Stored, array: Geometry, options: Options) -> tuple[tuple[int, ...], int, int]:
     """The array's strides along the image's axes, its channel count and its channel stride."""
-    extents = stored.shape[:-1]
+    extents, layout = stored.shape[:-1], options.layout
     if found := _match(extents, array, layout):
         return found
     other = "CHW" if layout == "HWC" else "HWC"
@@ -214,14 +216,14 @@ def _fit_image(stored: Stored, array: Geometry, layout: str) -> tuple[tuple[int,
     else:
         cure = "Resize the array or the texture."
     raise ArgumentError(
-        f"{stored.label} takes shape {_arrange(extents, stored.shape[-1], layout)} in layout {layout}, "
+        f"{stored.label} takes shape {result_geometry(stored, None, options).shape} in layout {layout}, "
         f"but the array has shape {array.shape}. {cure}"
     )
 
 
-def _channel_names(stored: Stored, count: int, named: str | None, writes: bool) -> str:
+def _channel_names(stored: Stored, count: int, options: Options, writes: bool) -> str:
     assert stored.format is not None
-    own = stored.format.order
+    own, named = stored.format.order, options.channels
     if named is not None:
         if len(named) != count:
             raise ArgumentError(
@@ -237,7 +239,7 @@ def _channel_names(stored: Stored, count: int, named: str | None, writes: bool) 
         return "L"
     raise ArgumentError(
         f"{stored.label} has the channels {own}, but the array of it has {count}. "
-        f"Use shape {stored.shape}, or name the array's channels with channels=."
+        f"Use shape {_arrange(stored.shape[:-1], len(own), options.layout)}, or name its channels with channels=."
     )
 
 

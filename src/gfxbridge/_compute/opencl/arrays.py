@@ -41,6 +41,7 @@ class _View(View):
 
     def open(self, memory: Memory[Any], queue: Any) -> Any:
         if memory is not self._memory:
+            self.close()
             self._object = self._wrap(memory)
             self._memory = memory
         if not memory.is_image:
@@ -62,6 +63,11 @@ class _View(View):
                 # PyOpenCL notes here the work that it enqueued on the array, in any queue.
                 _follow(self._queue, array.events)
                 array.events.clear()
+
+    def close(self) -> None:
+        if isinstance(self._object, Array):
+            self._object.base_data = None
+        self._memory = self._object = None
 
 
 class PyOpenCLArrays(Arrays[Queue]):
@@ -90,12 +96,13 @@ class PyOpenCLArrays(Arrays[Queue]):
 
     def used(self, operand: Operand, queue: Queue) -> None:
         array = operand.owner
-        if array.queue != self.queue:
-            done = cl.enqueue_marker(self.queue)
-            self.queue.flush()
-            array.events.append(done)
-            if array.queue is not None:
-                cl.enqueue_barrier(array.queue, wait_for=[done])
+        done = cl.enqueue_marker(self.queue)
+        # Whoever waits for the event from another queue would not flush this one.
+        self.queue.flush()
+        # `adopt` put our work after the array's earlier events, so this one stands for them all.
+        array.events[:] = [done]
+        if array.queue is not None and array.queue != self.queue:
+            cl.enqueue_barrier(array.queue, wait_for=[done])
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Queue) -> tuple[Any, Operand]:
         try:

@@ -54,7 +54,8 @@ class Kernels:
             nbytes = plan.stored_bytes
 
             def copy(queue: Queue, array: int, offset: int, stored: int) -> None:
-                ends = (array, stored, offset, 0) if plan.recipe.writes else (stored, array, 0, offset)
+                start = offset + plan.offset
+                ends = (array, stored, start, 0) if plan.recipe.writes else (stored, array, 0, start)
                 queue.enqueue("clEnqueueCopyBuffer", *ends, nbytes)
 
             return copy
