@@ -71,6 +71,17 @@ def test_a_registered_buffer_has_rules(objects, context):
     call(cu.cuGraphicsUnregisterResource, resource)
 
 
+def test_the_external_route_is_ordered_by_semaphores_that_must_alternate(objects, monkeypatch):
+    image = objects.image()
+    with gb.connect(compute="cuda") as bridge:
+        shared = bridge.share(image.handle, route="external")
+        monkeypatch.setattr(cu, "cuWaitExternalSemaphoresAsync", lambda *_: (0,))
+        with pytest.raises(gb.DeviceLostError):
+            for _ in range(4):
+                shared.write(image.data)
+        cuda_standin.load().fault = 0
+
+
 def test_the_legacy_stream_spoils_a_blocking_stream_s_capture():
     array = raw_cuda.Array(np.zeros(1, "u1"))
     with (

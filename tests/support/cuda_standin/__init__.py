@@ -14,6 +14,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from gfxbridge._ffi import Functions, exports
 from gfxbridge._routes import vulkan
 from support import enums as GL
 
@@ -81,9 +82,14 @@ def _replace_cubins():
     nvrtc.nvrtcGetCUBINSize = lambda program: (success, len(_host_image(texts[int(program)])))
 
 
-def _pad_allocations():
-    """llvmpipe wants 48 bytes to spare after an imported buffer."""
-    allocate = vulkan.Exporter.memory
+def _complete_mesa(library):
+    """Give gfxbridge's GL and Vulkan the stand-in's semaphores. Nothing else here knows a private name."""
+    make_table, allocate, own = Functions.__init__, vulkan.Exporter.memory, exports(library)
+    Functions.__init__ = lambda table, signatures, resolve: make_table(
+        table, signatures, lambda name: own(f"standin_{name}") or resolve(name)
+    )
+    vulkan.Exporter.has_semaphores = property(lambda _: True, lambda *_: None)
+    # llvmpipe wants 48 bytes to spare after an imported buffer.
     vulkan.Exporter.memory = lambda exporter, nbytes: allocate(exporter, nbytes + 48)
 
 
@@ -92,7 +98,7 @@ def load():
     """Make the stand-in this process's CUDA driver. Returns its `version`, and its `fault`, which tests may set."""
     library = ctypes.CDLL(_driver())
     _replace_cubins()
-    _pad_allocations()
+    _complete_mesa(library)
     return _State.in_dll(library, "standin")
 
 

@@ -10,11 +10,20 @@ enum {
     OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, INVALID_DEVICE = 101, INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201, ALREADY_MAPPED = 208, NOT_MAPPED = 211, INVALID_GRAPHICS_CONTEXT = 219,
     INVALID_HANDLE = 400, ILLEGAL_STATE = 401, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, MISALIGNED_ADDRESS = 716,
-    CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901, CAPTURE_ISOLATION = 905, CAPTURE_IMPLICIT = 906,
+    LAUNCH_FAILED = 719, CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901, CAPTURE_ISOLATION = 905,
+    CAPTURE_IMPLICIT = 906,
 };
 
 #define TOTAL_BYTES ((size_t)4 << 30)
 #define POISON 0xA5 /* what memory holds until something has written it */
+
+enum { OPAQUE_FD = 1 };
+
+typedef struct {
+    int type;
+    union { int fd; void *room[2]; } handle;
+    uint64_t size; /* of memory only */
+} HandleDescriptor;
 
 /* What tests read and set. */
 extern struct State {
@@ -25,8 +34,9 @@ extern struct State {
 
 #define TRY(call) do { int code_ = (call); if (code_) return code_; } while (0)
 
-/* Begins each call that needs the context: holds the one lock until the call returns. */
-#define ENTER __attribute__((cleanup(leave))) int entered_ = enter(); TRY(entered_)
+/* Both hold the one lock until the function returns. ENTER begins each call that needs the context. */
+#define LOCK __attribute__((cleanup(leave))) int entered_ = enter()
+#define ENTER LOCK; TRY(entered_)
 int enter(void);
 void leave(int *);
 void fault(int code, const char *what, const void *address);

@@ -5,14 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OPAQUE_FD = 1 };
-
-typedef struct {
-    int type;
-    union { int fd; void *room[2]; } handle;
-    uint64_t size;
-} HandleDescriptor;
-
 typedef struct {
     uint64_t offset, size;
 } BufferDescriptor;
