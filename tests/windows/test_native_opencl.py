@@ -1,6 +1,8 @@
 """The drivers' own Direct3D sharing, against a stand-in: every driver that has it needs a Windows GPU."""
 
 import itertools
+import threading
+from contextlib import closing
 from unittest import mock
 
 import numpy as np
@@ -10,12 +12,15 @@ from support.sides import OpenCLSide
 
 import gfxbridge as gb
 from gfxbridge._compute.opencl.api import words
+from gfxbridge._compute.opencl.devices import list_devices
+from gfxbridge._compute.opencl.native import is_graphics_device
 from gfxbridge._graphics.d3d.device import Device11
 from windows import direct3d as d3d
 from windows.cases import assert_round_trip, on
 from windows.direct3d import TEXELS, same
 from windows.standins.opencl import Driver
 
+MISC_SHARED = 2
 EXTENSIONS = {gb.d3d9: "cl_khr_dx9_media_sharing", gb.d3d10: "cl_khr_d3d10_sharing", gb.d3d11: "cl_khr_d3d11_sharing"}
 
 
@@ -105,6 +110,67 @@ def test_what_a_driver_cannot_share_takes_the_next_route(device, install):
         immutable = device.texture(usage=d3d.IMMUTABLE)
         assert same(bridge.share(immutable.handle, access="r").read().get(), immutable.data)
         assert_round_trip(OpenCLSide(bridge, "native"), device.texture())
+
+
+class Intel(Driver):
+    vendor = "Intel(R) Corporation"
+
+
+class AMD(Driver):
+    """Goes on using the immediate context, on a thread of its own, until the queue has run the acquire."""
+
+    vendor = "Advanced Micro Devices, Inc."
+    is_in_the_context = False
+
+    def _copy(self, queue, handle, inward):
+        super()._copy(queue, handle, inward)
+        if inward:
+            queue = cl.CommandQueue.from_int_ptr(queue)
+            done, self.is_in_the_context = cl.UserEvent(queue.context), True
+            cl.enqueue_barrier(queue, [done])
+            threading.Timer(0.1, self._leave, [done]).start()
+
+    def _leave(self, done):
+        self.is_in_the_context = False
+        done.set_status(cl.command_execution_status.COMPLETE)
+
+
+@on("d3d11")
+def test_amds_driver_has_left_the_immediate_context_when_acquire_returns(device, install):
+    driver = install(AMD)
+    with driver.connect() as bridge:
+        shared = assert_round_trip(OpenCLSide(bridge, "native"), device.buffer())
+        with shared.acquire():
+            assert not driver.is_in_the_context
+
+
+@on("d3d10", "d3d11")
+@pytest.mark.parametrize("kind", [AMD, Intel])
+def test_amd_and_intel_copy_what_has_no_shared_handle(device, install, kind):
+    plain, shareable = device.buffer(), device.buffer(tail=(MISC_SHARED,))
+    with install(kind).connect() as bridge:
+        with pytest.raises(gb.RouteError, match="Not native: it copies on the device"):
+            bridge.share(plain.handle, require="none")
+        side = OpenCLSide(bridge, "native")
+        assert [assert_round_trip(side, each).route.copies for each in (plain, shareable)] == ["device", "none"]
+        assert bridge.share(device.texture().handle, image=True, route="native").route.copies == "device"
+
+
+@on("d3d9")
+@pytest.mark.parametrize(("kind", "copies"), [(AMD, "device"), (Intel, "host")])
+def test_amd_and_intel_copy_media_surfaces(device, install, kind, copies):
+    with install(kind).connect() as bridge:
+        for image in False, True:
+            assert bridge.share(device.texture().handle, image=image, route="native").route.copies == copies
+
+
+@on("d3d11")
+@pytest.mark.parametrize(("kind", "agrees", "matches"), [(AMD, True, True), (AMD, False, False), (Driver, True, False)])
+def test_amds_own_answer_matches_its_device(device, install, kind, agrees, matches):
+    driver = install(kind)
+    driver.state.lists_devices = agrees
+    with closing(Device11(device.pointer, 1)) as graphics:
+        assert is_graphics_device(list_devices(driver.api)[0], graphics.adapter, graphics.native) == matches
 
 
 class WrongPitch(Driver):

@@ -7,14 +7,16 @@ from unittest import mock
 import numpy as np
 import pyopencl as cl
 from support.sides import copy_image
+from support.standins import answer
 
 import gfxbridge as gb
-from gfxbridge._compute.opencl.api import OpenCL, loader
+from gfxbridge._compute.opencl.api import SIGNATURES, OpenCL, loader
 from windows import direct3d as d3d
 
 _REAL = CFUNCTYPE(c_void_p, c_char_p)
 _CREATE = CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_uint)
 _COPY = CFUNCTYPE(None, c_void_p, c_void_p, c_int)
+_PLATFORM_INFO, _PLATFORM_VENDOR = CFUNCTYPE(*SIGNATURES["clGetPlatformInfo"]), 0x0903
 _TYPES = {"uint8": cl.channel_type.UNORM_INT8, "float16": cl.channel_type.HALF_FLOAT, "float32": cl.channel_type.FLOAT}
 
 
@@ -39,6 +41,8 @@ def _create_memory(context, resource, index):
 class Driver:
     """A driver that offers `extension` for the oracle's `device`. `state` is the DLL's."""
 
+    vendor = "A stand-in's maker"  # of the platform, by which a driver's habits are known
+
     def __init__(self, library, device, extension):
         self.device = device
         self.given = []  # the address of each resource that it was asked to share
@@ -49,6 +53,12 @@ class Driver:
         state.extension, state.lists_devices = extension.encode(), True
         resolve = _REAL(("resolve", library))
         self.api = OpenCL(lambda name: resolve(name.encode()))
+        self.api.clGetPlatformInfo = _PLATFORM_INFO(self._platform_info)
+
+    def _platform_info(self, platform, parameter, *tail):
+        if parameter == _PLATFORM_VENDOR:
+            return answer(self.vendor.encode(), *tail)
+        return loader().clGetPlatformInfo(platform, parameter, *tail)
 
     def connect(self, compute="opencl"):
         with mock.patch("gfxbridge._api.connect.loader", return_value=self.api):
