@@ -19,7 +19,7 @@ def advise(monkeypatch, tmp_path):
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
 
     def run(graphics, compute, copies="device", *, same=True, libraries=(), **fields):
-        monkeypatch.setattr(advice, "_is_installed", lambda name: any(part in name for part in libraries))
+        monkeypatch.setattr(advice, "is_installed", lambda name: any(part in name for part in libraries))
         pair = Pair(graphics.id, compute.id, same, [Trip("buffer", "some", copies, "Not external: no Vulkan.")])
         return list(advice.of(Report("", "", "", [graphics], [compute], pairs=[pair], **fields)))
 
@@ -36,6 +36,7 @@ def test_a_machine_at_its_best_needs_none(advise):
         (SOFTWARE_GL, NVIDIA_CL, {"same": False}, "NVIDIA_DRIVER_CAPABILITIES"),
         (SOFTWARE_GL, NVIDIA_CL, {"same": False, "libraries": ["EGL_nvidia"]}, "egl_vendor.d"),
         (INTEL_GL, POCL, {"same": False}, "OpenCL driver for Intel Xe"),
+        (INTEL_GL, POCL, {"same": False}, "RUSTICL_ENABLE"),
         (INTEL_GL, NVIDIA_CL, {"same": False}, "__NV_PRIME_RENDER_OFFLOAD"),
         (NVIDIA_GL, POCL, {"same": False, "libraries": ["nvidia-opencl"]}, "OCL_ICD_VENDORS="),
         (NVIDIA_GL, NVIDIA_CL, {}, "no Vulkan"),
@@ -44,6 +45,10 @@ def test_a_machine_at_its_best_needs_none(advise):
 def test_each_cause_of_a_host_copy_has_one_cure(advise, graphics, compute, options, cure):
     (given,) = advise(graphics, compute, "host", **options)
     assert cure in given
+
+
+def test_gpus_that_share_without_a_common_identifier_are_not_called_different(advise):
+    assert advise(INTEL_GL, device("opencl", "Intel Xe"), same=False) == []
 
 
 def test_a_registered_driver_with_no_device(advise, tmp_path):

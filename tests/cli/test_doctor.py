@@ -5,8 +5,6 @@ import re
 import pytest
 from support.desktop import python, the_desktop
 
-import gfxbridge as gb
-
 KINDS = ["bridge.buffer", "buffer", "RGBA8 texture", "RGBA32F texture", "depth texture", "renderbuffer"]
 
 
@@ -33,7 +31,8 @@ def test_every_kind_of_resource_is_proven_on_every_pair(command):
     assert (result.status, report["ok"]) == (0, True)
     assert {device["api"] for device in report["compute"]} >= {"opencl", "cpu"}
     for pair in report["pairs"]:
-        assert [trip["kind"] for trip in pair["resources"]] == KINDS
+        kinds = KINDS[1:4] if pair["graphics"].startswith("DXGI") else KINDS
+        assert [trip["kind"] for trip in pair["resources"]] == kinds
         assert all(trip["reason"] and not trip["error"] for trip in pair["resources"])
     assert routes(report, "cpu") == [("mapped", "none")] * 2 + [("mapped", "host")] * 4
 
@@ -48,12 +47,15 @@ def test_the_text_has_the_devices_and_the_routes(command):
 
 
 @pytest.mark.parametrize(("broken", "error"), [("write", "GL did not see"), ("read", "Compute did not see")])
-def test_a_route_that_loses_data_is_caught(command, monkeypatch, broken, error):
-    monkeypatch.setattr(gb.Shared, broken, lambda _, array: array)
+def test_a_route_that_loses_data_is_caught(command, monkeypatch, tmp_path, broken, error):
+    # The round trips run in other processes.
+    (tmp_path / "sitecustomize.py").write_text(f"import gfxbridge; gfxbridge.Shared.{broken} = lambda _, array: array")
+    monkeypatch.syspath_prepend(tmp_path)
     result = command("doctor")
     assert result.status == 1
     assert all(re.search(rf"^  {kind} .*FAILED: {error}", result.out, re.M) for kind in KINDS)
     assert "failed a round trip" in result.out
+    assert not re.search(" exact$", result.out, re.M)
 
 
 if os.name == "nt":
@@ -63,6 +65,12 @@ if os.name == "nt":
         assert int(adapter["luid"], 16)
         assert f"{adapter['name']}, LUID {adapter['luid']}" in command("doctor").out
 
+    def test_direct3d_makes_round_trips(command):
+        pairs = json.loads(command("doctor", "--json").out)["pairs"]
+        trips = {pair["compute"]: pair["resources"] for pair in pairs if pair["graphics"] == "DXGI adapter 0"}
+        assert set(trips) == {"OpenCL device 0", "cpu"}
+        assert all(trip["route"] and not trip["error"] for each in trips.values() for trip in each)
+
 else:
 
     def test_no_driver_at_all(hidden):
@@ -70,6 +78,7 @@ else:
         assert status == 1
         assert "apt install libegl1 libgl1 libgl1-mesa-dri" in text
         assert "pip install 'pyopencl[pocl]'" in text
+        assert "RUSTICL_ENABLE" in text
         assert doctor("--json", **hidden["gl"], **hidden["opencl"])[1]["graphics"] == []
 
     @pytest.mark.parametrize("library", ["libEGL.so.1", "libOpenCL.so.1", "libcuda.so.1"])

@@ -4,14 +4,15 @@ import argparse
 import json
 from dataclasses import asdict
 
-from gfxbridge._cli.doctor import advice, survey, text
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as one JSON object")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    # Each probe's process imports this package, and most need little of it.
+    from gfxbridge._cli.doctor import advice, survey, text
+
     report = survey.examine()
     report.advice = list(advice.of(report))
     print(json.dumps({"ok": report.ok, **asdict(report)}, indent=2) if arguments.json else text.render(report))

@@ -15,11 +15,12 @@ class Device:
     uuid: str | None
     pci: str | None
     version: str | None = None
+    driver: str | None = None
 
     @classmethod
-    def of(cls, api: str, identifier: str, adapter: Adapter, version: str | None = None) -> "Device":
+    def of(cls, api: str, identifier: str, adapter: Adapter, version: str | None, driver: str | None) -> "Device":
         uuid = adapter.uuid.hex() if adapter.uuid else None
-        return cls(api, identifier, adapter.name, adapter.is_gpu, uuid, adapter.pci, version)
+        return cls(api, identifier, adapter.name, adapter.is_gpu, uuid, adapter.pci, version, driver)
 
 
 @dataclass
@@ -51,9 +52,14 @@ class Report:
     dxgi: list[Row] = field(default_factory=list)  # Windows only
     unavailable: dict[str, str] = field(default_factory=dict)  # what did not start, and why
     pairs: list[Pair] = field(default_factory=list)
+    crashed: list[str] = field(default_factory=list)  # the drivers that ended a probe, or hung it
     advice: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        """Something can be shared, and every round trip was exact."""
-        return bool(self.pairs) and not any(trip.error for pair in self.pairs for trip in pair.resources)
+        """Something can be shared, every round trip was exact, and no driver crashed."""
+        return bool(self.pairs) and not self.crashed and not self.has_failed_trips
+
+    @property
+    def has_failed_trips(self) -> bool:
+        return any(trip.error for pair in self.pairs for trip in pair.resources)

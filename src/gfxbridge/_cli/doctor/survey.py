@@ -1,96 +1,154 @@
-"""Finding the devices, and testing those that `connect` would put together."""
+"""Finding the devices, and testing those that `connect` could put together. This process calls no driver."""
 
 import platform
-from collections.abc import Iterator
-from typing import NamedTuple
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from gfxbridge import __version__
-from gfxbridge._api.connect import best_opencl_device, connect
-from gfxbridge._cli import headless
+from gfxbridge._api.connect import connect
+from gfxbridge._cli.doctor import apis
+from gfxbridge._cli.doctor.apis.base import API, ComputeAPI, Found, GraphicsAPI, Unavailable
+from gfxbridge._cli.doctor.isolation import Outcome, Step, isolated
+from gfxbridge._cli.doctor.registries import driver_of
 from gfxbridge._cli.doctor.report import Device, Pair, Report, Trip
-from gfxbridge._cli.doctor.round_trips import round_trips
-from gfxbridge._cli.dxgi import adapter_rows
-from gfxbridge._compute.cuda import devices as cuda_devices
-from gfxbridge._compute.opencl import devices as opencl_devices
-from gfxbridge._compute.opencl.api import loader
+from gfxbridge._cli.doctor.round_trips import round_trip
+from gfxbridge._cli.dxgi import Row, adapter_rows
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.identity import Adapter, same_device
-from gfxbridge._core.waiting import DEFAULT_TIMEOUT
-from gfxbridge._graphics.gl.context import GLContext
 
-
-class _Compute(NamedTuple):
-    api: str
-    id: str
-    adapter: Adapter
-    opencl: opencl_devices.Device | None = None
-
-    def argument(self) -> object:
-        """What `connect` takes for this device."""
-        if self.opencl is None:
-            return self.id
-        import pyopencl
-
-        return pyopencl.Device.from_int_ptr(self.opencl.handle)
+_Compute = tuple[ComputeAPI, Found]
+_Graphics = tuple[GraphicsAPI, Found]
 
 
 def examine() -> Report:
-    report = Report(__version__, platform.python_version(), platform.platform())
-    compute = list(_compute_devices(report))
-    report.compute = [Device.of(each.api, each.id, each.adapter) for each in compute]
+    with TemporaryDirectory(prefix="gfxbridge-") as scratch:
+        return _Survey(Path(scratch)).run()
+
+
+class _Survey:
+    def __init__(self, scratch: Path) -> None:
+        self._report = Report(__version__, platform.python_version(), platform.platform())
+        self._scratch = scratch
+        self._variables: dict[str, str] = {}  # these hide the drivers that crash as they start
+
+    def run(self) -> Report:
+        report = self._report
+        compute = [(api, each) for api in apis.COMPUTE for each in self._working_devices(api)]
+        report.compute = [_row(*each) for each in compute]
+        if sys.platform == "win32":
+            adapters = {each.id: each.adapter for _, each in compute}
+            report.dxgi = self._accept("DXGI", isolated(partial(_dxgi_rows, adapters), self._variables))
+        for api in apis.GRAPHICS:
+            for index, device in enumerate(self._devices(api)):
+                report.graphics.append(_row(api, device))
+                for partner in _partners(device, compute, with_fallbacks=index == 0):
+                    report.pairs.append(self._pair((api, device), partner))
+        return report
+
+    def _accept(self, what: str, outcome: Outcome[Any], driver: str | None = None) -> list[Any]:
+        """Note what is unavailable, and return the other results."""
+        self._report.unavailable.update(each for each in outcome.results if isinstance(each, Unavailable))
+        if outcome.failure:
+            self._report.unavailable[what] = self._blame(driver or f"The {what} driver", outcome.failure)
+        return [each for each in outcome.results if not isinstance(each, Unavailable)]
+
+    def _blame(self, driver: str, failure: str) -> str:
+        if driver not in self._report.crashed:
+            self._report.crashed.append(driver)
+        return f"{driver} {failure}."
+
+    def _devices(self, api: API) -> list[Found]:
+        def listing(variables: Mapping[str, str]) -> Outcome[Found | Unavailable]:
+            return isolated(partial(_list, api), {**self._variables, **variables})
+
+        outcome, manifests = listing({}), api.registry.manifests()
+        only = partial(api.registry.only, scratch=self._scratch)
+        # A loader starts all its drivers at once. If it runs well with none of them, each is tried alone.
+        if outcome.failure and manifests and not listing(only([])).failure:
+            sound = []
+            for manifest in manifests:
+                if (alone := listing(only([manifest]))).failure:
+                    driver = driver_of(manifest)
+                    self._accept(f"{api.title} driver {manifest.name}", Outcome([], alone.failure), driver)
+                else:
+                    sound.append(manifest)
+            if sound != manifests:
+                self._variables |= only(sound)
+                outcome = listing({})
+        return self._accept(api.title, outcome)
+
+    def _working_devices(self, api: ComputeAPI) -> list[Found]:
+        devices = self._devices(api)
+        for device in devices if api.needs_check else ():
+            self._accept(device.id, isolated(partial(_check, api, device), self._variables), _driver(api, device))
+        working = [device for device in devices if device.id not in self._report.unavailable]
+        if devices and not working:
+            self._report.unavailable.setdefault(api.title, "No device can run a kernel.")
+        return working
+
+    def _pair(self, graphics: _Graphics, compute: _Compute) -> Pair:
+        outcome: Outcome[Trip] = isolated(partial(_round_trips, graphics, compute), self._variables)
+        if outcome.failure:
+            drivers = f"{_driver(*compute)} with {_driver(*graphics)}"
+            outcome.results.append(Trip("driver", error=self._blame(drivers, outcome.failure)))
+        (_, drawing), (_, computing) = graphics, compute
+        return Pair(drawing.id, computing.id, same_device(drawing.adapter, computing.adapter), outcome.results)
+
+
+def _partners(graphics: Found, compute: list[_Compute], *, with_fallbacks: bool) -> list[_Compute]:
+    """The devices on the graphics GPU. A fallback is the first device of a driver that has none there."""
+    partners = [(api, each) for api, each in compute if same_device(graphics.adapter, each.adapter)]
+    for api, each in compute if with_fallbacks else ():
+        if (api, each.driver) not in {(other, device.driver) for other, device in partners}:
+            partners.append((api, each))
+    return partners
+
+
+def _row(api: API, device: Found) -> Device:
+    return Device.of(api.name, device.id, device.adapter, device.version, device.driver)
+
+
+def _driver(api: API, device: Found) -> str:
+    return f"{device.driver} on {device.adapter.name}" if device.driver else api.title
+
+
+# The probes, each of which runs in a process of its own.
+
+
+def _list(api: API) -> Iterator[Found | Unavailable | Step]:
     try:
-        report.dxgi = adapter_rows({each.id: each.adapter for each in compute})
+        yield from api.devices()
     except InteropError as failure:
-        report.unavailable["DXGI"] = str(failure)
-    for name, context in headless.candidates():
-        try:
-            with context:
-                _examine_context(report, name, compute)
-        except InteropError as failure:
-            report.unavailable[name] = str(failure)
-    return report
+        yield Unavailable(api.title, str(failure))
 
 
-def _compute_devices(report: Report) -> Iterator[_Compute]:
+def _check(api: ComputeAPI, device: Found) -> Iterator[Unavailable | Step]:
+    yield Step("building a kernel")
     try:
-        for cuda in cuda_devices.list_devices():
-            yield _Compute("cuda", f"cuda:{cuda.ordinal}", cuda.adapter)
+        api.check(device.key)
     except InteropError as failure:
-        report.unavailable["CUDA"] = str(failure)
+        yield Unavailable(device.id, str(failure))
+
+
+def _dxgi_rows(compute: Mapping[str, Adapter]) -> Iterator[Row | Unavailable]:
     try:
-        found = opencl_devices.list_devices(loader())
-        if not found:
-            report.unavailable["OpenCL"] = "No driver offers a device."
-        for index, device in enumerate(found):
-            yield _Compute("opencl", f"OpenCL device {index}", device.adapter, device)
+        yield from adapter_rows(compute)
     except InteropError as failure:
-        report.unavailable["OpenCL"] = str(failure)
-    except (ImportError, OSError) as failure:
-        report.unavailable["OpenCL"] = f"PyOpenCL does not start: {failure}"
-    yield _Compute("cpu", "cpu", Adapter("NumPy", is_gpu=False))
+        yield Unavailable("DXGI", str(failure))
 
 
-def _examine_context(report: Report, name: str, compute: list[_Compute]) -> None:
-    graphics = GLContext(DEFAULT_TIMEOUT)
+def _round_trips(graphics: _Graphics, compute: _Compute) -> Iterator[Trip | Step]:
+    (graphics_api, drawing), (compute_api, computing) = graphics, compute
+    yield Step("connecting")
     try:
-        partners = [each for each in compute if same_device(graphics.adapter, each.adapter)]
-        if not report.graphics:
-            paired_apis = {each.api for each in partners}
-            partners += [each for each in _defaults(graphics, compute) if each.api not in paired_apis]
-        report.graphics.append(Device.of("gl", name, graphics.adapter, graphics.features.version_text))
-    finally:
-        graphics.close()
-    for partner in partners:
-        try:
-            with connect(compute=partner.argument()) as bridge:
-                trips = round_trips(bridge)
-        except InteropError as failure:
-            trips = [Trip("connect", error=str(failure))]
-        report.pairs.append(Pair(name, partner.id, same_device(graphics.adapter, partner.adapter), trips))
-
-
-def _defaults(graphics: GLContext, compute: list[_Compute]) -> list[_Compute]:
-    """The device that each bare API name gets when none is on the graphics GPU."""
-    opencl = [each.opencl for each in compute if each.opencl]
-    best = best_opencl_device(opencl, graphics) if opencl else None
-    return [each for each in compute if each.id in ("cuda:0", "cpu") or (best and each.opencl is best)]
+        with graphics_api.open(drawing.key) as opened, connect(opened, compute_api.open(computing.key)) as bridge:
+            for specimen in graphics_api.specimens(bridge, opened):
+                yield Step(f"sharing the {specimen.kind}")
+                yield round_trip(specimen, graphics_api.title)
+            yield Step("closing")
+    except InteropError as failure:
+        yield Trip("connect", error=str(failure))

@@ -20,8 +20,15 @@ def render(report: Report) -> str:
         lines += ["", *_pair(pair)]
     if report.advice:
         lines += ["", "Advice", *(_wrap(f"- {advice}") for advice in report.advice)]
-    failure = "Some round trips FAILED." if report.pairs else "Nothing can be shared until there is a graphics device."
-    return "\n".join([*lines, "", "Every round trip was exact." if report.ok else failure])
+    return "\n".join([*lines, "", _verdict(report)])
+
+
+def _verdict(report: Report) -> str:
+    if report.crashed:
+        return "A driver CRASHED or hung."
+    if not report.pairs:
+        return "Nothing can be shared until there is a graphics device."
+    return "Some round trips FAILED." if report.has_failed_trips else "Every round trip was exact."
 
 
 def _wrap(text: str) -> str:
@@ -34,7 +41,7 @@ def _wrap(text: str) -> str:
 def _device(device: Device) -> str:
     facts = (
         device.name,
-        device.version and f"OpenGL {device.version}",
+        device.driver,
         device.pci and f"PCI {device.pci}",
         device.uuid and f"UUID {device.uuid}",
     )
