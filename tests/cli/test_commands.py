@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from support.desktop import python
@@ -34,6 +35,27 @@ def test_bench_s_table_survives_a_pipe_that_takes_only_ascii():
     result = python("-m", "gfxbridge", "bench", "--seconds", 0, PYTHONIOENCODING="ascii")
     assert result.returncode == 0, result.stderr
     assert "Floor" in result.stdout
+
+
+def test_bench_says_why_there_is_nothing_to_time(faulty):
+    result = python("-m", "gfxbridge", "bench", **faulty("build"))
+    assert result.returncode == 1
+    assert result.stderr.startswith("gfxbridge bench: ")
+    assert "unknown target CPU 'generic'" in result.stderr
+
+
+def test_bench_without_an_opencl_loader():
+    result = python("-c", "import sys, gfxbridge._cli as cli; sys.modules['pyopencl'] = None; cli.main(['bench'])")
+    assert result.stderr.startswith("gfxbridge bench: PyOpenCL does not start")
+
+
+@pytest.mark.parametrize("words", [["doctor"], ["demo"], ["bench"], ["run", "--env"]])
+def test_macos_is_said_to_be_unsupported(command, monkeypatch, words):
+    command(words[0], "--help")  # Other packages must be imported as on the real system.
+    monkeypatch.setattr(sys, "platform", "darwin")
+    result = command(*words)
+    assert result.status == 1
+    assert "macOS is not supported" in result.err
 
 
 @pytest.mark.parametrize("seconds", ["-1", "nan", "1e9"])

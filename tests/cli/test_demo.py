@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -62,15 +63,40 @@ def test_a_picture_in_a_window_is_the_one_that_is_saved_and_ctrl_c_is_quiet(comm
         assert (demo.communicate(timeout=60)[1], demo.returncode) == ("", 130)
 
 
-@pytest.mark.parametrize(
-    ("variable", "cure"), [("OCL_ICD_VENDORS", "pyopencl[pocl]"), ("__EGL_VENDOR_LIBRARY_DIRS", "libgl1-mesa-dri")]
-)
-def test_a_missing_driver_is_named(tmp_path, variable, cure):
-    result = python("-m", "gfxbridge", "demo", "--out", "out.png", cwd=tmp_path, **{variable: tmp_path})
+def test_a_missing_gl_driver_is_named(tmp_path):
+    result = python("-m", "gfxbridge", "demo", "--out", "out.png", cwd=tmp_path, __EGL_VENDOR_LIBRARY_DIRS=tmp_path)
     assert result.returncode == 1
     assert result.stderr.startswith("gfxbridge demo: ")
-    assert cure in result.stderr
+    assert "libgl1-mesa-dri" in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_with_a_driver_that_cannot_build_numpy_moves_the_particles(tmp_path, faulty):
+    result = python("-m", "gfxbridge", "demo", "--out", "out.png", cwd=tmp_path, **faulty("build"))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "runs on NumPy" in result.stdout
+    assert "unknown target CPU 'generic'" in result.stdout
+    assert_is_the_readme_s_picture(tmp_path / "out.png")
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"OCL_ICD_VENDORS": "."}, ["Compute:  NumPy", "pocl-opencl-icd"]),
+        ({"POCL_EXTRA_BUILD_FLAGS": "-Dphoto=1"}, ["Compute:  NumPy", "cannot build the kernel paint"]),
+        ({"HOME": os.devnull}, ["Compute:  NumPy", "POCL_CACHE_DIR"]),
+        ({"HOME": os.devnull, "POCL_CACHE_DIR": "cache"}, ["Compute:  pthread"]),
+    ],
+    ids=["no driver", "only simple kernels build", "no home", "no home but a cache"],
+)
+def test_a_picture_is_painted_on_whatever_works(tmp_path, monkeypatch, variables, said):
+    for name in ("PYOPENCL_NO_CACHE", "XDG_CACHE_HOME", "POCL_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    Image.new("RGB", (9, 7), "teal").save(tmp_path / "in.png")
+    result = python("-m", "gfxbridge", "demo", "in.png", "--out", "out.png", cwd=tmp_path, **variables)
+    assert result.returncode == 0, result.stderr
+    assert all(words in result.stdout for words in said), result.stdout
+    assert Image.open(tmp_path / "out.png").tobytes() == Image.open(tmp_path / "in.png").tobytes()
 
 
 def test_a_missing_extra_is_named(command, monkeypatch):

@@ -1,19 +1,25 @@
 """However a picture is stored, the result is that of the same picture in plain RGBA."""
 
 import io
+import os
+import stat
 import struct
+import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
+from support.desktop import python
 
 RGB = np.random.default_rng(0).integers(0, 256, (23, 37, 3), np.uint8)
 GREY = RGB[..., 0]
 PALETTE = np.random.default_rng(1).integers(0, 256, (256, 3), np.uint8)
 HOLES = np.where(GREY % 3, 255, 0).astype(np.uint8)
 ORIENTATION = 0x0112
+QUARTER_TURN = (ORIENTATION, 3, 1, b"\6")
 
 
 def rgba(colour, alpha=255):
@@ -50,10 +56,16 @@ def with_palette(indices):
     return image
 
 
-def turned(pixels, orientation):
+def turned(pixels, orientation, kind="PNG"):
     exif = Image.Exif()
     exif[ORIENTATION] = orientation
-    return encoded(pixels, exif=exif)
+    return encoded(pixels, kind, exif=exif)
+
+
+def tagged(pixels, *entries):
+    """With EXIF entries as given: a tag, a type, a count and four bytes."""
+    listed = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return encoded(pixels, exif=b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + listed + bytes(4))
 
 
 def png(width, height, depth, colour_type, rows):
@@ -83,6 +95,17 @@ PICTURES = {
     "CMYK": (encoded(Image.fromarray(RGB).convert("CMYK"), "TIFF"), rgba(RGB)),
     "rotated": (turned(np.rot90(RGB), 6), rgba(RGB)),
     "mirrored": (turned(RGB[:, ::-1], 2), rgba(RGB)),
+    "upside down": (turned(RGB[::-1, ::-1], 3), rgba(RGB)),
+    "flipped": (turned(RGB[::-1], 4), rgba(RGB)),
+    "transposed": (turned(RGB.swapaxes(0, 1), 5), rgba(RGB)),
+    "transverse": (turned(RGB[::-1, ::-1].swapaxes(0, 1), 7), rgba(RGB)),
+    "rotated the other way": (turned(np.rot90(RGB, -1), 8), rgba(RGB)),
+    "rotated TIFF": (turned(np.rot90(RGB), 6, "TIFF"), rgba(RGB)),
+    "text for a resolution": (tagged(np.rot90(RGB), QUARTER_TURN, (0x011A, 2, 3, b"72")), rgba(RGB)),
+    "a number for a maker": (tagged(np.rot90(RGB), (0x010F, 11, 1, b"\0\0\x80?"), QUARTER_TURN), rgba(RGB)),
+    "a tag that points nowhere": (tagged(np.rot90(RGB), QUARTER_TURN, (0x8769, 4, 1, b"\xff" * 4)), rgba(RGB)),
+    "no such orientation": (turned(RGB, 9), rgba(RGB)),
+    "unreadable tags": (encoded(RGB, exif=b"Exif\0\0nonsense"), rgba(RGB)),
     "animated": (encoded(RGB, save_all=True, append_images=[Image.fromarray(~RGB)]), rgba(RGB)),
     "one pixel": (encoded(RGB[:1, :1]), rgba(RGB[:1, :1])),
     "one column": (encoded(RGB[:, :1]), rgba(RGB[:, :1])),
@@ -112,6 +135,14 @@ def test_any_picture_is_painted(paint, case):
     result = paint(stored)
     assert (result.status, result.err) == (0, "")
     assert_painting_of(plain)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (23, 37), (129, 300)])
+def test_numpy_paints_the_same(paint, monkeypatch, shape):
+    monkeypatch.setitem(sys.modules, "pyopencl", None)
+    picture = np.random.default_rng(2).integers(0, 256, (*shape, 4), np.uint8)
+    assert "Compute:  NumPy" in paint(encoded(picture)).out
+    assert_painting_of(picture)
 
 
 @pytest.mark.gpu
@@ -149,6 +180,39 @@ def test_a_bad_picture_is_refused_and_the_old_result_stays(paint, case):
     assert cause in result.err
     assert result.err.count("\n") == 1
     assert Path("out.png").read_bytes() == b"earlier"
+
+
+def test_a_save_that_runs_out_of_room_leaves_the_folder_as_it_was(tmp_path):
+    (tmp_path / "old.bmp").write_bytes(b"earlier")
+    source = """
+import pathlib, resource, numpy
+from gfxbridge._cli.demo import pictures
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+for name in ("old.bmp", "new.bmp"):
+    try:
+        pictures.save(pictures.Picture(numpy.zeros((99, 99, 4), "u1")), pathlib.Path(name))
+    except ValueError as error:
+        print(error)
+"""
+    assert python("-B", "-c", source, cwd=tmp_path).stdout.count("File too large") == 2
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"old.bmp": b"earlier"}
+
+
+def test_saving_follows_a_link_and_keeps_the_permissions(paint):
+    Path("private.png").touch(0o600)
+    Path("out.png").symlink_to("private.png")
+    assert paint(encoded(RGB)).status == 0
+    assert (Path("out.png").is_symlink(), stat.S_IMODE(os.stat("private.png").st_mode)) == (True, 0o600)
+    assert_painting_of(rgba(RGB))
+
+
+def test_saving_into_a_pipe(paint):
+    os.mkfifo("pipe.png")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(Path("pipe.png").read_bytes)
+        assert paint(encoded(RGB), "pipe.png").status == 0
+    Path("out.png").write_bytes(received.result())
+    assert_painting_of(rgba(RGB))
 
 
 @pytest.mark.parametrize(("image", "cause"), [("missing.png", "No such file"), (".", "directory")])

@@ -19,6 +19,14 @@ from support.desktop import ROOT, environment
 pytestmark = pytest.mark.timeout(900)
 PYTHON = os.environ.get("GFXBRIDGE_TEST_PYTHON", sys.executable)
 LAYER = "gfxbridge/_layer/libgfxbridge_layer.so"
+BUILDS = """
+import pyopencl as cl
+context = cl.Context(cl.get_platforms()[0].get_devices())
+try:
+    print(bool(cl.Program(context, "kernel void nothing() {}").build()))
+except cl.RuntimeError:
+    print(False)
+"""
 
 
 def run(*words, cwd=None, status=0, **variables):
@@ -104,21 +112,26 @@ def test_doctor_and_demo_run(user, source, wheel, sdist, repository, tmp_path):
         f"gfxbridge[demo] @ {url}", **({} if compiler else {"CC": tmp_path / "cc", "LDSHARED": tmp_path / "ld"})
     )
 
-    # Where the extra brings an OpenCL driver, that one alone must do.
+    # Where the extra brings an OpenCL driver, that one alone must do, unless it does not know this CPU.
     drivers = {"OCL_ICD_VENDORS": tmp_path} if platform.machine() == "x86_64" else {}
+    builds = run(user.bin / "python", "-c", BUILDS, **drivers).strip() == "True"
     report = json.loads(user.gfxbridge("doctor", "--json", **drivers))
-    assert [pair["compute"] for pair in report["pairs"]] == ["OpenCL device 0", "cpu"]
+    assert [pair["compute"] for pair in report["pairs"]] == ["OpenCL device 0"] * builds + ["cpu"]
+    assert builds or "Its compiler says: " in report["unavailable"]["OpenCL device 0"]
 
     ImageOps.expand(Image.new("RGB", (9, 7), "teal"), 8, "gold").save(tmp_path / "in.png")
-    user.gfxbridge("demo", tmp_path / "in.png", "--out", tmp_path / "out.png", **drivers)
+    demo = ("demo", tmp_path / "in.png", "--out", tmp_path / "out.png")
+    # With the system's driver in sight, as under `make demo`, there is always one that works.
+    assert "Compute:  NumPy" not in user.gfxbridge(*demo)
+    assert ("Compute:  NumPy" not in user.gfxbridge(*demo, **drivers)) == builds
     # The filter keeps flat areas and their edges.
     assert Image.open(tmp_path / "out.png").tobytes() == Image.open(tmp_path / "in.png").tobytes()
 
     if drivers and not compiler:
         # It needs a linker too. Without one it would abort the process.
         bare = {**drivers, "PATH": user.bin}
-        assert "apt install gcc libc6-dev" in user.gfxbridge("doctor", **bare)
-        assert "apt install gcc libc6-dev" in user.gfxbridge("demo", status=1, **bare)
+        assert "apt install gcc libc6-dev" in " ".join(user.gfxbridge("doctor", **bare).split())
+        assert "apt install gcc libc6-dev" in user.gfxbridge(*demo, **bare)
     layers = list(user.home.glob(f"venv/lib/*/site-packages/{LAYER}"))
     assert len(layers) == compiler
     if not compiler:

@@ -3,10 +3,12 @@
 import argparse
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 
 from gfxbridge._core.errors import InteropError
+from gfxbridge._core.system import require_supported_system
 
 _COMMANDS = {
     "doctor": "show the devices, test each route, and say how to get a faster one",
@@ -27,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         # Only the chosen command is imported, so none pays for another's start-up.
         if words[:1] == [name]:
+            if name != "run":
+                # PyOpenCL fails if it cannot write its cache, which saves these commands nothing.
+                os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
             command = importlib.import_module(f"{__name__}.{name}")
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
@@ -34,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A pipe's encoding may lack a character of a device's or a file's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        require_supported_system()
         return int(command.main(arguments))
     except InteropError as error:
         print(f"gfxbridge {words[0]}: {error}", file=sys.stderr)

@@ -5,11 +5,14 @@ import dataclasses
 import json
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import gfxbridge as gb
 from gfxbridge._cli.bench.stage import Stage
-from gfxbridge._cli.bench.workloads import Row, Workloads
 from gfxbridge._cli.headless import headless_context
+
+if TYPE_CHECKING:
+    from gfxbridge._cli.bench.workloads import Row
 
 _NOTES = """
 Medians in µs, each frame waited for. The floor is an empty GL → kernel → GL turn with nothing shared.
@@ -25,6 +28,9 @@ def main(arguments: argparse.Namespace) -> int:
     if not 0 <= arguments.seconds <= 600:
         raise gb.ArgumentError(f"--seconds is {arguments.seconds}. Pass a number from 0 to 600.")
     with headless_context(), gb.connect(compute="opencl") as bridge:
+        # It imports PyOpenCL, of whose failures `connect` gives the better account.
+        from gfxbridge._cli.bench.workloads import Workloads
+
         stage, device = Stage(), bridge.queue.device
         machine = {
             "graphics": f"{stage.renderer}, OpenGL {stage.version}",
@@ -42,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _report(rows: Sequence[Row]) -> str:
+def _report(rows: Sequence["Row"]) -> str:
     blocking = [("Work", "Route", "gfxbridge", "Floor", "× floor", "Against", "Its time", "Result")]
     overlapped = [("Pipelined", "CPU time a frame", "Time a frame")]
     for row in rows:

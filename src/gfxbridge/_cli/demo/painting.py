@@ -1,4 +1,4 @@
-"""A picture in a GL texture, turned into a painting by an OpenCL kernel."""
+"""A picture in a GL texture, turned into a painting by an OpenCL kernel, or else by NumPy."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxbridge._api.bridge import Bridge
+from gfxbridge._cli.demo import numpy_kernels
 from gfxbridge._cli.demo.programs import build_kernel, covering_triangle
 from gfxbridge._core.errors import ArgumentError
 
@@ -63,14 +64,17 @@ class Painting:
         self._photo = bridge.share(gl.texture(self.size, 4, np.ascontiguousarray(pixels)), access="r")
         self._texture = gl.texture(self.size, 4)
         self._painting = bridge.share(self._texture, access="w")
-        self._paint = build_kernel(bridge.context, _KERNEL, "paint")
+        self._paint = build_kernel(bridge.context, _KERNEL, "paint") if bridge.compute == "opencl" else None
         self._triangle = covering_triangle(gl, _SHADER)
         self.route = self._painting.route
 
     def settle(self) -> None:
         radius = np.int32(np.clip(min(self.size) // _PIXELS_PER_RADIUS, *_RADII))
         with self._bridge.acquire(self._photo, self._painting) as (photo, painting):
-            self._paint(self._bridge.queue, self.size, None, photo.data, painting.data, radius)
+            if self._paint is None:
+                numpy_kernels.paint(photo, painting, int(radius))
+            else:
+                self._paint(self._bridge.queue, self.size, None, photo.data, painting.data, radius)
 
     def advance(self, seconds: float) -> None:
         """A painting stands still."""

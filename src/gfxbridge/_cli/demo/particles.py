@@ -1,4 +1,4 @@
-"""A million particles in a vertex buffer: OpenCL moves them and GL draws them."""
+"""A million particles in a vertex buffer: OpenCL, or else NumPy, moves them and GL draws them."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import moderngl
 import numpy as np
 
 from gfxbridge._api.bridge import Bridge
+from gfxbridge._cli.demo import numpy_kernels
 from gfxbridge._cli.demo.programs import build_kernel, covering_triangle
 
 _COUNT = 1_000_000
@@ -87,13 +88,13 @@ class Particles:
     size = (1280, 720)
 
     def __init__(self, gl: Any, bridge: Bridge) -> None:
-        self._gl, self._queue, self._time = gl, bridge.queue, _START
+        self._gl, self._bridge, self._time = gl, bridge, _START
         self._particles = bridge.buffer((_COUNT, 4), np.float32)
         unborn = np.zeros((_COUNT, 4), np.float32)
         # The golden ratio spreads births evenly, where random ones would look grainy.
         unborn[:, 3] = np.arange(_COUNT) * (1 + 5**0.5) / 2 % 1 - 1
         self._particles.write(unborn)
-        self._drift = build_kernel(bridge.context, _KERNEL, "drift")
+        self._drift = build_kernel(bridge.context, _KERNEL, "drift") if bridge.compute == "opencl" else None
         self.route = self._particles.route
 
         vertices = gl.external_buffer(self._particles.name, unborn.nbytes)
@@ -113,7 +114,11 @@ class Particles:
         step = min(seconds / _LIFETIME_SECONDS, 1 / _STEPS_PER_LIFETIME)
         self._time += step
         with self._particles.acquire() as particles:
-            self._drift(self._queue, (_COUNT,), None, particles.data, np.float32(self._time), np.float32(step))
+            if self._drift is None:
+                numpy_kernels.drift(particles, self._time, step)
+            else:
+                times = np.float32(self._time), np.float32(step)
+                self._drift(self._bridge.queue, (_COUNT,), None, particles.data, *times)
 
     def draw(self, target: Any) -> None:
         gl = self._gl

@@ -3,17 +3,28 @@
 import io
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from gfxbridge._cli.demo import files
 from gfxbridge._core.errors import ArgumentError
 
 _FORMATS_WITH_ALPHA = ("AVIF", "GIF", "JPEG2000", "PNG", "QOI", "TGA", "TIFF", "WEBP")
 _JPEG = {"quality": 92, "subsampling": 0, "optimize": True}
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Picture(NamedTuple):
@@ -24,13 +35,24 @@ class Picture(NamedTuple):
 def load(path: Path) -> Picture:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
+            image = _upright(stored)
             profile = image.info.get("icc_profile") if image.mode in ("P", "RGB", "RGBA") else None
-            return Picture(np.asarray(_eight_bits(image).convert("RGBA")), profile)
+            return Picture(
+                np.asarray(_eight_bits(image).convert("RGBA")), profile if isinstance(profile, bytes) else None
+            )
     except UnidentifiedImageError as cause:
         raise ArgumentError(f"Cannot read {path}: it is not a picture. Pass a PNG, JPEG or the like.") from cause
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as cause:
+    except Exception as cause:  # Pillow's decoders raise errors of many kinds on damaged files.
         raise ArgumentError(f"Cannot read {path}: {_reason(cause)}.") from cause
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes the other tags back, and fails if one has the wrong type."""
+    image.load()  # This turns a TIFF upright, and removes its tag.
+    turn = None
+    with suppress(Exception):  # As in a viewer, tags that cannot be read do not spoil the pixels.
+        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def _reason(cause: Exception) -> str:
@@ -54,16 +76,15 @@ def check_destination(path: Path) -> None:
         raise ArgumentError(f"Cannot write {path}: it is a folder. Name a file.")
     if not os.path.isdir(path.parent):
         raise ArgumentError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
-        raise ArgumentError(f"Cannot write {path}: permission denied.")
+    if not files.can_replace(path):
+        raise ArgumentError(f"Cannot write {path}: permission denied, for the file or for its folder.")
     _encode(Picture(np.zeros((1, 1, 4), np.uint8)), path)
 
 
 def save(picture: Picture, path: Path) -> None:
-    # Encoding comes first, so that a failure there leaves an existing file as it was.
     encoded = _encode(picture, path)
     try:
-        path.write_bytes(encoded)
+        files.replace(path, encoded)
     except OSError as cause:
         raise ArgumentError(f"Cannot write {path}: {_reason(cause)}.") from cause
 

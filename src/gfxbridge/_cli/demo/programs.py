@@ -1,17 +1,24 @@
 """Building the scenes' kernels and shaders."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyopencl as cl
-
+from gfxbridge._core.errors import UnavailableError
 from gfxbridge._viewer.painter import COVERING_TRIANGLE
 
+if TYPE_CHECKING:
+    import pyopencl
 
-def build_kernel(context: cl.Context, source: str, name: str) -> cl.Kernel:
-    # NVIDIA's compiler writes a log even when all is well, and PyOpenCL warns of any log.
-    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        return cl.Kernel(cl.Program(context, source).build(), name)
+
+def build_kernel(context: "pyopencl.Context", source: str, name: str) -> "pyopencl.Kernel":
+    import pyopencl as cl
+
+    try:
+        # NVIDIA's compiler writes a log even when all is well, and PyOpenCL warns of any log.
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            return cl.Kernel(cl.Program(context, source).build(), name)
+    except cl.Error as cause:
+        raise UnavailableError(f"{context.devices[0].name} cannot build the kernel {name}. {cause}") from cause
 
 
 def covering_triangle(gl: Any, fragment_shader: str) -> Any:

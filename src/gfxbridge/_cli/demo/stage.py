@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gfxbridge._api.bridge import Bridge
 from gfxbridge._api.connect import connect
 from gfxbridge._cli.demo import pictures
 from gfxbridge._cli.demo.painting import Painting
@@ -39,10 +40,21 @@ def run(image: Path | None, out: Path | None) -> None:
 
 @contextmanager
 def _scene(picture: Picture | None) -> Iterator[tuple[Any, Painting | Particles]]:
-    with connect(compute="opencl", timeout=_PATIENCE_SECONDS) as bridge:
-        gl = attach_moderngl()
-        scene = Painting(gl, bridge, picture.pixels) if picture else Particles(gl, bridge)
-        print(f"Graphics: {gl.info['GL_RENDERER']}\nCompute:  {bridge.queue.device.name}")
+    gl = attach_moderngl()
+    with ExitStack() as bridges:
+
+        def set_up(compute: str) -> tuple[Bridge, Painting | Particles]:
+            bridge = bridges.enter_context(connect(compute=compute, timeout=_PATIENCE_SECONDS))
+            return bridge, Painting(gl, bridge, picture.pixels) if picture else Particles(gl, bridge)
+
+        try:
+            bridge, scene = set_up("opencl")
+            device = bridge.queue.device.name
+        except UnavailableError as cause:
+            bridges.close()
+            print(f"OpenCL cannot be used, so the demo runs on NumPy, which is slower. {cause}\n", flush=True)
+            scene, device = set_up("cpu")[1], "NumPy"
+        print(f"Graphics: {gl.info['GL_RENDERER']}\nCompute:  {device}")
         print(f"Route:    {scene.route.name} (copies: {scene.route.copies}); `gfxbridge doctor` says why", flush=True)
         scene.settle()
         yield gl, scene
