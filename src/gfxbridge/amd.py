@@ -3,9 +3,9 @@
 They are private to that driver, and no route uses them. They are for code that imports the storage by itself.
 """
 
-from gfxbridge._graphics import amd as _amd
-from gfxbridge._graphics.amd import Export
 from gfxbridge._graphics.d3d.handles import address_of as _address_of
+from gfxbridge._graphics.gl import amd as _amd
+from gfxbridge._graphics.gl.amd import Export
 
 __all__ = ["Export", "WGLInterop"]
 

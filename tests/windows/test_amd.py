@@ -10,8 +10,8 @@ from support.wgl import hidden_dc
 import gfxbridge as gb
 from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import exports
-from gfxbridge._graphics import amd
 from gfxbridge._graphics.d3d.amd import direct3d_gpu_mask
+from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._graphics.gl.window_system import wgl
 from gfxbridge._graphics.gl.window_system.wgl import WGL

@@ -4,7 +4,6 @@ import ctypes
 from abc import abstractmethod
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import ClassVar
 
 from gfxbridge._core.records import Kind, NativeContext
 from gfxbridge._core.waiting import wait_until
@@ -12,19 +11,16 @@ from gfxbridge._ffi import I32, PTR, U32
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import amd, dxgi
 from gfxbridge._graphics.d3d import interfaces as D3D
-from gfxbridge._graphics.d3d.base import Direct3DDevice, invalid_device
+from gfxbridge._graphics.d3d.base import invalid_device
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle
-from gfxbridge._graphics.d3d.pitch import Pitched
+from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls
 from gfxbridge._graphics.d3d.subresource import Subresource
 
 _EVENT_QUERY = (0, 0)
 
 
-class DXGIDevice(Direct3DDevice):
+class DXGIDevice(SubresourceCalls):
     """Both versions. The subclasses differ only in which object a method is called on."""
-
-    version: ClassVar[D3D.Version]
-    commands: com.Reference  # the immediate context; in Direct3D 10, the device
 
     def __init__(self, pointer: int, timeout: float) -> None:
         version = self.version
@@ -55,12 +51,6 @@ class DXGIDevice(Direct3DDevice):
 
     @abstractmethod
     def _poll_query(self) -> int: ...
-
-    @abstractmethod
-    def _map(self, resource: com.Reference, index: int, mode: int, flags: int, out: object) -> int: ...
-
-    @abstractmethod
-    def _unmap(self, resource: com.Reference, index: int) -> None: ...
 
     def __enter__(self) -> None:
         """Also enter the device's own lock, and lift the program's predicate, which could skip our copies."""
@@ -104,36 +94,6 @@ class DXGIDevice(Direct3DDevice):
         if isinstance(handle, TextureHandle):
             kind, index = Kind.IMAGE_2D if handle.dimensions == 2 else Kind.IMAGE_3D, handle.subresource
         return Subresource.of(self, self.adopt(handle, self.version.resources[kind], self.version.device), kind, index)
-
-    def create(self, kind: Kind, desc: D3D.Desc) -> com.Reference:
-        with self:
-            return self.device.get(self.version.resources[kind], D3D.CREATORS[kind], ctypes.byref(desc), None)
-
-    def supports(self, dxgi_format: int, feature: int) -> bool:
-        support = U32()
-        return self.device.CheckFormatSupport(dxgi_format, ctypes.byref(support)) >= 0 and bool(support.value & feature)
-
-    def map(self, resource: com.Reference, index: int, mode: int) -> Pitched:
-        """Wait, with a deadline, until the GPU is done with a subresource, and map it."""
-        mapped = D3D.Mapped()
-        flags = 0 if mode == D3D.MAP_WRITE_DISCARD else D3D.MAP_DO_NOT_WAIT
-
-        def done() -> bool:
-            with self:
-                result = self._map(resource, index, mode, flags, ctypes.byref(mapped))
-                if com.unsigned(result) == D3D.WAS_STILL_DRAWING:
-                    self.commands.Flush()
-                    self.require_alive()
-                    return False
-            com.check(f"{resource.interface.name}'s Map", result)
-            return True
-
-        wait_until(done, "A Direct3D copy", self.timeout)
-        return Pitched(mapped.address, mapped.row_pitch, mapped.depth_pitch)
-
-    def unmap(self, resource: com.Reference, index: int) -> None:
-        with self:
-            self._unmap(resource, index)
 
     def finish(self) -> None:
         def done() -> bool:

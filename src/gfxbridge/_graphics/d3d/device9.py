@@ -11,9 +11,10 @@ from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import I32, PTR, U32, Functions, exports
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces9 as D3D
-from gfxbridge._graphics.d3d.base import Direct3DDevice, invalid_device
+from gfxbridge._graphics.d3d.base import invalid_device
 from gfxbridge._graphics.d3d.dxgi import SOFTWARE_VENDOR
 from gfxbridge._graphics.d3d.handles import SurfaceHandle
+from gfxbridge._graphics.d3d.resource_calls import SurfaceCalls
 from gfxbridge._graphics.d3d.surface import Plane
 
 
@@ -80,8 +81,10 @@ def _identify(device: com.Reference, ordinal: int) -> Adapter:
     return Adapter(identifier.name.decode(errors="replace"), identifier.vendor != SOFTWARE_VENDOR, luid=luid)
 
 
-class Device9(Direct3DDevice):
+class Device9(SurfaceCalls):
     """With `adapter_type`, the object must be of that type. Without, it is asked for its type."""
+
+    adapter_type: AdapterType
 
     def __init__(self, pointer: int, timeout: float, adapter_type: AdapterType | None = None) -> None:
         self.adapter_type, given = _classify(pointer, adapter_type)
@@ -116,16 +119,6 @@ class Device9(Direct3DDevice):
         self.require_alive()
         with self:
             return Plane.of(self, self.adopt(handle, D3D.IDirect3DSurface9, D3D.IDirect3DDevice9), handle.plane)
-
-    def create_surface(self, width: int, height: int, d3d_format: int, pool: int) -> com.Reference:
-        with self:
-            shape = width, height, d3d_format, pool
-            return self.device.get(D3D.IDirect3DSurface9, "CreateOffscreenPlainSurface", *shape, after=(None,))
-
-    def create_render_target(self, width: int, height: int, d3d_format: int) -> com.Reference:
-        with self:
-            shape = width, height, d3d_format, 0, 0, False
-            return self.device.get(D3D.IDirect3DSurface9, "CreateRenderTarget", *shape, after=(None,))
 
     def finish(self) -> None:
         def done() -> bool:

@@ -1,7 +1,6 @@
 """A Direct3D 10 or 11 buffer, or one subresource of a texture."""
 
 import ctypes
-from typing import TYPE_CHECKING
 
 from gfxbridge._core import formats
 from gfxbridge._core.errors import ArgumentError, FormatError
@@ -9,9 +8,7 @@ from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d.base import Direct3DResource
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.d3d.device import DXGIDevice
+from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls
 
 _CPU_BOTH = D3D.CPU_READ | D3D.CPU_WRITE
 _MISC_SHARED = 2
@@ -19,9 +16,9 @@ _TEXTURE_BINDS = D3D.BIND_SHADER_RESOURCE | D3D.BIND_RENDER_TARGET | D3D.BIND_UN
 
 
 class Subresource(Direct3DResource):
-    device: "DXGIDevice"
+    device: SubresourceCalls
 
-    def __init__(self, device: "DXGIDevice", resource: com.Reference, kind: Kind, index: int) -> None:
+    def __init__(self, device: SubresourceCalls, resource: com.Reference, kind: Kind, index: int) -> None:
         super().__init__(device, resource, index)
         self.index = index
         self.desc = desc = D3D.DESCS[kind]()

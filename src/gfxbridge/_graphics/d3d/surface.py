@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gfxbridge._core import formats
 from gfxbridge._core.errors import ArgumentError, DeviceLostError, DriverError, FormatError, OutOfMemoryError
@@ -13,9 +13,7 @@ from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces9 as D3D
 from gfxbridge._graphics.d3d.base import Direct3DResource
 from gfxbridge._graphics.d3d.pitch import Pitched
-
-if TYPE_CHECKING:
-    from gfxbridge._graphics.d3d.device9 import Device9
+from gfxbridge._graphics.d3d.resource_calls import SurfaceCalls
 
 
 class _Layout(NamedTuple):
@@ -33,9 +31,9 @@ _PLANAR = {
 
 
 class Plane(Direct3DResource):
-    device: "Device9"
+    device: SurfaceCalls
 
-    def __init__(self, device: "Device9", surface: com.Reference, plane: int) -> None:
+    def __init__(self, device: SurfaceCalls, surface: com.Reference, plane: int) -> None:
         super().__init__(device, surface, plane)
         self.index = plane
         self.desc = desc = D3D.SurfaceDesc()

@@ -11,7 +11,7 @@ from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
 from gfxbridge._core.records import NativeContext
 from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import TEXT, Functions
-from gfxbridge._graphics import amd
+from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
 from gfxbridge._graphics.gl.crossing import GLMover

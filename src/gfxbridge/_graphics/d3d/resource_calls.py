@@ -1,0 +1,69 @@
+"""The calls that resources make on their device."""
+
+import ctypes
+from abc import abstractmethod
+from typing import ClassVar
+
+from gfxbridge._core.records import Kind
+from gfxbridge._core.waiting import wait_until
+from gfxbridge._ffi import U32
+from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d import interfaces as D3D
+from gfxbridge._graphics.d3d import interfaces9 as D3D9
+from gfxbridge._graphics.d3d.base import Direct3DDevice
+from gfxbridge._graphics.d3d.pitch import Pitched
+
+
+class SubresourceCalls(Direct3DDevice):
+    version: ClassVar[D3D.Version]
+    commands: com.Reference  # the immediate context; in Direct3D 10, the device
+
+    @abstractmethod
+    def _map(self, resource: com.Reference, index: int, mode: int, flags: int, out: object) -> int: ...
+
+    @abstractmethod
+    def _unmap(self, resource: com.Reference, index: int) -> None: ...
+
+    def create(self, kind: Kind, desc: D3D.Desc) -> com.Reference:
+        with self:
+            return self.device.get(self.version.resources[kind], D3D.CREATORS[kind], ctypes.byref(desc), None)
+
+    def supports(self, dxgi_format: int, feature: int) -> bool:
+        support = U32()
+        return self.device.CheckFormatSupport(dxgi_format, ctypes.byref(support)) >= 0 and bool(support.value & feature)
+
+    def map(self, resource: com.Reference, index: int, mode: int) -> Pitched:
+        """Wait, with a deadline, until the GPU is done with a subresource, and map it."""
+        mapped = D3D.Mapped()
+        flags = 0 if mode == D3D.MAP_WRITE_DISCARD else D3D.MAP_DO_NOT_WAIT
+
+        def done() -> bool:
+            with self:
+                result = self._map(resource, index, mode, flags, ctypes.byref(mapped))
+                if com.unsigned(result) == D3D.WAS_STILL_DRAWING:
+                    self.commands.Flush()
+                    self.require_alive()
+                    return False
+            com.check(f"{resource.interface.name}'s Map", result)
+            return True
+
+        wait_until(done, "A Direct3D copy", self.timeout)
+        return Pitched(mapped.address, mapped.row_pitch, mapped.depth_pitch)
+
+    def unmap(self, resource: com.Reference, index: int) -> None:
+        with self:
+            self._unmap(resource, index)
+
+
+class SurfaceCalls(Direct3DDevice):
+    adapter_type: int
+
+    def create_surface(self, width: int, height: int, d3d_format: int, pool: int) -> com.Reference:
+        with self:
+            shape = width, height, d3d_format, pool
+            return self.device.get(D3D9.IDirect3DSurface9, "CreateOffscreenPlainSurface", *shape, after=(None,))
+
+    def create_render_target(self, width: int, height: int, d3d_format: int) -> com.Reference:
+        with self:
+            shape = width, height, d3d_format, 0, 0, False
+            return self.device.get(D3D9.IDirect3DSurface9, "CreateRenderTarget", *shape, after=(None,))
