@@ -20,15 +20,24 @@ def doctor(*words, **variables):
     return result.returncode, json.loads(result.stdout) if words else " ".join(result.stdout.split())
 
 
+@pytest.fixture(scope="module")
+def report():
+    status, report = doctor("--json")
+    assert (status, report["ok"], report["crashed"]) == (0, True, [])
+    return report
+
+
+@pytest.fixture(scope="module")
+def text():
+    return python("-m", "gfxbridge", "doctor").stdout
+
+
 def routes(report, compute):
     pair = next(pair for pair in report["pairs"] if pair["compute"].startswith(compute))
     return [(trip["route"], trip["copies"]) for trip in pair["resources"]]
 
 
-def test_every_kind_of_resource_is_proven_on_every_pair(command):
-    result = command("doctor", "--json")
-    report = json.loads(result.out)
-    assert (result.status, report["ok"]) == (0, True)
+def test_every_kind_of_resource_is_proven_on_every_pair(report):
     assert {device["api"] for device in report["compute"]} >= {"opencl", "cpu"}
     for pair in report["pairs"]:
         kinds = KINDS[1:4] if pair["graphics"].startswith("DXGI") else KINDS
@@ -37,8 +46,7 @@ def test_every_kind_of_resource_is_proven_on_every_pair(command):
     assert routes(report, "cpu") == [("mapped", "none")] * 2 + [("mapped", "host")] * 4
 
 
-def test_the_text_has_the_devices_and_the_routes(command):
-    report, text = json.loads(command("doctor", "--json").out), command("doctor").out
+def test_the_text_has_the_devices_and_the_routes(report, text):
     for device in report["graphics"] + report["compute"]:
         assert device["name"] in text
     assert re.search(r"^  bridge\.buffer +mapped +none +exact$", text, re.M)
@@ -60,13 +68,13 @@ def test_a_route_that_loses_data_is_caught(command, monkeypatch, tmp_path, broke
 
 if os.name == "nt":
 
-    def test_dxgi_adapters_are_listed(command):
-        adapter = json.loads(command("doctor", "--json").out)["dxgi"][0]
+    def test_dxgi_adapters_are_listed(report, text):
+        adapter = report["dxgi"][0]
         assert int(adapter["luid"], 16)
-        assert f"{adapter['name']}, LUID {adapter['luid']}" in command("doctor").out
+        assert f"{adapter['name']}, LUID {adapter['luid']}" in text
 
-    def test_direct3d_makes_round_trips(command):
-        pairs = json.loads(command("doctor", "--json").out)["pairs"]
+    def test_direct3d_makes_round_trips(report):
+        pairs = report["pairs"]
         trips = {pair["compute"]: pair["resources"] for pair in pairs if pair["graphics"] == "DXGI adapter 0"}
         assert set(trips) == {"OpenCL device 0", "cpu"}
         assert all(trip["route"] and not trip["error"] for each in trips.values() for trip in each)

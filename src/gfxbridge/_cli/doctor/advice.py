@@ -57,10 +57,9 @@ def _for_compute(report: Report) -> Iterator[str]:
         if sys.platform != "win32" and "RUSTICL_ENABLE" not in cure:
             yield _RUSTICL
     elif not any(device.gpu for device in opencl) and (gpus := [each for each in report.graphics if each.gpu]):
-        yield (
-            f"OpenCL runs only on the CPU. Install the OpenCL driver for {gpus[0].name} "
-            f"(Debian, Ubuntu: intel-opencl-icd, mesa-opencl-icd or nvidia-opencl-icd). {_RUSTICL}"
-        )
+        packages = f" On Debian or Ubuntu it is intel-opencl-icd, mesa-opencl-icd or nvidia-opencl-icd. {_RUSTICL}"
+        where = "" if sys.platform == "win32" else packages
+        yield f"OpenCL runs only on the CPU. Install the OpenCL driver for {gpus[0].name}.{where}"
     if "CUDA" in report.unavailable and is_installed(_CUDA):
         yield f"NVIDIA's driver is installed, but CUDA cannot be used. {report.unavailable['CUDA']}"
 
