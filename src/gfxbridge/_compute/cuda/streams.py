@@ -79,11 +79,11 @@ def current_streams(ordinal: int) -> list[int]:
 def require_no_capture(device: Primary, handles: Iterable[int]) -> None:
     """Refuse streams that a graph capture has taken. Asking is the one use of them that leaves the capture valid."""
     for handle in handles:
-        code, status = device.run(cu.cuStreamIsCapturing, handle)
+        code, *status = device.run(cu.cuStreamIsCapturing, handle)
         # The legacy stream gives this code while any blocking stream is being captured.
         if code and code != _CAPTURE_IMPLICIT:
             raise failure("cuStreamIsCapturing", code)
-        if code or status:
+        if code or status[0]:
             raise OwnershipError(IN_A_CAPTURE)
 
 
