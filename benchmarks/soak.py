@@ -69,7 +69,7 @@ def driver_leak_mib(side, objects):
     """For one hand-off, from bare calls that release and acquire imported memory."""
     if side.name != "opencl-external":
         return 0
-    api, queue = side.bridge._session.engine.compute.device.extension_api, side.bridge.queue
+    api, queue = side.bridge._engine.compute.device.extension_api, side.bridge.queue
     calls = api.clEnqueueReleaseExternalMemObjectsKHR, api.clEnqueueAcquireExternalMemObjectsKHR
     with side.buffer(1, "u4") as shared, shared.acquire() as view:
         arguments = queue.int_ptr, 1, ctypes.byref(ctypes.c_size_t(view.data.int_ptr)), 0, None, None

@@ -79,3 +79,14 @@ def test_the_shape_that_a_message_asks_for_is_accepted(side, objects, options, w
         shared.read(np.empty(ast.literal_eval(asked[1]), "u1"), **options)
     else:
         assert "Name each of the array's channels" in str(refusal.value)
+
+
+@pytest.mark.parametrize("target", ["2d", "renderbuffer"])
+def test_an_image_that_a_list_has_twice_is_refused_for_writing_and_logged_for_reading(side, objects, target, caplog):
+    image, other = objects.image(target=target), objects.image(target=target, seed=1)
+    handles = [image.handle, other.handle, gb.gl.Framebuffer(objects.framebuffer(image))]
+    with pytest.raises(gb.ArgumentError, match="twice"):
+        side.bridge.share(handles)
+    with side.bridge.share(handles, access="r") as shared:
+        assert_same_bits(side.get(shared.read()), np.stack([image.data, other.data, image.data]))
+    assert "several contexts" in caplog.text

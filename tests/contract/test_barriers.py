@@ -13,7 +13,7 @@ def test_stores_wait_for_earlier_draws_even_when_nothing_was_loaded(graphics, ob
     image = objects.image()
     resource, buffer = graphics.open(image.handle), graphics.create_buffer(image.data.nbytes)
     calls.clear()
-    graphics.mover.crossing([(resource, buffer)]).take([True])
+    graphics.staging_copy([(resource, buffer)]).run(None, (True,), False, None)
     buffer.close()
     assert names(calls).index("glMemoryBarrier") < names(calls).index("glDispatchCompute")
 
@@ -50,10 +50,10 @@ def test_what_another_context_may_have_written_is_bound_before_it_is_read(
 ):
     image = objects.image(format, target)
     resource, buffer = graphics.open(image.handle), graphics.create_buffer(1024)
-    crossing = graphics.mover.crossing([(resource, buffer)])
-    crossing.give(load=True)
+    copy = graphics.staging_copy([(resource, buffer)])
+    copy.run(None, (), True, None)
     calls.clear()
-    crossing.give(load=True)
+    copy.run(None, (), True, None)
     resource.close()
     buffer.close()
     read = next(n for n, name in enumerate(names(calls)) if name in ("glGetTextureSubImage", "glCopyImageSubData"))

@@ -40,7 +40,7 @@ def test_a_texture_that_the_host_has_on_an_image_unit_stays_there_and_can_be_rea
 
 @pytest.mark.parametrize("kind", ["texture", "buffer"])
 def test_what_one_binding_cannot_hold_moves_in_parts(side, objects, monkeypatch, kind):
-    monkeypatch.setitem(vars(side.bridge._session.engine.graphics.shaders), "largest_buffer", 300_000)
+    monkeypatch.setitem(vars(side.bridge._engine.graphics.shaders), "largest_buffer", 300_000)
     if kind == "texture":
         image = objects.image("RG32UI", extents=(1001, 67))
         round_trip(side, image, side.share(image))

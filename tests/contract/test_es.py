@@ -64,7 +64,7 @@ def test_another_cube_face_changes(side, objects):
 
 @on_another_driver(imitation("es"))
 def test_a_lost_mapping_is_an_error(side, objects):
-    shared, gl = side.share(objects.buffer(random_array(64))), side.bridge._session.engine.graphics.gl
+    shared, gl = side.share(objects.buffer(random_array(64))), side.bridge._engine.graphics.gl
     unmap = gl.glUnmapBuffer
     gl.glUnmapBuffer = lambda target: not unmap(target)
     with pytest.raises(gb.DriverError, match="lost the contents"):

@@ -211,3 +211,42 @@ def test_the_host_s_pending_error_is_kept_for_it(side, objects, words, call, arg
     assert [gl.unchecked.GetError(), gl.unchecked.GetError()] == [code, 0]
     gl.DeleteShader(shader)
     assert_same_bits(words.read(), np.invert(words.data))
+
+
+@pytest.mark.only(lambda case: case.kind != "buffer-texture" or case.profile != "es")
+@pytest.mark.parametrize("kind", ["buffer", "new buffer", "buffer-texture", "2d"])
+def test_the_program_s_upload_lands_after_a_slow_kernel(side, objects, kind):
+    """NVIDIA's glBufferSubData overtakes CUDA's unmap, in a process that has never imported memory."""
+    gl, shape = objects.gl, (13, 1)
+    if kind == "new buffer":
+        shared = side.buffer(shape, "u4")
+    elif kind == "buffer":
+        shared = side.share(objects.buffer(np.zeros(shape, "u4")), dtype="u4", shape=shape)
+    else:
+        image = objects.image("R32UI", kind)
+        shared, shape = side.share(image), image.shape
+    for seed in range(4):
+        with shared.acquire() as view:
+            increment_slowly(side.bridge, view, 500_000)
+        new = random_array(shape, "u4", seed)
+        if kind == "2d":
+            image.fill(new)
+            image.assert_holds(new)
+            continue
+        name = image.buffer.name if kind == "buffer-texture" else shared.name
+        gl.BindBuffer(GL.ARRAY_BUFFER, name)
+        gl.BufferSubData(GL.ARRAY_BUFFER, 0, new.nbytes, new)
+        gl.Finish()
+        assert_same_bits(read_buffer(objects.context, name, shape, "u4"), new)
+
+
+def test_the_program_s_upload_does_not_overtake_a_read(side, objects):
+    gl, buffer = objects.gl, objects.buffer(random_array(1024, "u4"))
+    shared, busy = side.share(buffer, dtype="u4"), side.device_array(np.zeros(1, "u4"))
+    for seed in range(1, 4):
+        old, new = buffer.read(), random_array(1024, "u4", seed)
+        increment_slowly(side.bridge, busy, 500_000)
+        result = shared.read()
+        gl.BindBuffer(GL.ARRAY_BUFFER, buffer.name)
+        gl.BufferSubData(GL.ARRAY_BUFFER, 0, new.nbytes, new)
+        assert side.get(result).tobytes() == old.tobytes()

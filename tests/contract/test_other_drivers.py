@@ -123,7 +123,7 @@ def test_a_device_that_lacks_what_we_use_is_the_last_choice(context, lacking):
     driver = StandIn()
     driver.device_info |= lacking
     with driver.connect() as bridge:
-        engine = bridge._session.engine
+        engine = bridge._engine
         poor, sound = engine.compute.device, Device(driver.real, engine.compute.device.handle)
         assert best_opencl_device([poor, sound], engine.graphics) is sound
 

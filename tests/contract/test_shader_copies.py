@@ -31,5 +31,5 @@ def test_rows_too_long_for_a_slab(graphics, objects):
 def test_work_groups_are_as_small_as_es_promises(side, objects):
     image = objects.image("RGB32F", extents=(67, 129))
     round_trip(side, image, side.share(image))
-    (program,) = side.bridge._session.engine.graphics.shaders._programs.values()
+    (program,) = side.bridge._engine.graphics.shaders._programs.values()
     assert np.prod(objects.gl.ask("GetProgramiv", program, 0x8267, count=3)) <= 128  # COMPUTE_WORK_GROUP_SIZE

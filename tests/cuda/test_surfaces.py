@@ -19,7 +19,7 @@ def bridge(context, monkeypatch):
 
     monkeypatch.setitem(native.REGISTRARS, "gl", register_image)
     with gb.connect(compute="cuda") as made:
-        made._session.engine.graphics.mover = None
+        made._engine.graphics.has_staging_buffers = False
         yield made
 
 
@@ -28,7 +28,7 @@ def bridge(context, monkeypatch):
 def test_surfaces_are_read_written_and_viewed(objects, bridge, format, target):
     image = objects.image(format, target)
     shared = bridge.share(image.handle, route="native")
-    assert shared._member.link.passage.memory.is_image
+    assert shared._array.link.memory.is_image
     assert shared.read().get().tobytes() == image.data.tobytes()
     other = image.random(1)
     shared.write(other)

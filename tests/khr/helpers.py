@@ -61,7 +61,7 @@ def pretend(info, answers):
 
 
 def route_of(memory):
-    return _edge.registry().records[memory.int_ptr].link.route.name
+    return _edge.registry().records[memory.int_ptr].link.choice.name
 
 
 class Sharing:

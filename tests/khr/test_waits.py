@@ -18,7 +18,7 @@ def test_an_acquire_behind_a_wait_for_a_fence_takes_nothing_until_the_fence_pass
     record = registry.records[buffer.int_ptr]
 
     def pass_the_fence():
-        was_taken.append(record.link.held)
+        was_taken.append(record.is_acquired)
         fence.set_status(cl.command_execution_status.COMPLETE)
 
     waits.enqueue_wait(registry, record.context, sharing.queue.int_ptr, [fence.int_ptr])

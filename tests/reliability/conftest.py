@@ -7,7 +7,7 @@ from support import sides, standins
 from support.matrix import *  # noqa: F403
 
 import gfxbridge as gb
-from gfxbridge._routes import vulkan
+from gfxbridge._graphics.vulkan import exporter as vulkan
 from reliability import spy
 from reliability.ledger import ImportedMemory, Ledger, PretendSemaphores, Semaphores
 

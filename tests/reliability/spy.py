@@ -14,7 +14,7 @@ import pytest
 import gfxbridge
 from gfxbridge._compute.opencl.api import loader
 from gfxbridge._ffi import Functions
-from gfxbridge._routes import vulkan
+from gfxbridge._graphics.vulkan import exporter as vulkan
 
 
 class Call(NamedTuple):

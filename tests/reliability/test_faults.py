@@ -21,7 +21,7 @@ from support.sides import copy_image
 
 import gfxbridge as gb
 from gfxbridge._core import waiting
-from gfxbridge._routes import vulkan
+from gfxbridge._graphics.vulkan import exporter as vulkan
 from reliability import faults, spy
 from reliability.ledger import Ledger, descriptors
 

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import sys
 
 import pytest
 from support.formats import random_array
@@ -60,3 +61,17 @@ def test_a_buffer_larger_than_vulkan_s(context):
     driver.device_info[_MAX_ALLOCATION] = struct.pack("Q", 1 << 40)
     with driver.connect() as bridge, pytest.raises(gb.OutOfMemoryError, match="limit of 4294967295 for one Vulkan"):
         bridge.buffer(1 << 32, "u1", route="external")
+
+
+def test_closing_one_resource_takes_as_many_steps_beside_many(objects):
+    def steps_to_close_beside(count):
+        steps = []
+        with gb.connect(compute="cpu") as bridge:
+            shared = [bridge.share(image.handle) for _ in range(count)]
+            sys.settrace(trace := lambda *_: steps.append(1) or trace)
+            shared[0].close()
+            sys.settrace(None)
+        return len(steps)
+
+    image = objects.image()
+    assert steps_to_close_beside(200) == steps_to_close_beside(2)

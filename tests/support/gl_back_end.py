@@ -40,8 +40,8 @@ def names(calls):
 def through_a_buffer(graphics, handle):
     """A resource's bytes as the device routes see them."""
     resource = graphics.open(handle)
-    buffer = graphics.create_buffer(graphics.mover.buffer_bytes(resource))
-    graphics.mover.crossing([(resource, buffer)]).give(load=True)
+    buffer = graphics.create_buffer(graphics.staging_bytes(resource))
+    graphics.staging_copy([(resource, buffer)]).run(None, (), True, None)
     data = np.empty(buffer.description.nbytes, "u1")
     buffer.read(data.ctypes.data, buffer.description.whole)
     resource.close()

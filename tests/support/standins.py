@@ -10,7 +10,7 @@ import numpy as np
 
 import gfxbridge as gb
 from gfxbridge._compute.opencl.api import SIGNATURES, OpenCL, loader, words
-from gfxbridge._routes import vulkan
+from gfxbridge._graphics.vulkan import exporter as vulkan
 from support import enums as GL
 from support.sides import STOOD_IN, copy_image
 

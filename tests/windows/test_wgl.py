@@ -30,7 +30,7 @@ def test_a_drivers_gl_sharing_must_pass_the_trial(objects, driver, trusted):
 
 def test_opencl_is_given_the_context_and_its_hdc(context):
     with gb.connect(compute="cpu") as bridge:
-        named = bridge._session.engine.graphics.native.properties
+        named = bridge._engine.graphics.native.properties
     assert named == ((GL_CONTEXT, context.handle.value), (WGL_HDC, context.dc.value))
 
 

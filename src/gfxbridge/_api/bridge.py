@@ -4,42 +4,44 @@ import weakref
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 
 from numpy.typing import DTypeLike
 
 from gfxbridge._api import interpretation
-from gfxbridge._api.holding import Hold, Session
-from gfxbridge._api.member import Member
-from gfxbridge._api.shared import Shared
+from gfxbridge._api.block import Block
+from gfxbridge._api.linked_array import LinkedArray
+from gfxbridge._api.shared import ArrayT, Shared
 from gfxbridge._api.transfer import Transfers
 from gfxbridge._compute.arrays import Arrays
-from gfxbridge._core.conversion import Options
+from gfxbridge._core.conversion import Layout, Options
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.graphics import Graphics, Resource
-from gfxbridge._core.records import Access
+from gfxbridge._core.records import Access, Copies
 from gfxbridge._core.stack import Stack
+from gfxbridge._engine.engine import Engine
 from gfxbridge._integrations.objects import adopt
-from gfxbridge._routes.base import Copies, Request
-from gfxbridge._routes.engine import Engine
+from gfxbridge._integrations.torch_compile import announce_graph_breaks, graph_break
+from gfxbridge._routes.base import Request, RouteName
 
 if TYPE_CHECKING:
     import pyopencl
 
 
-class Bridge:
+class Bridge(Generic[ArrayT]):
     """Shares one graphics context's resources with one compute device. `connect()` makes it."""
 
     def __init__(self, engine: Engine, arrays: Arrays[Any]) -> None:
-        self._session = Session(engine, arrays)
-        self._transfers = Transfers(self._session)
+        announce_graph_breaks()
+        self._engine, self._arrays = engine, arrays
+        self._transfers = Transfers(engine, arrays)
         engine.on_close += [self._transfers.close, arrays.close]
         weakref.finalize(self, engine.close, wait=False).atexit = False
 
     @property
     def compute(self) -> str:
         """The compute API: "opencl", "cuda" or "cpu"."""
-        return self._session.engine.compute.api_name
+        return self._engine.compute.api_name
 
     @property
     def context(self) -> "pyopencl.Context":
@@ -62,7 +64,33 @@ class Bridge:
     def _own(self, name: str, api: str) -> Any:
         if self.compute != api:
             raise ArgumentError(f'A bridge to "{self.compute}" has no {name}. Connect with compute="{api}".')
-        return getattr(self._session.arrays, name)
+        return getattr(self._arrays, name)
+
+    @overload
+    def share(
+        self,
+        resource: object,
+        *,
+        access: Access = "rw",
+        dtype: DTypeLike | None = None,
+        shape: int | Sequence[int] | None = None,
+        image: Literal[False] = False,
+        route: RouteName | None = None,
+        require: Copies | None = None,
+    ) -> Shared[ArrayT]: ...
+
+    @overload
+    def share(
+        self,
+        resource: object,
+        *,
+        access: Access = "rw",
+        dtype: DTypeLike | None = None,
+        shape: int | Sequence[int] | None = None,
+        image: bool,
+        route: RouteName | None = None,
+        require: Copies | None = None,
+    ) -> Shared[Any]: ...
 
     def share(
         self,
@@ -72,9 +100,9 @@ class Bridge:
         dtype: DTypeLike | None = None,
         shape: int | Sequence[int] | None = None,
         image: bool = False,
-        route: str | None = None,
+        route: RouteName | None = None,
         require: Copies | None = None,
-    ) -> Shared:
+    ) -> Shared[Any]:
         """Share a buffer, texture, renderbuffer or framebuffer attachment, by the fastest route.
 
         `resource` is a moderngl, pyglet or vispy object, or a handle such as `gb.gl.Texture(name)`. A
@@ -82,6 +110,17 @@ class Bridge:
 
         `access` is what compute does. `dtype` and `shape` reinterpret a buffer. `image=True` yields a
         `pyopencl.Image`. `route` forces a route, and `require` is the most copying allowed.
+
+        Raises:
+            ArgumentError: `resource` is of no kind that can be shared, or an option does not fit it.
+            ContextError: The bridge's graphics context is not current on this thread.
+            ResourceError: The object does not exist, or is empty or incomplete.
+            FormatError: Its format cannot be shared without loss.
+            RouteError: No route meets `route` and `require`.
+            OutOfMemoryError: It is past a device's limit, or memory ran out.
+
+        Example:
+            points = bridge.share(vbo, dtype="f4", shape=(-1, 4))
         """
         stacked = isinstance(resource, list | tuple)
         objects = list(resource) if isinstance(resource, list | tuple) else [resource]
@@ -93,51 +132,63 @@ class Bridge:
                 for each in adopted:
                     members.append(each.open(graphics, image=image))
                     undo.callback(members[-1].close)
-                opened = Stack(members) if stacked else members[0]
+                opened = Stack(members, writable=access != "r") if stacked else members[0]
                 interpretation.of_resource(opened.description, dtype, shape)
                 undo.pop_all()
             return opened
 
-        link = self._session.engine.share(open_resource, Request(access, image, route, require))
-        member = Member(link, self._session.arrays, *interpretation.of_resource(link.description, dtype, shape))
+        link = self._engine.share(open_resource, Request(access, image, route, require))
+        member = LinkedArray(link, self._arrays, *interpretation.of_resource(link.description, dtype, shape))
         member.guard(objects, [each.is_alive for each in adopted if each.is_alive])
-        return Shared(self, member)
+        return Shared(self, self._transfers, member)
 
     def buffer(
         self,
         shape: int | Sequence[int],
         dtype: DTypeLike,
         *,
-        route: str | None = None,
+        route: RouteName | None = None,
         require: Copies | None = None,
-    ) -> Shared:
+    ) -> Shared[ArrayT]:
         """Allocate a GL buffer of zeros that both sides alias wherever the machine allows.
 
-        Its GL name is the result's `name`. Closing the result deletes it.
+        Its GL name is the result's `name`. Closing the result deletes it. It raises as `share` does.
         """
         extents, element, nbytes = interpretation.of_new_buffer(dtype, shape)
-        link = self._session.engine.new_buffer(nbytes, Request(route=route, require=require))
-        return Shared(self, Member(link, self._session.arrays, extents, element))
+        link = self._engine.new_buffer(nbytes, Request(route=route, require=require))
+        return Shared(self, self._transfers, LinkedArray(link, self._arrays, extents, element))
 
+    @graph_break
     def acquire(
         self, *resources: Shared, discard: bool = False, stream: object = None
-    ) -> AbstractContextManager[tuple[Any, ...]]:
-        """Give several resources to compute in one hand-off, for a `with` block that yields their views."""
-        return Hold(self._session, self._members(resources), resources, discard, stream, alone=False)
+    ) -> AbstractContextManager[tuple[ArrayT, ...]]:
+        """Give several resources to compute in one hand-off, for a `with` block that yields their views.
 
+        It takes all of them or none, and raises as `Shared.acquire` does.
+
+        Example:
+            with bridge.acquire(source, target) as (pixels, blurred):
+                blur(bridge.queue, size, None, pixels.data, blurred.data)
+        """
+        return Block(self._engine, self._arrays, self._members(resources), resources, discard, stream, False)
+
+    @graph_break
     def read(
         self,
         *resources: Shared,
         out: Sequence[Any] | None = None,
-        layout: str = "HWC",
+        layout: Layout = "HWC",
         flip: bool = False,
         dtype: DTypeLike | None = None,
         channels: str | Sequence[str | None] | None = None,
         stream: object = None,
-    ) -> tuple[Any, ...]:
+    ) -> tuple[ArrayT, ...]:
         """`Shared.read` for several resources in one hand-off.
 
         `out` has an array or None for each. `channels` is one order for all, or an order or None for each.
+
+        Example:
+            colours, depths = bridge.read(colour, depth, flip=True, channels=["RGB", None])
         """
         members = self._members(resources)
         if not isinstance(out, list | tuple | None):
@@ -150,18 +201,18 @@ class Bridge:
         options = [Options(layout, bool(flip), order) for order in orders]
         return tuple(self._transfers.read(members, targets, options, dtype, stream))
 
-    def _members(self, resources: Sequence[Shared]) -> list[Member]:
+    def _members(self, resources: Sequence[Shared]) -> list[LinkedArray]:
         for resource in resources:
             if not isinstance(resource, Shared):
                 cure = "Unpack it with *" if isinstance(resource, list | tuple) else "Pass what share() returned"
                 raise ArgumentError(f"A {type(resource).__name__} is not shared. {cure}.")
             if resource._bridge is not self:
-                raise ArgumentError(f"{resource._member.label} belongs to another bridge. Use that bridge.")
-        return [resource._member for resource in resources]
+                raise ArgumentError(f"{resource._array.label} belongs to another bridge. Use that bridge.")
+        return [resource._array for resource in resources]
 
     def close(self) -> None:
         """Wait for compute work, then free everything shared through this bridge. Repeatable, on any thread."""
-        self._session.close(None)
+        self._engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -172,5 +223,5 @@ class Bridge:
         self.close()
 
     def __repr__(self) -> str:
-        engine = self._session.engine
+        engine = self._engine
         return f"<Bridge from {engine.graphics.adapter.name} to {self.compute} on {engine.compute.adapter.name}>"

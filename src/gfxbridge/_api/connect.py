@@ -23,11 +23,12 @@ from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.system import require_supported_system
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
+from gfxbridge._engine.engine import Engine
+from gfxbridge._engine.process import require_unforked
 from gfxbridge._graphics.d3d.handles import DeviceHandle
 from gfxbridge._graphics.d3d.opening import open_device
 from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._routes.choice import warn_of_host_copies
-from gfxbridge._routes.engine import Engine, require_unforked
 
 _log = logging.getLogger("gfxbridge")
 

@@ -24,7 +24,7 @@ from gfxbridge._core.records import Band, Description
 class _Immediate:
     """NumPy's queue: its work is done when the call returns."""
 
-    def mark(self) -> "_Immediate":
+    def fence(self) -> "_Immediate":
         return self
 
     def wait(self) -> None:
@@ -82,7 +82,7 @@ class CPU(Compute[_Immediate]):
     api_name = "cpu"
     adapter = Adapter("the CPU (NumPy)", is_gpu=False)
     queue = _Immediate()
-    works_in_host_memory = True
+    works_in_host_memory = is_the_host = True
 
     def require_room(self, description: Description) -> None:
         # Linux grants more than there is, and kills the process that uses it.

@@ -7,19 +7,14 @@ from typing import Generic, Protocol, TypeVar
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Access, Band, Copies, Description, Exported, NativeContext, NativeName
-
-
-class Mark(Protocol):
-    """A point in a queue."""
-
-    def wait(self) -> None:
-        """Wait, with a deadline, until the queue has passed it. Call this once."""
+from gfxbridge._core.waiting import Fence
 
 
 class Queue(Protocol):
-    """An ordered line of compute work: an OpenCL queue or a CUDA stream."""
+    """An ordered line of compute work, such as an OpenCL queue or a CUDA stream."""
 
-    def mark(self) -> Mark: ...
+    def fence(self) -> Fence:
+        """A fence after the work so far, which is submitted."""
 
     def finish(self) -> None:
         """Wait, with a deadline, for everything enqueued so far."""
@@ -56,18 +51,18 @@ class Memory(ABC, Generic[Q]):
         """Never raises. No queued work may still use the memory."""
 
 
-class Mirror(ABC, Generic[Q]):
+class ImageCopy(ABC, Generic[Q]):
     """A resource's other form on the device: an image of linear memory, or linear memory of an image."""
 
     memory: Memory[Q]
 
     @abstractmethod
-    def fill(self, queue: Q) -> None:
-        """Enqueue a copy from the original into the mirror."""
+    def load(self, queue: Q) -> None:
+        """Enqueue a copy from the original into `memory`."""
 
     @abstractmethod
-    def drain(self, queue: Q) -> None:
-        """Enqueue a copy from the mirror back into the original."""
+    def store(self, queue: Q) -> None:
+        """Enqueue a copy from `memory` back into the original."""
 
     def close(self) -> None:
         self.memory.close()
@@ -82,8 +77,8 @@ class HostBlock(Protocol):
     def close(self) -> None: ...
 
 
-class Turnstile(ABC, Generic[Q]):
-    """A driver's own acquire and release, prepared for one batch."""
+class AcquireList(ABC, Generic[Q]):
+    """Memory objects that a driver acquires and releases in one call."""
 
     @abstractmethod
     def acquire(self, queue: Q) -> None: ...
@@ -112,7 +107,7 @@ class NativeSharing(ABC, Generic[Q]):
     def register(self, name: NativeName, description: Description, access: Access) -> Memory[Q]: ...
 
     @abstractmethod
-    def turnstile(self, memories: Sequence[Memory[Q]]) -> Turnstile[Q]: ...
+    def acquire_list(self, memories: Sequence[Memory[Q]]) -> AcquireList[Q]: ...
 
     def close(self) -> None:
         """Never raises. All registered memory has been closed."""
@@ -131,7 +126,7 @@ class Semaphore(ABC, Generic[Q]):
     def close(self) -> None: ...
 
 
-class ComputeImporter(ABC, Generic[Q]):
+class Importer(ABC, Generic[Q]):
     """The compute side of the external route."""
 
     has_semaphores: bool
@@ -146,7 +141,7 @@ class ComputeImporter(ABC, Generic[Q]):
     @abstractmethod
     def import_semaphore(self, semaphore: Exported) -> Semaphore[Q]: ...
 
-    def turnstile(self, memories: Sequence[Memory[Q]]) -> Turnstile[Q] | None:
+    def acquire_list(self, memories: Sequence[Memory[Q]]) -> AcquireList[Q] | None:
         """The calls that the API wants around each use of imported memory, if any."""
         return None
 
@@ -154,10 +149,11 @@ class ComputeImporter(ABC, Generic[Q]):
 class Compute(ABC, Generic[Q]):
     """One compute device, with the context in which memory is made."""
 
-    api_name: str  # "opencl", "cuda" or "cpu"
+    api_name: str  # as `connect` takes it
     adapter: Adapter
     queue: Q  # for work that no caller's queue is at hand for
     works_in_host_memory = False
+    is_the_host = False  # so that copies through host memory waste no device
     has_images = False  # that kernels of the caller's can take
 
     def require_room(self, description: Description) -> None:
@@ -173,17 +169,17 @@ class Compute(ABC, Generic[Q]):
         """Memory that is the host memory at `address`. Needs `works_in_host_memory`."""
         raise NotImplementedError
 
-    def mirror(self, original: Memory[Q], description: Description, access: Access) -> Mirror[Q]:
+    def image_copy(self, original: Memory[Q], description: Description, access: Access) -> ImageCopy[Q]:
         """Needed by APIs with images, their own or a driver's."""
         raise NotImplementedError
 
     def native_sharing(self, graphics: NativeContext) -> NativeSharing[Q]:
         """Raise `RouteError` where the driver cannot share by itself."""
-        raise RouteError("NumPy has no driver to share with")
+        raise RouteError(f"{self.adapter.name} has no driver to share with")
 
-    def importer(self) -> ComputeImporter[Q]:
+    def importer(self) -> Importer[Q]:
         """Raise `RouteError` where the driver cannot import memory."""
-        raise RouteError("NumPy cannot reach device memory")
+        raise RouteError(f"{self.adapter.name} cannot reach device memory")
 
     def finish(self) -> None:
         """Wait, with a deadline, for all work that may use shared memory."""

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gfxbridge._core.elements import ELEMENTS, Element, element_of
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.formats import Encoding, Format
+
+Layout = Literal["HWC", "CHW"]
 
 # Channels that have no source.
 ZERO, OPAQUE = -1, -2

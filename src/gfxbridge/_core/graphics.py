@@ -1,7 +1,8 @@
 """What a graphics API must offer the routes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 
 from gfxbridge._core.errors import ArgumentError, RouteError
 from gfxbridge._core.identity import Adapter
@@ -15,6 +16,11 @@ class Resource(ABC):
     native: NativeName | None = None  # None where no driver could register it as it is
     # Whether the object's bytes are one linear block that `map` may expose.
     is_linear = False
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two openings of the same storage."""
+        return self.native or self
 
     @abstractmethod
     def check(self) -> None:
@@ -55,53 +61,55 @@ class Resource(ABC):
         """Free what opening made. Never raises; safe on any thread."""
 
 
-class Crossing(ABC):
-    """The graphics half of a hand-off in which compute sees buffers that stand for the resources."""
+class GraphicsSemaphore(ABC):
+    """A binary semaphore that a `StagingCopy` waits for or signals."""
 
     @abstractmethod
-    def give(self, load: bool, semaphore: int | None = None) -> None:
-        """Copy the resources into their buffers if `load`, then signal `semaphore`."""
+    def close(self) -> None:
+        """Never raises; safe on any thread."""
+
+
+class StagingCopy(ABC):
+    """The graphics half of a hand-off on the device, prepared for (resource, staging buffer) pairs."""
 
     @abstractmethod
-    def take(self, store: Sequence[bool], semaphore: int | None = None) -> None:
-        """Make later graphics work wait for `semaphore`, then copy back the resources marked in `store`."""
+    def run(
+        self, wait: GraphicsSemaphore | None, store: tuple[bool, ...], load: bool, signal: GraphicsSemaphore | None
+    ) -> None:
+        """Issue these steps in order, behind earlier graphics work and ahead of later work.
+
+        Wait for `wait`. Copy back the resources that `store` marks: it is empty unless compute has just given
+        them up. With `load`, copy each resource into its buffer. Signal `signal`, and submit.
+        """
 
 
-class Mover(ABC):
-    """Copies resources to and from buffers, on the device."""
-
-    @abstractmethod
-    def buffer_bytes(self, resource: Resource) -> int:
-        """The size of buffer that `resource` needs. Raises `RouteError` if it cannot be moved on the device."""
-
-    @abstractmethod
-    def crossing(self, pairs: Sequence[tuple[Resource, Resource]]) -> Crossing:
-        """Prepare for (resource, buffer) pairs. A resource that is its own buffer needs no copy."""
+# Gives a new descriptor of one allocation or semaphore, for compute to import.
+Export = Callable[[], Exported]
 
 
-class GraphicsImporter(Mover):
-    """The graphics side of the external route."""
+class Exporter(ABC):
+    """The graphics side of the external route. What it makes is closed again if the block raises."""
 
-    device_uuid: bytes
-    driver_uuid: bytes
+    driver_uuid: bytes  # of the Vulkan driver that allocates
     has_semaphores: bool
+    # Whether the driver may crash at exit unless what was exported has been closed.
+    must_close_before_exit = False
 
     @abstractmethod
-    def import_buffer(self, memory: Exported, nbytes: int) -> Resource: ...
+    def buffer(self, nbytes: int) -> AbstractContextManager[tuple[Resource, Export]]:
+        """A new buffer of zeros."""
 
     @abstractmethod
-    def import_semaphore(self, semaphore: Exported) -> int: ...
-
-    @abstractmethod
-    def delete_semaphore(self, semaphore: int) -> None: ...
+    def semaphore(self) -> AbstractContextManager[tuple[GraphicsSemaphore, Export]]: ...
 
 
 class Graphics(ABC):
-    """A GL context or a Direct3D device."""
+    """One context or device of a graphics API."""
 
     adapter: Adapter
     native: NativeContext
-    mover: Mover | None = None
+    # Whether it has `staging_bytes` and `staging_copy`.
+    has_staging_buffers = False
 
     @abstractmethod
     def is_current(self) -> bool:
@@ -129,11 +137,19 @@ class Graphics(ABC):
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> Resource:
         """A new buffer, which closing the resource deletes."""
-        raise ArgumentError("bridge.buffer() makes GL buffers. On Direct3D, create a buffer and share() it.")
+        raise ArgumentError(f"bridge.buffer() makes no buffers for {self.native.api}. Create one and share() it.")
 
-    def importer(self) -> GraphicsImporter:
-        """Needed by APIs with a `mover`. Raise `RouteError` where the driver cannot import memory."""
+    def staging_bytes(self, resource: Resource) -> int:
+        """The size of staging buffer that `resource` needs. Raises `RouteError` if the device cannot copy it."""
         raise NotImplementedError
+
+    def staging_copy(self, pairs: Sequence[tuple[Resource, Resource]]) -> StagingCopy:
+        """Prepare for (resource, staging buffer) pairs. A resource that compute uses directly is paired with itself."""
+        raise NotImplementedError
+
+    def exporter(self) -> Exporter:
+        """Raise `RouteError` where the driver cannot export memory. Needs `has_staging_buffers`."""
+        raise RouteError(f"{self.native.api} exports no memory")
 
     def when_current(self, action: Callable[[], None]) -> None:
         """Run a clean-up now if this thread may call the API, else at the next call that may."""

@@ -27,6 +27,17 @@ class Kind(IntEnum):
     IMAGE_1D_BUFFER = 0x10F6
 
 
+class Box(NamedTuple):
+    """A block of an image's texels, or a run of a buffer's bytes along x."""
+
+    x: int
+    y: int
+    z: int
+    width: int
+    height: int = 1
+    depth: int = 1
+
+
 class Band(NamedTuple):
     """A run of a resource's tightly packed bytes. In an image: whole rows of one slice, or whole slices."""
 
@@ -106,8 +117,8 @@ def _runs(total: int, step: int) -> list[tuple[int, int]]:
 class NativeContext:
     """How a driver's own sharing names the graphics side."""
 
-    api: str  # "gl", "d3d9", "d3d10" or "d3d11"
-    properties: tuple[tuple[int, int], ...]  # OpenCL context properties
+    api: str
+    properties: tuple[tuple[int, int], ...] = ()  # OpenCL context properties
 
 
 @dataclass(frozen=True)

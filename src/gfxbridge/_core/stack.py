@@ -1,5 +1,6 @@
 """Several 2D images seen as the layers of one resource."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,9 +8,11 @@ from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Band, Kind
 
+_log = logging.getLogger("gfxbridge")
+
 
 class Stack(Resource):
-    def __init__(self, members: Sequence[Resource]) -> None:
+    def __init__(self, members: Sequence[Resource], *, writable: bool) -> None:
         if not members:
             raise ArgumentError("The list of resources is empty. Pass at least one texture or framebuffer.")
         first = members[0].description
@@ -34,6 +37,7 @@ class Stack(Resource):
             depth=len(members),
             read_only=next(filter(None, (member.description.read_only for member in members)), None),
         )
+        _check_repeats(members, writable and not self.description.read_only)
 
     def check(self) -> None:
         for member in self.members:
@@ -58,6 +62,18 @@ class Stack(Resource):
     def close(self) -> None:
         for member in self.members:
             member.close()
+
+
+def _check_repeats(members: Sequence[Resource], writable: bool) -> None:
+    last = {member.identity: member for member in members}
+    if len(last) == len(members):
+        return
+    repeated = next(member for member in members if last[member.identity] is not member)
+    fault = f"The list has {repeated.description.label} twice"
+    cause = "A name means one object in a context, so objects of several contexts need a bridge each."
+    if writable:
+        raise ArgumentError(f'{fault}, so one write would undo another. List it once, or pass access="r". {cause}')
+    _log.warning("%s. %s", fault, cause)
 
 
 def layers_of(resource: Resource) -> Sequence[Resource]:

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from typing import Protocol
 
 from gfxbridge._core.errors import DeadlineError
 
@@ -13,6 +14,13 @@ DEFAULT_TIMEOUT = 60.0
 _SPIN_SECONDS = 1e-3
 # No nap is shorter on Windows. Until one may be that long, only give up the processor.
 _SHORTEST_NAP = 1e-3 if sys.platform == "win32" else 0.0
+
+
+class Fence(Protocol):
+    """A point in one side's work."""
+
+    def wait(self) -> None:
+        """Wait on the host, with a deadline, until the work before it is done."""
 
 
 def deadline_error(what: str, timeout: float) -> DeadlineError:

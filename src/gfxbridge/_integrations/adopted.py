@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gfxbridge._core.crop import Crop, Rectangle
 from gfxbridge._core.errors import ArgumentError, ResourceError
 from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.records import Box
+from gfxbridge._core.region import Region
 
 
 class Adopted(NamedTuple):
@@ -13,12 +14,12 @@ class Adopted(NamedTuple):
     # Runs before every hand-off. GL reuses names, so only the library knows whether this is still the
     # same object. A library that defers its uploads also issues them here.
     is_alive: Callable[[], bool] | None = None
-    area: Rectangle | None = None  # None for the whole object
+    area: Box | None = None  # None for the whole object
 
     def open(self, graphics: Graphics, *, image: bool) -> Resource:
         whole = graphics.open(self.handle, image=image)
         try:
-            return Crop(whole, self.area) if self.area else whole
+            return Region(whole, self.area) if self.area else whole
         except BaseException:
             whole.close()
             raise

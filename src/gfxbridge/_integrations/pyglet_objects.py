@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gfxbridge._core.crop import Rectangle
 from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.records import Box
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
 from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube_map
@@ -57,7 +57,7 @@ def _texture(texture: Any) -> Adopted:
     name = _live_name(owner)
     if owner.target == GL.TEXTURE_CUBE_MAP:
         raise whole_cube_map(name)
-    area = Rectangle(x, y, z, texture.width, texture.height)
+    area = Box(x, y, z, texture.width, texture.height)
     layered = owner.target in (GL.TEXTURE_3D, GL.TEXTURE_2D_ARRAY)
-    whole = texture is owner or (not layered and area == (0, 0, 0, owner.width, owner.height))
+    whole = texture is owner or (not layered and area == Box(0, 0, 0, owner.width, owner.height))
     return Adopted(handles.Texture(name, owner.target), lambda: _name(owner) == name, None if whole else area)

@@ -9,9 +9,9 @@ from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
+from gfxbridge._engine.engine import Engine
 from gfxbridge._khronos.extension import Side
 from gfxbridge._khronos.worker import Job, Worker
-from gfxbridge._routes.engine import Engine
 
 T = TypeVar("T")
 

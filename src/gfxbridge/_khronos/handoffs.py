@@ -9,6 +9,7 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, OwnershipError
 from gfxbridge._core.waiting import wait_until
+from gfxbridge._engine.leases import Lease, first_repeated
 from gfxbridge._ffi import U32
 from gfxbridge._khronos import codes, patience
 from gfxbridge._khronos.calls import BARRIER, COMMAND_FENCE, COMMAND_USER, EVENT_COMMAND, MARKER, Calls, counted
@@ -92,8 +93,8 @@ def _deliver(api: Calls, event: int, wanted: bool) -> int:
 def _outdate_readers(record: SharedObject) -> None:
     """The copy in a READ_ONLY twin that is acquired must not go back over what was written through `record`."""
     for twin in record.twins.copy():
-        if twin.flags == MEM_FLAGS["r"] != record.flags and twin.link.held:
-            twin.link.writable = False
+        if twin.flags == MEM_FLAGS["r"] != record.flags and twin.is_acquired:
+            twin.is_outdated = True
 
 
 class _Handoff:
@@ -101,7 +102,7 @@ class _Handoff:
         self, registry: Registry, objects: list[SharedObject], queue: int, waits: Sequence[int], *, acquires: bool
     ) -> None:
         self._registry, self._api = registry, registry.api
-        self._objects, self._links = objects, [record.link for record in objects]
+        self._objects, self._links = objects, tuple(record.link for record in objects)
         self._context, self._connection = objects[0].context, objects[0].connection
         self._queue, self._waits, self._acquires = queue, waits, acquires
         self.outcome = Outcome()
@@ -112,11 +113,12 @@ class _Handoff:
         ]
 
     def require_owner(self, extension: SharingExtension) -> None:
-        """The engine's rule, applied now to the state that the commands already enqueued will leave."""
-        for position, record in enumerate(self._objects):
+        """OpenCL reports misuse as a command is enqueued, so judge by the state that earlier ones will leave."""
+        repeated = first_repeated(self._links)
+        for record in self._objects:
             planned = (job.acquires for job in reversed(self._earlier) if record in job.objects)
-            if next(planned, record.link.held) == self._acquires or record in self._objects[:position]:
-                raise _misuse(extension, record, self._acquires, is_repeated=record in self._objects[:position])
+            if next(planned, record.is_acquired) == self._acquires or record.link is repeated:
+                raise _misuse(extension, record, self._acquires, is_repeated=record.link is repeated)
 
     def submit(self, wants_event: bool) -> int:
         api = self._api
@@ -190,7 +192,7 @@ class _Handoff:
         """Whether the caller's queue and graphics context can order the hand-off between them on the GPU."""
         connection = self._connection
         return (
-            all(link.route.name == "external" for link in self._links)
+            all(link.route.is_asynchronous for link in self._links)
             and self._api.scalar("clGetCommandQueueInfo", self._queue, _QUEUE_DEVICE)
             == connection.compute.device.handle
         )
@@ -224,13 +226,12 @@ class _Handoff:
             if store and len(record.twins) > 1:
                 _outdate_readers(record)
         try:
-            engine.release(self._links, queue, store=store)
+            engine.release(Lease(self._links, queue, tuple(store and record.is_stored for record in self._objects)))
         finally:
-            for link in self._links:
-                link.writable = not link.description.read_only
+            for record in self._objects:
+                record.is_outdated = False
         # Any graphics context may use the objects once the event is complete, so this one's work must be over.
-        with engine.lock:
-            engine.graphics.finish()
+        engine.finish_graphics()
 
     def _defer(self, user_events: set[int], *, after_graphics: bool = False) -> tuple[int, Job]:
         """Hold the queue at a gate, which the worker opens when it has done the hand-off."""

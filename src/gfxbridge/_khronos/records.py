@@ -9,7 +9,7 @@ from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.connection import GraphicsConnection
 from gfxbridge._khronos.extension import SharingExtension
 from gfxbridge._khronos.properties import Properties
-from gfxbridge._routes.link import Link
+from gfxbridge._routes.base import Link
 
 
 @dataclass(eq=False)
@@ -43,6 +43,17 @@ class SharedObject:
     queue: int = 0  # retained, from an acquire until its release
     release: Callable[[], None] | None = None  # enqueues that release, for a program that never does
     twins: list["SharedObject"] = field(default_factory=list)  # all of the context's with this source, itself included
+
+    is_outdated: bool = False  # a twin was written while this one was acquired
+
+    @property
+    def is_acquired(self) -> bool:
+        return self.connection.engine.holds(self.link)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether a release copies it back. The flags bind kernels only: a program may fill a READ_ONLY object."""
+        return not (self.link.description.read_only or self.is_outdated)
 
     @property
     def source(self) -> object:

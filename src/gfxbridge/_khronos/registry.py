@@ -12,6 +12,7 @@ from gfxbridge._compute.opencl.memory import handle_of
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.records import Access
+from gfxbridge._engine.leases import Lease
 from gfxbridge._ffi import U32
 from gfxbridge._khronos import codes
 from gfxbridge._khronos.calls import COMMAND_USER, Calls
@@ -139,9 +140,7 @@ class Registry:
         except BaseException:
             self.let_go(context)
             raise
-        # The flags bind kernels only: a program may still fill or copy into a READ_ONLY object.
-        link.writable = not link.description.read_only
-        handle = handle_of(link.memory)
+        handle = handle_of(link.memory_as(image))
         self.api.clRetainMemObject(handle)
         record = SharedObject(handle, context, connection, link, flags or MEM_FLAGS["rw"], origin, answers)
         with self._lock:
@@ -196,9 +195,8 @@ class Registry:
             record.twins.remove(record)
             if not record.twins:
                 del record.context.objects[record.source]
-        if link.held:
-            connection.engine.strand([link], connection.compute.queue)
-        connection.tidy(lambda: connection.engine.close_link(link))
+        connection.engine.release_later(Lease((link,), connection.compute.queue, (record.is_stored,)))
+        connection.tidy(lambda: connection.engine.close(link))
         self.let_go(record.context)
 
     def note_event(self, handle: int, context: int, command: int, outcome: Outcome | None = None) -> None:

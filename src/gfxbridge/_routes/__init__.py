@@ -1,1 +1,1 @@
-"""The four routes, the choice between them, and who owns each resource."""
+"""The four routes by which a resource reaches compute, and the choice between them."""

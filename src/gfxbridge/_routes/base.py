@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-from gfxbridge._core.compute import Compute, Memory, Queue
+from gfxbridge._core.compute import Compute, ImageCopy, Memory, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
 from gfxbridge._core.identity import same_device
-from gfxbridge._core.records import Access
-from gfxbridge._core.records import Copies as Copies
+from gfxbridge._core.records import Access, Copies, Description
+
+RouteName = Literal["native", "external", "mapped", "staged"]
 
 
 @dataclass(frozen=True)
@@ -31,51 +32,85 @@ class Request:
 
     access: Access = "rw"
     image: bool = False  # kernels want an OpenCL image, not linear memory
-    route: str | None = None
+    route: RouteName | None = None
     require: Copies | None = None
     # The memory object is handed out once, as in the Khronos calls, so it may never be replaced.
     fixed_memory: bool = False
 
 
-class Passage:
-    """One resource on one route."""
+class Link:
+    """One resource, joined by one route to the compute memory that stands for it."""
 
-    def __init__(self, resource: Resource, memory: Memory[Any]) -> None:
+    memory: Memory[Any]  # in the route's own form: linear, or a driver's image
+    choice: Route
+
+    def __init__(self, route: "BaseRoute[Any]", resource: Resource, request: Request) -> None:
+        self.route = route
         self.resource = resource
-        self.memory = memory
+        self.request = request
         self.check_held: Callable[[], None] = resource.check
+        self.on_close: list[Callable[[], object]] = []
+        self._image_copy: ImageCopy[Any] | None = None
 
-    def follow_storage(self, request: Request, new_memory: Callable[[], Memory[Any]]) -> None:
+    @property
+    def description(self) -> Description:
+        return self.resource.description
+
+    def image_copy(self, image: bool) -> ImageCopy[Any] | None:
+        """The copy through which kernels get an image, or linear memory; None if the route gives that."""
+        if self.memory.is_image == image:
+            return None
+        if self._image_copy is None:
+            self._image_copy = self.route.compute.image_copy(self.memory, self.description, self.request.access)
+            self.on_close.append(self._image_copy.close)
+        return self._image_copy
+
+    def memory_as(self, image: bool) -> Memory[Any]:
+        """What kernels use between acquire and release."""
+        copy = self.memory.is_image != image and self.image_copy(image)
+        return copy.memory if copy else self.memory
+
+    def follow_storage(self, new_memory: Callable[[], Memory[Any]]) -> None:
         """Replace memory that stands for storage which the resource no longer has."""
-        if request.fixed_memory:
-            raise ResourceError(f"{self.resource.description.label} has new storage. Share it again.")
+        if self.request.fixed_memory:
+            raise ResourceError(f"{self.description.label} has new storage. Share it again.")
         stale, self.memory = self.memory, new_memory()
         stale.close()
 
-    def close(self) -> None:
+    def free(self) -> None:
+        """Free what the route made. No compute work may still use it."""
+        while self.on_close:
+            self.on_close.pop()()
         self.memory.close()
 
+    def close(self) -> None:
+        self.free()
+        self.resource.close()
 
-P = TypeVar("P", bound=Passage)
+
+L = TypeVar("L", bound=Link)
 
 
 class Handoff(ABC):
-    """A batch's trip to compute and back, prepared once and used every frame."""
+    """Some links' trip to compute and back, prepared once and used every frame."""
 
     @abstractmethod
     def acquire(self, queue: Queue, load: bool) -> None:
-        """Give the batch to `queue`, with its contents if `load`. On failure, graphics keeps all of it."""
+        """Give the links to `queue`, with their contents if `load`. On failure, graphics keeps all of them."""
 
     @abstractmethod
-    def release(self, queue: Queue, store: Sequence[bool]) -> None:
-        """Give the batch back, with the contents of those marked in `store`. On failure too."""
+    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
+        """Give the links back, with the contents of those marked in `store`. On failure too."""
 
 
-class Transport(ABC, Generic[P]):
+class BaseRoute(ABC, Generic[L]):
     """One route between one graphics side and one compute side. `RouteError` declines, with the reason."""
 
-    name: str
+    name: RouteName
     summary: str
+    # Whether a hand-off is only enqueued on each side, so that it may use a queue that is not ours.
+    is_asynchronous = False
+    must_close_before_exit = False
 
     def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
         self.graphics = graphics
@@ -85,17 +120,17 @@ class Transport(ABC, Generic[P]):
     def copies(self, resource: Resource, request: Request) -> Copies: ...
 
     @abstractmethod
-    def open(self, resource: Resource, request: Request) -> P: ...
+    def link(self, resource: Resource, request: Request) -> L: ...
 
     @abstractmethod
-    def handoff(self, passages: Sequence[P]) -> Handoff: ...
+    def handoff(self, links: Sequence[L]) -> Handoff: ...
 
-    def allocate(self, nbytes: int) -> P | None:
+    def link_new_buffer(self, nbytes: int, request: Request) -> L | None:
         """A new buffer in memory of the route's own, or None if a plain buffer serves it as well."""
         return None
 
     def close(self) -> None:
-        """Free what the route's passages had in common."""
+        """Free what the route's links had in common."""
 
     def require_one_device(self) -> None:
         graphics, compute = self.graphics.adapter, self.compute.adapter

@@ -16,10 +16,9 @@ from gfxbridge._core.errors import (
     UnavailableError,
 )
 from gfxbridge._core.graphics import Graphics, Resource
-from gfxbridge._core.records import Access
-from gfxbridge._routes.base import Copies, Passage, Request, Route, Transport
+from gfxbridge._core.records import Access, Copies
+from gfxbridge._routes.base import BaseRoute, Link, Request, Route, RouteName
 from gfxbridge._routes.external import External
-from gfxbridge._routes.link import Link
 from gfxbridge._routes.mapped import Mapped
 from gfxbridge._routes.native import Native
 from gfxbridge._routes.staged import Staged
@@ -27,7 +26,6 @@ from gfxbridge._routes.staged import Staged
 _log = logging.getLogger("gfxbridge")
 
 _FASTEST_FIRST = (Native, External, Mapped, Staged)
-ROUTE_NAMES = tuple(route.name for route in _FASTEST_FIRST)
 _COPIES: tuple[Copies, ...] = get_args(Copies)
 _warned: set[str] = set()
 
@@ -36,7 +34,7 @@ class Router:
     def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
         self._graphics = graphics
         self._compute = compute
-        self._transports: list[Transport[Any]] = [route(graphics, compute) for route in _FASTEST_FIRST]
+        self._routes: list[BaseRoute[Any]] = [route(graphics, compute) for route in _FASTEST_FIRST]
 
     def link(self, resource: Resource, request: Request) -> Link:
         description = resource.description
@@ -50,12 +48,12 @@ class Router:
         return self._choose(description.label, request, lambda route: self._open(route, resource, request))
 
     def link_new_buffer(self, nbytes: int, request: Request) -> Link:
-        def attempt(transport: Transport[Any]) -> tuple[Passage, Copies]:
-            if passage := transport.allocate(nbytes):
-                return passage, "none"
+        def attempt(route: BaseRoute[Any]) -> tuple[Link, Copies]:
+            if link := route.link_new_buffer(nbytes, request):
+                return link, "none"
             buffer = self._graphics.create_buffer(nbytes)
             try:
-                return self._open(transport, buffer, request)
+                return self._open(route, buffer, request)
             except BaseException:
                 buffer.close()
                 raise
@@ -63,55 +61,54 @@ class Router:
         return self._choose("the new buffer", request, attempt)
 
     @staticmethod
-    def _open(transport: Transport[Any], resource: Resource, request: Request) -> tuple[Passage, Copies]:
-        copies = transport.copies(resource, request)
+    def _open(route: BaseRoute[Any], resource: Resource, request: Request) -> tuple[Link, Copies]:
+        copies = route.copies(resource, request)
         if _COPIES.index(copies) > _COPIES.index(request.require or "host"):
             raise RouteError(f"it copies {'on the device' if copies == 'device' else 'through the host'}")
-        return transport.open(resource, request), copies
+        return route.link(resource, request), copies
 
-    def _choose(
-        self, label: str, request: Request, attempt: Callable[[Transport[Any]], tuple[Passage, Copies]]
-    ) -> Link:
+    def _choose(self, label: str, request: Request, attempt: Callable[[BaseRoute[Any]], tuple[Link, Copies]]) -> Link:
         _check(request)
-        candidates = [route for route in self._transports if request.route in (None, route.name)]
+        candidates = [route for route in self._routes if request.route in (None, route.name)]
         passed_over: list[str] = []
-        for transport in candidates:
+        for route in candidates:
             try:
-                passage, copies = attempt(transport)
+                link, copies = attempt(route)
             except (DeadlineError, DeviceLostError):
                 raise
             except (RouteError, DriverError, UnavailableError) as refusal:
                 # A driver may fail where it means to decline, but not on the route that works everywhere.
                 is_fault = isinstance(refusal, OutOfMemoryError) or (
-                    isinstance(refusal, DriverError) and isinstance(transport, Staged)
+                    isinstance(refusal, DriverError) and isinstance(route, Staged)
                 )
-                if is_fault and transport is candidates[-1]:
+                if is_fault and route is candidates[-1]:
                     raise
-                passed_over.append(f"Not {transport.name}: {str(refusal).rstrip('.')}.")
+                passed_over.append(f"Not {route.name}: {str(refusal).rstrip('.')}.")
                 continue
             forced = [f'Forced by route="{request.route}".'] if request.route else []
-            reason = " ".join([f"{transport.summary}.", *forced, *passed_over])
-            _log.debug("%s takes the %s route: %s", label, transport.name, reason)
+            reason = " ".join([f"{route.summary}.", *forced, *passed_over])
+            _log.debug("%s takes the %s route: %s", label, route.name, reason)
             if copies == "host" and not request.route and self._wastes_a_gpu():
                 warn_of_host_copies(" ".join(passed_over))
-            return Link(transport, passage, request, Route(transport.name, copies, reason))
+            link.choice = Route(route.name, copies, reason)
+            return link
         demands = (("route", request.route), ("require", request.require))
         asked = " and ".join(f'{name}="{value}"' for name, value in demands if value)
         cure = f"Remove the cause, or drop {asked}." if asked else ""
         raise RouteError(f"No route can share {label} as asked. {' '.join(passed_over)} {cure}".rstrip())
 
     def _wastes_a_gpu(self) -> bool:
-        return self._compute.api_name != "cpu" and (self._graphics.adapter.is_gpu or self._compute.adapter.is_gpu)
+        return not self._compute.is_the_host and (self._graphics.adapter.is_gpu or self._compute.adapter.is_gpu)
 
     def close(self) -> None:
-        for transport in self._transports:
-            transport.close()
+        for route in self._routes:
+            route.close()
 
 
 def _check(request: Request) -> None:
     for name, value, allowed in (
         ("access", request.access, get_args(Access)),
-        ("route", request.route, (*ROUTE_NAMES, None)),
+        ("route", request.route, (*get_args(RouteName), None)),
         ("require", request.require, (*_COPIES, None)),
     ):
         if value not in allowed:

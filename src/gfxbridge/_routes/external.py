@@ -1,99 +1,97 @@
-"""One exportable allocation that both sides import, ordered by shared semaphores."""
+"""One allocation that graphics exports and compute imports, ordered by shared semaphores."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gfxbridge._core.compute import Compute, ComputeImporter, Memory, Queue, Semaphore
+from gfxbridge._core.compute import Compute, Importer, Queue, Semaphore
 from gfxbridge._core.errors import InteropError, RouteError
-from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
-from gfxbridge._core.records import Kind
-from gfxbridge._routes import vulkan
-from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
+from gfxbridge._core.graphics import Exporter, Graphics, GraphicsSemaphore, Resource
+from gfxbridge._core.records import Copies, Kind
+from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 
 
-class _Sides(NamedTuple):
-    graphics: GraphicsImporter
-    compute: ComputeImporter[Any]
-    exporter: vulkan.Exporter
+class _Semaphores(NamedTuple):
+    """Two binary semaphores, one for each direction, as each side knows them."""
+
+    graphics_signals: GraphicsSemaphore
+    compute_waits: Semaphore[Any]
+    graphics_waits: GraphicsSemaphore
+    compute_signals: Semaphore[Any]
+
+    def close(self) -> None:
+        for semaphore in reversed(self):
+            semaphore.close()
 
 
-class _Signal(NamedTuple):
-    """One binary semaphore, as each side knows it."""
+class _Link(Link):
+    """With no `resource`, the exported buffer is the resource."""
 
-    graphics: int
-    compute: Semaphore[Any]
+    route: "External"
 
-
-class _Signals(NamedTuple):
-    to_compute: _Signal
-    to_graphics: _Signal
-
-
-class _Passage(Passage):
-    def __init__(self, route: "External", resource: Resource, buffer: Resource, memory: Memory[Any]) -> None:
-        super().__init__(resource, memory)
-        self.route = route
-        self.buffer = buffer
+    def __init__(self, route: "External", resource: Resource | None, request: Request, nbytes: int) -> None:
+        padded = route.graphics.staging_bytes(resource) if resource else nbytes
+        with ExitStack() as undo:
+            with route.exporter.buffer(padded) as (self.buffer, export):
+                self.memory = route.importer.import_memory(export(), nbytes)
+                undo.callback(self.memory.close)
+            undo.pop_all()
+        super().__init__(route, resource or self.buffer, request)
         # A binary semaphore may not be signalled twice in a row, so batches that can be held at the
         # same time need their own. A batch uses those of its first member.
-        self.signals: _Signals | None = None
-        self._spoiled: list[_Signals] = []
+        self.semaphores: _Semaphores | None = None
 
-    def drop_signals(self, queue: Queue) -> None:
+    def drop_semaphores(self, queue: Queue) -> None:
         """After a failure they may be out of step. Until there are new ones, the host does the waiting."""
-        if self.signals:
-            self._spoiled.append(self.signals)
-            self.signals = None
+        if self.semaphores:
+            self.on_close.append(self.semaphores.close)
+            self.semaphores = None
             with suppress(InteropError):
                 queue.finish()
 
-    def close(self) -> None:
-        super().close()
+    def free(self) -> None:
+        super().free()
         if self.buffer is not self.resource:
             self.buffer.close()
-        for signals in self._spoiled:
-            self.route.delete_signals(signals)
-        if self.signals:
-            self.route.give_back(self.signals)
+        if self.semaphores:
+            self.route.spare_semaphores.append(self.semaphores)
 
 
 class _Handoff(Handoff):
-    def __init__(self, graphics: Graphics, sides: _Sides, passages: Sequence[_Passage]) -> None:
-        self._graphics = graphics
-        self._crossing = sides.graphics.crossing([(p.resource, p.buffer) for p in passages])
-        self._turnstile = sides.compute.turnstile([p.memory for p in passages])
-        self._first = passages[0]
-        self._nothing = [False] * len(passages)
+    def __init__(self, route: "External", links: Sequence[_Link]) -> None:
+        self._route = route
+        self._copy = route.graphics.staging_copy([(link.resource, link.buffer) for link in links])
+        self._objects = route.importer.acquire_list([link.memory for link in links])
+        self._first = links[0]
+        self._nothing = (False,) * len(links)
 
     def acquire(self, queue: Queue, load: bool) -> None:
         first = self._first
-        if first.signals is None:
-            first.signals = first.route.take_signals()
-        if first.signals:
-            signal = first.signals.to_compute
+        if first.semaphores is None:
+            first.semaphores = self._route.take_semaphores()
+        if semaphores := first.semaphores:
             try:
-                self._crossing.give(load, signal.graphics)
-                signal.compute.wait(queue)
+                self._copy.run(None, (), load, semaphores.graphics_signals)
+                semaphores.compute_waits.wait(queue)
             except BaseException:
-                first.drop_signals(queue)
+                first.drop_semaphores(queue)
                 raise
         else:
-            self._crossing.give(load)
-            self._graphics.finish()
-        if self._turnstile:
+            self._copy.run(None, (), load, None)
+            self._route.graphics.finish()
+        if self._objects:
             try:
-                self._turnstile.acquire(queue)
+                self._objects.acquire(queue)
             except BaseException:
                 self._return(queue, self._nothing)
                 raise
 
-    def release(self, queue: Queue, store: Sequence[bool]) -> None:
+    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
         try:
-            if self._turnstile:
-                self._turnstile.release(queue)
+            if self._objects:
+                self._objects.release(queue)
         except InteropError:
             # Graphics may not read what compute still holds.
             store = self._nothing
@@ -101,112 +99,88 @@ class _Handoff(Handoff):
         finally:
             self._return(queue, store)
 
-    def _return(self, queue: Queue, store: Sequence[bool]) -> None:
-        if signals := self._first.signals:
-            signal = signals.to_graphics
+    def _return(self, queue: Queue, store: tuple[bool, ...]) -> None:
+        if semaphores := self._first.semaphores:
             try:
-                signal.compute.signal(queue)
-                self._crossing.take(store, signal.graphics)
+                semaphores.compute_signals.signal(queue)
+                self._copy.run(semaphores.graphics_waits, store, False, None)
             except BaseException:
-                self._first.drop_signals(queue)
+                self._first.drop_semaphores(queue)
                 raise
         else:
             queue.finish()
-            self._crossing.take(store)
+            self._copy.run(None, store, False, None)
 
 
-class External(Transport[_Passage]):
+class External(BaseRoute[_Link]):
     name = "external"
     summary = "both sides import one allocation on the GPU"
+    is_asynchronous = True
 
     def __init__(self, graphics: Graphics, compute: Compute[Any]) -> None:
         super().__init__(graphics, compute)
         # Semaphores are slow to import, so those of closed resources are used again.
-        self._spares: list[_Signals] = []
+        self.spare_semaphores: list[_Semaphores] = []
 
     @cached_property
-    def _sides(self) -> _Sides:
-        if self.graphics.mover is None:
-            raise RouteError("it serves only OpenGL")
-        compute = self.compute.importer()
+    def importer(self) -> Importer[Any]:
+        return self.compute.importer()
+
+    @cached_property
+    def exporter(self) -> Exporter:
         self.require_one_device()
-        graphics = self.graphics.importer()
-        sides = _Sides(graphics, compute, vulkan.exporter(graphics.device_uuid, graphics.driver_uuid))
-        # Made now, so that a driver that refuses semaphores is found out while another route can be taken.
-        self._spares += filter(None, [self._new_signals(sides)])
-        return sides
+        exporter = self.graphics.exporter()
+        self.must_close_before_exit = exporter.must_close_before_exit
+        return exporter
 
     @cached_property
     def _fault(self) -> str | None:
         """Descriptors are opaque, so a driver that is not the exporter's might accept one and misread it."""
-        sides = self._sides
-        if sides.compute.is_compatible(sides.graphics.driver_uuid):
+        # Made now, so that a driver that refuses semaphores is found out while another route can be taken.
+        self.spare_semaphores += filter(None, [self.take_semaphores()])
+        if self.importer.is_compatible(self.exporter.driver_uuid):
             return None
-        with (
-            closing(self.graphics.create_buffer(SAMPLE_BYTES)) as sample,
-            closing(_Passage(self, sample, *self._import(SAMPLE_BYTES, SAMPLE_BYTES))) as passage,
-        ):
+        with closing(self.graphics.create_buffer(SAMPLE_BYTES)) as sample:
             try:
-                round_trip(self.graphics, self.compute, sample, passage.memory, self.handoff([passage]))
+                round_trip(_Link(self, sample, Request(), SAMPLE_BYTES))
             except RouteError as fault:
                 return str(fault)
         return None
 
-    def _new_signals(self, sides: _Sides) -> _Signals | None:
-        if not all(side.has_semaphores for side in sides):
+    def take_semaphores(self) -> _Semaphores | None:
+        if self.spare_semaphores:
+            return self.spare_semaphores.pop()
+        if not all([self.importer.has_semaphores, self.exporter.has_semaphores]):
             return None
+        made: list[Any] = []
         with ExitStack() as undo:
-            made = []
-            for _ in _Signals._fields:
-                with sides.exporter.semaphore() as export:
-                    graphics = sides.graphics.import_semaphore(export())
-                    undo.callback(sides.graphics.delete_semaphore, graphics)
-                    compute = sides.compute.import_semaphore(export())
-                    undo.callback(compute.close)
-                made.append(_Signal(graphics, compute))
+            for _ in range(2):
+                with self.exporter.semaphore() as (graphics, export):
+                    made += graphics, self.importer.import_semaphore(export())
+                for semaphore in made[-2:]:
+                    undo.callback(semaphore.close)
             undo.pop_all()
-        return _Signals(*made)
-
-    def take_signals(self) -> _Signals | None:
-        return self._spares.pop() if self._spares else self._new_signals(self._sides)
-
-    def give_back(self, signals: _Signals) -> None:
-        self._spares.append(signals)
-
-    def delete_signals(self, signals: _Signals) -> None:
-        for signal in signals:
-            signal.compute.close()
-            self._sides.graphics.delete_semaphore(signal.graphics)
+        return _Semaphores(*made)
 
     def copies(self, resource: Resource, request: Request) -> Copies:
         return "host" if request.image and resource.description.kind == Kind.IMAGE_1D_ARRAY else "device"
 
-    def open(self, resource: Resource, request: Request) -> _Passage:
-        padded = self._sides.graphics.buffer_bytes(resource)
+    def link(self, resource: Resource, request: Request) -> _Link:
+        return self._link(resource, request, resource.description.nbytes)
+
+    def link_new_buffer(self, nbytes: int, request: Request) -> _Link:
+        return self._link(None, request, nbytes)
+
+    def _link(self, resource: Resource | None, request: Request, nbytes: int) -> _Link:
+        if not self.graphics.has_staging_buffers:
+            raise RouteError(f"it does not serve {self.graphics.native.api}")
         if self._fault:
             raise RouteError(self._fault)
-        return _Passage(self, resource, *self._import(resource.description.nbytes, padded))
+        return _Link(self, resource, request, nbytes)
 
-    def allocate(self, nbytes: int) -> _Passage:
-        if self._fault:
-            raise RouteError(self._fault)
-        buffer, memory = self._import(nbytes, nbytes)
-        return _Passage(self, buffer, buffer, memory)
-
-    def _import(self, nbytes: int, padded: int) -> tuple[Resource, Memory[Any]]:
-        sides = self._sides
-        with ExitStack() as undo:
-            with sides.exporter.memory(padded) as export:
-                buffer = sides.graphics.import_buffer(export(), padded)
-                undo.callback(buffer.close)
-                memory = sides.compute.import_memory(export(), nbytes)
-                undo.callback(memory.close)
-            undo.pop_all()
-        return buffer, memory
-
-    def handoff(self, passages: Sequence[_Passage]) -> Handoff:
-        return _Handoff(self.graphics, self._sides, passages)
+    def handoff(self, links: Sequence[_Link]) -> Handoff:
+        return _Handoff(self, links)
 
     def close(self) -> None:
-        while self._spares:
-            self.delete_signals(self._spares.pop())
+        while self.spare_semaphores:
+            self.spare_semaphores.pop().close()

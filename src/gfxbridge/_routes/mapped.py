@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
-from gfxbridge._core.compute import Compute, Memory, Queue
+from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import Graphics, Resource
-from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
+from gfxbridge._core.records import Copies
+from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 
 # Some drivers count a transfer's bytes in 32 bits.
 _BAND_BYTES = 1 << 30
@@ -41,41 +42,39 @@ def _can_alias(resource: Resource, request: Request) -> bool:
     return not (isinstance(resource, _Persistent) and resource.is_persistent) or request.require == "none"
 
 
-class _Passage(Passage):
+class _Link(Link):
     @abstractmethod
-    def enter(self, queue: Queue, load: bool) -> None: ...
+    def acquire(self, queue: Queue, load: bool) -> None: ...
 
     @abstractmethod
-    def leave(self, queue: Queue, store: bool) -> None: ...
+    def release(self, queue: Queue, store: bool) -> None: ...
 
 
-class _Alias(_Passage):
+class _Alias(_Link):
     """A buffer: compute's memory is the mapping itself."""
 
-    def __init__(self, resource: Resource, compute: Compute[Any], request: Request) -> None:
-        self.resource = resource
-        self._compute = compute
-        self._request = request
+    def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
+        super().__init__(route, resource, request)
         self._address = self._map(load=False)
         with ExitStack() as undo:
             try:
-                super().__init__(resource, self._adopt(self._address))
+                self.memory = self._adopt(self._address)
                 undo.callback(self.memory.close)
             finally:
                 self._unmap(store=False)
             undo.pop_all()
 
     def _map(self, load: bool) -> int:
-        return self.resource.map(self._request.access)
+        return self.resource.map(self.request.access)
 
     def _unmap(self, store: bool) -> None:
         self.resource.unmap()
 
-    def enter(self, queue: Queue, load: bool) -> None:
+    def acquire(self, queue: Queue, load: bool) -> None:
         address = self._map(load)
         try:
             if address != self._address:
-                self.follow_storage(self._request, partial(self._adopt, address))
+                self.follow_storage(partial(self._adopt, address))
                 self._address = address
             self.memory.note_host_writes(queue)
         except BaseException:
@@ -83,9 +82,9 @@ class _Alias(_Passage):
             raise
 
     def _adopt(self, address: int) -> Memory[Any]:
-        return self._compute.adopt_host(address, self.resource.description.nbytes)
+        return self.route.compute.adopt_host(address, self.resource.description.nbytes)
 
-    def leave(self, queue: Queue, store: bool) -> None:
+    def release(self, queue: Queue, store: bool) -> None:
         try:
             if store:
                 # OpenCL promises that the host sees a device's writes only across a map.
@@ -101,10 +100,10 @@ class _Alias(_Passage):
 class _Shadow(_Alias):
     """Compute's memory is the mapping of the resource's shadow, so the host copies nothing."""
 
-    def __init__(self, resource: Resource, compute: Compute[Any], request: Request) -> None:
+    def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
         assert isinstance(resource, _Shadowed)
         self._shadowed: _Shadowed = resource
-        super().__init__(resource, compute, request)
+        super().__init__(route, resource, request)
 
     def _map(self, load: bool) -> int:
         return self._shadowed.map_shadow(load)
@@ -113,18 +112,19 @@ class _Shadow(_Alias):
         self._shadowed.unmap_shadow(store)
 
 
-class _Direct(_Passage):
+class _Direct(_Link):
     """Graphics copies the resource straight into compute's memory, one copy each way."""
 
-    def __init__(self, resource: Resource, compute: Compute[Any]) -> None:
-        super().__init__(resource, compute.allocate(resource.description.nbytes, host_visible=True))
+    def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
+        super().__init__(route, resource, request)
+        self.memory = route.compute.allocate(resource.description.nbytes, host_visible=True)
         self._bands = resource.bands(_BAND_BYTES)
 
-    def enter(self, queue: Queue, load: bool) -> None:
+    def acquire(self, queue: Queue, load: bool) -> None:
         if load:
             self._transfer(queue, to_compute=True)
 
-    def leave(self, queue: Queue, store: bool) -> None:
+    def release(self, queue: Queue, store: bool) -> None:
         if store:
             self._transfer(queue, to_compute=False)
 
@@ -140,35 +140,35 @@ class _Direct(_Passage):
 
 
 class _Handoff(Handoff):
-    def __init__(self, graphics: Graphics, passages: Sequence[_Passage]) -> None:
+    def __init__(self, graphics: Graphics, links: Sequence[_Link]) -> None:
         self._graphics = graphics
-        self._passages = passages
-        self._aliases = any(type(passage) is _Alias for passage in passages)
+        self._links = links
+        self._aliases = any(type(link) is _Alias for link in links)
 
     def acquire(self, queue: Queue, load: bool) -> None:
         if load or self._aliases:
             # Mapping and reading would wait too, but with no deadline.
             self._graphics.finish()
         with ExitStack() as undo:
-            for passage in self._passages:
-                passage.enter(queue, load)
-                undo.callback(passage.leave, queue, False)
+            for link in self._links:
+                link.acquire(queue, load)
+                undo.callback(link.release, queue, False)
             undo.pop_all()
 
-    def release(self, queue: Queue, store: Sequence[bool]) -> None:
+    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
         with ExitStack() as each:
-            for passage, wanted in zip(self._passages, store, strict=True):
-                each.callback(passage.leave, queue, wanted)
+            for link, wanted in zip(self._links, store, strict=True):
+                each.callback(link.release, queue, wanted)
 
 
-class Mapped(Transport[_Passage]):
+class Mapped(BaseRoute[_Link]):
     name = "mapped"
     summary = "compute works in host memory that graphics reaches directly"
 
     def copies(self, resource: Resource, request: Request) -> Copies:
         return "none" if _can_alias(resource, request) else "host"
 
-    def open(self, resource: Resource, request: Request) -> _Passage:
+    def link(self, resource: Resource, request: Request) -> _Link:
         if not self.compute.works_in_host_memory:
             raise RouteError(f"{self.compute.adapter.name} does not work in host memory")
         if self.compute.adapter.is_gpu:
@@ -176,11 +176,11 @@ class Mapped(Transport[_Passage]):
         if resource.is_linear and not request.image:
             resource.require_mappable(request.access)
         if _can_alias(resource, request):
-            return _Alias(resource, self.compute, request)
+            return _Alias(self, resource, request)
         # A shadow's address may change from one mapping to the next.
         if isinstance(resource, _Shadowed) and not (request.fixed_memory or request.image) and resource.has_shadow():
-            return _Shadow(resource, self.compute, request)
-        return _Direct(resource, self.compute)
+            return _Shadow(self, resource, request)
+        return _Direct(self, resource, request)
 
-    def handoff(self, passages: Sequence[_Passage]) -> Handoff:
-        return _Handoff(self.graphics, passages)
+    def handoff(self, links: Sequence[_Link]) -> Handoff:
+        return _Handoff(self.graphics, links)

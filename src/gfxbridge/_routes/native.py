@@ -4,12 +4,12 @@ from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
-from weakref import WeakSet
 
 from gfxbridge._core.compute import Compute, Memory, NativeSharing, Queue
 from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
 from gfxbridge._core.graphics import Graphics, Resource
-from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
+from gfxbridge._core.records import Copies
+from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 
 
@@ -28,64 +28,61 @@ def _is_direct(resource: Resource, request: Request) -> bool:
     return request.image or (resource.description.format is None and resource.native is not None)
 
 
-class _Passage(Passage):
-    """`registered` is what the driver shares: the resource, or a buffer of ours that stands for it."""
+class _Link(Link):
+    """`registered` is what the driver shares: the resource, or a staging buffer."""
 
-    def __init__(self, sharing: NativeSharing[Any], resource: Resource, registered: Resource, request: Request) -> None:
-        self._sharing = sharing
-        self._request = request
+    def __init__(self, route: "Native", resource: Resource, request: Request, registered: Resource) -> None:
+        super().__init__(route, resource, request)
+        self._sharing = route.sharing
         self.registered = registered
-        super().__init__(resource, self._register())
-        self.handoffs: WeakSet[_Handoff] = WeakSet()
         self.is_stale = None
         if registered is resource:
             self.check_held = resource.check_lent
             self.is_stale = resource.storage_watch()
+        self.memory = self._register()
 
     def _register(self) -> Memory[Any]:
         if self.registered.native is None:
             raise RouteError("drivers cannot share this kind of object")
-        return self._sharing.register(self.registered.native, self.registered.description, self._request.access)
+        return self._sharing.register(self.registered.native, self.registered.description, self.request.access)
 
     def renew(self) -> None:
         """A driver goes on sharing the storage that an object had when it was registered."""
-        self.follow_storage(self._request, self._register)
+        self.follow_storage(self._register)
         self.is_stale = self.resource.storage_watch()
-        for handoff in self.handoffs:
-            handoff.prepare()
 
-    def close(self) -> None:
-        super().close()
+    def free(self) -> None:
+        super().free()
         if self.registered is not self.resource:
             self.registered.close()
 
 
 class _Handoff(Handoff):
-    def __init__(self, graphics: Graphics, sharing: NativeSharing[Any], passages: Sequence[_Passage]) -> None:
+    def __init__(self, graphics: Graphics, sharing: NativeSharing[Any], links: Sequence[_Link]) -> None:
         self._graphics = graphics
         self._sharing = sharing
-        self._passages = passages
-        self._copied = [n for n, passage in enumerate(passages) if passage.registered is not passage.resource]
-        pairs = [(passages[n].resource, passages[n].registered) for n in self._copied]
-        self._crossing = graphics.mover.crossing(pairs) if graphics.mover and pairs else None
-        self.prepare()
-        for passage in passages:
-            passage.handoffs.add(self)
+        self._links = links
+        pairs = [(link.resource, link.registered) for link in links]
+        self._copy = graphics.staging_copy(pairs) if graphics.has_staging_buffers else None
+        self._is_staged = any(link.registered is not link.resource for link in links)
+        self._memories: list[Memory[Any]] = []
 
-    def prepare(self) -> None:
-        self._turnstile = self._sharing.turnstile([passage.memory for passage in self._passages])
+    def _follow_memories(self) -> None:
+        if (memories := [link.memory for link in self._links]) != self._memories:
+            self._objects, self._memories = self._sharing.acquire_list(memories), memories
 
     def acquire(self, queue: Queue, load: bool) -> None:
-        for passage in self._passages:
-            if passage.is_stale and passage.is_stale():
-                passage.renew()
-        if self._crossing and load:
-            self._crossing.give(load)
+        for link in self._links:
+            if link.is_stale and link.is_stale():
+                link.renew()
+        self._follow_memories()
+        if self._copy and self._is_staged and load:
+            self._copy.run(None, (), True, None)
         if not self._sharing.orders_itself:
             self._graphics.finish()
         acquired = False
         try:
-            self._turnstile.acquire(queue)
+            self._objects.acquire(queue)
             acquired = True
             if self._sharing.calls_graphics_later:
                 queue.finish()
@@ -93,23 +90,24 @@ class _Handoff(Handoff):
             # Python raises a Ctrl-C after the driver's call has returned.
             if acquired or isinstance(failure, KeyboardInterrupt):
                 with suppress(InteropError):
-                    self._turnstile.release(queue)
+                    self._objects.release(queue)
             raise
 
-    def release(self, queue: Queue, store: Sequence[bool]) -> None:
+    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
+        self._follow_memories()
         try:
-            self._turnstile.release(queue)
+            self._objects.release(queue)
         except OutOfMemoryError:
             # Graphics would never get its objects back. An empty queue has room.
             queue.finish()
-            self._turnstile.release(queue)
+            self._objects.release(queue)
         if not self._sharing.orders_itself:
             queue.finish()
-        if self._crossing and True in store:
-            self._crossing.take([store[n] for n in self._copied])
+        if self._copy:
+            self._copy.run(None, store, False, None)
 
 
-class Native(Transport[_Passage]):
+class Native(BaseRoute[_Link]):
     name = "native"
     summary = "the driver's own sharing"
 
@@ -119,36 +117,38 @@ class Native(Transport[_Passage]):
         self._verdicts: dict[Hashable, str | None] = {}
 
     @cached_property
-    def _sharing(self) -> NativeSharing[Any]:
+    def sharing(self) -> NativeSharing[Any]:
         sharing = self.compute.native_sharing(self.graphics.native)
         if not sharing.vouches_for_device:
             self.require_one_device()
         return sharing
 
-    def copies(self, resource: Resource, request: Request) -> Copies:
-        is_direct = _is_direct(resource, request)
-        is_registered = is_direct or not self.graphics.mover
-        by_driver = self._sharing.copies(resource.native) if resource.native and is_registered else "none"
-        return "device" if by_driver == "none" and not is_direct else by_driver
+    def _is_staged(self, resource: Resource, request: Request) -> bool:
+        # GL replaces a texture's storage unnoticed, as in glGenerateMipmap, and drivers go on sharing the old one.
+        # Packed bytes cost a copy anyway, so graphics makes it, into a buffer that never changes.
+        return self.graphics.has_staging_buffers and not _is_direct(resource, request)
 
-    def open(self, resource: Resource, request: Request) -> _Passage:
-        sharing, mover, registered = self._sharing, self.graphics.mover, resource
+    def copies(self, resource: Resource, request: Request) -> Copies:
+        name = None if self._is_staged(resource, request) else resource.native
+        by_driver = self.sharing.copies(name) if name else "none"
+        return "device" if by_driver == "none" and not _is_direct(resource, request) else by_driver
+
+    def link(self, resource: Resource, request: Request) -> _Link:
+        sharing, registered = self.sharing, resource
         with ExitStack() as undo:
-            if mover and not _is_direct(resource, request):
-                # GL replaces a texture's storage unnoticed, as in glGenerateMipmap, and drivers go on sharing the
-                # old one. Packed bytes cost a copy anyway, so GL makes it, into a buffer that never changes.
-                registered = self.graphics.create_buffer(mover.buffer_bytes(resource), zeroed=False)
+            if self._is_staged(resource, request):
+                registered = self.graphics.create_buffer(self.graphics.staging_bytes(resource), zeroed=False)
                 undo.callback(registered.close)
             if not sharing.is_proven and registered.native:
                 self._require_proof(registered)
-            passage = _Passage(sharing, resource, registered, request)
-            undo.callback(passage.memory.close)
+            link = _Link(self, resource, request, registered)
+            undo.callback(link.memory.close)
             # Some drivers accept an object and refuse it only when it is acquired.
-            trial = self.handoff([passage])
+            trial = self.handoff([link])
             trial.acquire(self.compute.queue, False)
-            trial.release(self.compute.queue, [False])
+            trial.release(self.compute.queue, (False,))
             undo.pop_all()
-        return passage
+        return link
 
     def _require_proof(self, resource: Resource) -> None:
         """A driver that has not been seen to work with this code shows it on a resource of our own."""
@@ -162,15 +162,14 @@ class Native(Transport[_Passage]):
 
     def _fault_in(self, sample: Resource) -> str | None:
         try:
-            with closing(_Passage(self._sharing, sample, sample, Request())) as passage:
-                round_trip(self.graphics, self.compute, sample, passage.memory, self.handoff([passage]))
+            round_trip(_Link(self, sample, Request(), sample))
         except RouteError as fault:
             return str(fault)
         return None
 
-    def handoff(self, passages: Sequence[_Passage]) -> Handoff:
-        return _Handoff(self.graphics, self._sharing, passages)
+    def handoff(self, links: Sequence[_Link]) -> Handoff:
+        return _Handoff(self.graphics, self.sharing, links)
 
     def close(self) -> None:
-        if "_sharing" in vars(self):
-            self._sharing.close()
+        if "sharing" in vars(self):
+            self.sharing.close()

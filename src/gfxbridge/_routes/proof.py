@@ -1,15 +1,12 @@
 """A small round trip by which a driver's sharing earns trust."""
 
 import ctypes
-from contextlib import ExitStack, closing
-from typing import Any
+from contextlib import closing
 
 import numpy as np
 
-from gfxbridge._core.compute import Compute, Memory
 from gfxbridge._core.errors import RouteError
-from gfxbridge._core.graphics import Graphics, Resource
-from gfxbridge._routes.base import Handoff
+from gfxbridge._routes.base import Link
 
 SAMPLE_BYTES = 252
 
@@ -19,34 +16,47 @@ def _pattern(nbytes: int, seed: int) -> bytes:
     return np.random.default_rng(seed).integers(8, 60, nbytes, np.uint8).tobytes()
 
 
-def round_trip(
-    graphics: Graphics, compute: Compute[Any], sample: Resource, memory: Memory[Any], handoff: Handoff
-) -> None:
-    """Raise `RouteError` unless bytes cross unchanged between `sample` and `memory`, in both directions."""
+def round_trip(link: Link) -> None:
+    """Raise `RouteError` unless bytes cross unchanged between the link's two sides, in both directions.
+
+    The link is freed, and its resource left open.
+    """
+    try:
+        _round_trip(link)
+    finally:
+        link.free()
+
+
+def _round_trip(link: Link) -> None:
+    graphics, compute, sample, handoff = (
+        link.route.graphics,
+        link.route.compute,
+        link.resource,
+        link.route.handoff([link]),
+    )
     queue, whole = compute.queue, sample.description.whole
     outward, homeward = _pattern(whole.nbytes, 1), _pattern(whole.nbytes, 2)
-    with ExitStack() as owned:
-        host = owned.enter_context(closing(compute.host_block(whole.nbytes))).address
+    with closing(compute.host_block(whole.nbytes)) as block:
+        host = block.address
         ctypes.memmove(host, outward, whole.nbytes)
         sample.write(host, whole)
         ctypes.memset(host, 0, whole.nbytes)
 
         handoff.acquire(queue, True)
         try:
-            # CUDA tells an image's layout only once it has been acquired.
-            mirror = compute.mirror(memory, sample.description, "rw") if memory.is_image else None
-            linear = owned.enter_context(closing(mirror)).memory if mirror else memory
-            if mirror:
-                mirror.fill(queue)
+            # A driver may tell an image's layout only once it has been acquired.
+            copy, linear = link.image_copy(image=False), link.memory_as(image=False)
+            if copy:
+                copy.load(queue)
             linear.download(queue, host, whole)
             queue.finish()
             arrived = ctypes.string_at(host, whole.nbytes)
             ctypes.memmove(host, homeward, whole.nbytes)
             linear.upload(queue, host, whole)
-            if mirror:
-                mirror.drain(queue)
+            if copy:
+                copy.store(queue)
         finally:
-            handoff.release(queue, [True])
+            handoff.release(queue, (True,))
             queue.finish()
 
         graphics.finish()

@@ -4,20 +4,21 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gfxbridge._core.compute import Compute, HostBlock, Memory, Queue
+from gfxbridge._core.compute import Compute, HostBlock, Queue
 from gfxbridge._core.errors import DeadlineError
 from gfxbridge._core.graphics import Graphics, Resource
-from gfxbridge._core.records import Band
-from gfxbridge._routes.base import Copies, Handoff, Passage, Request, Transport
+from gfxbridge._core.records import Band, Copies
+from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 
 # Large enough to hide the cost of a call, small enough that staging is no second copy of a big resource.
 BAND_BYTES = 4 << 20
 
 
-class _Passage(Passage):
-    def __init__(self, resource: Resource, memory: Memory[Any], bands: list[Band]) -> None:
-        super().__init__(resource, memory)
+class _Link(Link):
+    def __init__(self, route: "Staged", resource: Resource, request: Request, bands: list[Band]) -> None:
+        super().__init__(route, resource, request)
         self.bands = bands
+        self.memory = route.compute.allocate(resource.description.nbytes)
 
 
 class _Slot:
@@ -41,10 +42,10 @@ class _Slot:
 
     def copy(self, queue: Queue, enqueue: Callable[[Queue, int, Band], None], band: Band) -> None:
         address = self.address()
-        # Should marking fail, the copy is under way all the same.
+        # Should the fence fail, the copy is under way all the same.
         self._wait = queue.finish
         enqueue(queue, address, band)
-        self._wait = queue.mark().wait
+        self._wait = queue.fence().wait
 
     def reserve(self, compute: Compute[Any], nbytes: int) -> None:
         if self.block is None:
@@ -63,10 +64,10 @@ class _Slot:
 class _Handoff(Handoff):
     """Two slots take turns, so that the device copies one band while graphics copies the next."""
 
-    def __init__(self, graphics: Graphics, slots: deque[_Slot], passages: Sequence[_Passage]) -> None:
+    def __init__(self, graphics: Graphics, slots: deque[_Slot], links: Sequence[_Link]) -> None:
         self._graphics = graphics
         self._slots = slots
-        self._passages = passages
+        self._links = links
 
     def _next_slot(self) -> _Slot:
         self._slots.rotate()
@@ -76,21 +77,21 @@ class _Handoff(Handoff):
         if not load:
             return
         self._graphics.finish()
-        for passage in self._passages:
-            for band in passage.bands:
+        for link in self._links:
+            for band in link.bands:
                 slot = self._next_slot()
-                passage.resource.read(slot.address(), band)
-                slot.copy(queue, passage.memory.upload, band)
+                link.resource.read(slot.address(), band)
+                slot.copy(queue, link.memory.upload, band)
 
-    def release(self, queue: Queue, store: Sequence[bool]) -> None:
+    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
         arriving: tuple[Resource, _Slot, Band] | None = None
-        for passage, wanted in zip(self._passages, store, strict=True):
-            for band in passage.bands if wanted else ():
+        for link, wanted in zip(self._links, store, strict=True):
+            for band in link.bands if wanted else ():
                 slot = self._next_slot()
-                slot.copy(queue, passage.memory.download, band)
+                slot.copy(queue, link.memory.download, band)
                 if arriving:
                     self._deliver(*arriving)
-                arriving = passage.resource, slot, band
+                arriving = link.resource, slot, band
         if arriving:
             self._deliver(*arriving)
 
@@ -99,7 +100,7 @@ class _Handoff(Handoff):
         resource.write(slot.address(), band)
 
 
-class Staged(Transport[_Passage]):
+class Staged(BaseRoute[_Link]):
     name = "staged"
     summary = "bytes are copied through pinned host memory"
 
@@ -110,14 +111,14 @@ class Staged(Transport[_Passage]):
     def copies(self, resource: Resource, request: Request) -> Copies:
         return "host"
 
-    def open(self, resource: Resource, request: Request) -> _Passage:
+    def link(self, resource: Resource, request: Request) -> _Link:
         bands = resource.bands(BAND_BYTES)
         for slot in self._slots:
             slot.reserve(self.compute, max(band.nbytes for band in bands))
-        return _Passage(resource, self.compute.allocate(resource.description.nbytes), bands)
+        return _Link(self, resource, request, bands)
 
-    def handoff(self, passages: Sequence[_Passage]) -> Handoff:
-        return _Handoff(self.graphics, self._slots, passages)
+    def handoff(self, links: Sequence[_Link]) -> Handoff:
+        return _Handoff(self.graphics, self._slots, links)
 
     def close(self) -> None:
         for slot in self._slots:

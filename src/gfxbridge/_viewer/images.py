@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gfxbridge._compute import host_arrays
+from gfxbridge._core.conversion import Layout
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._viewer.window import Size
 
@@ -15,12 +16,12 @@ _DLPACK_CUDA = (2, 13)  # device and managed memory
 class Image(NamedTuple):
     array: Any
     size: Size
-    layout: str
+    layout: Layout
     channels: int
     compute: Hashable  # what `connect` takes
 
 
-def inspect(array: Any, layout: str | None) -> Image:
+def inspect(array: Any, layout: Layout | None) -> Image:
     if hasattr(array, "shape"):
         shape = tuple(array.shape)
     elif hasattr(array, "__cuda_array_interface__"):

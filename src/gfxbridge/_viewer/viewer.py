@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from gfxbridge._api.bridge import Bridge
 from gfxbridge._api.connect import connect
 from gfxbridge._api.shared import Shared
+from gfxbridge._core.conversion import Layout
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.gl import handles
 from gfxbridge._routes.base import Route
@@ -64,7 +65,9 @@ class Viewer:
         """The route that the latest image took, or None before the first."""
         return self._screen.shared.route if self._screen else None
 
-    def show(self, array: Any, *, layout: str | None = None, flip: bool = False, channels: str | None = None) -> bool:
+    def show(
+        self, array: Any, *, layout: Layout | None = None, flip: bool = False, channels: str | None = None
+    ) -> bool:
         """Draw an (H, W), (H, W, C) or (C, H, W) array with row 0 at the top, and return `is_open`.
 
         Without `layout`, a last axis of 4 or less holds the channels. Floats run from 0 to 1, 8 and

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from gfxbridge._ffi import Functions, exports
-from gfxbridge._routes import vulkan
+from gfxbridge._graphics.vulkan import exporter as vulkan
 from support import enums as GL
 
 _SOURCES = Path(__file__).parent

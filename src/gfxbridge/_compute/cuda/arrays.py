@@ -13,7 +13,7 @@ from gfxbridge._compute.cuda.context import Context
 from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
 from gfxbridge._compute.cuda.devices import Device
 from gfxbridge._compute.cuda.driver import INVALID_VALUE, cu, failure
-from gfxbridge._compute.cuda.memory import Lease, Linear
+from gfxbridge._compute.cuda.memory import Linear, Owner
 from gfxbridge._compute.cuda.pool import Pool, pool_of
 from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, StreamHandle
 from gfxbridge._compute.host_arrays import is_instance, plain_tensor
@@ -72,7 +72,7 @@ class CUDAArrays(Arrays[Stream]):
     def stream(self) -> StreamHandle:
         handle = StreamHandle(int(self._device.call(cu.cuStreamCreate, 0)))
         # A framework may still wrap the stream after close(), so it lives as long as its handle.
-        handle.lease = Lease(self._device.free, cu.cuStreamDestroy, int(handle))
+        handle.owner = Owner(self._device.free, cu.cuStreamDestroy, int(handle))
         self._own_streams.append(int(handle))
         return handle
 
@@ -200,7 +200,7 @@ class CUDAArrays(Arrays[Stream]):
         # Nothing tells this array's library that we are still using it, so it must not be dropped yet.
         while self._in_use and self._in_use[0][0].is_done():
             self._in_use.popleft()
-        self._in_use.append((queue.mark(), source.holder))
+        self._in_use.append((queue.fence(), source.holder))
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Stream) -> tuple[Any, Operand]:
         element, shape, strides = geometry

@@ -3,17 +3,17 @@
 from gfxbridge._compute.cuda import kernels
 from gfxbridge._compute.cuda.devices import Device
 from gfxbridge._compute.cuda.driver import Primary, primary
-from gfxbridge._compute.cuda.external import Importer
+from gfxbridge._compute.cuda.external import CUDAImporter
 from gfxbridge._compute.cuda.memory import Linear, PinnedBlock
 from gfxbridge._compute.cuda.native import GraphicsSharing
 from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, require_no_capture
-from gfxbridge._core.compute import Compute, Memory, Mirror
+from gfxbridge._core.compute import Compute, ImageCopy, Memory
 from gfxbridge._core.conversion import channel_plan
 from gfxbridge._core.errors import OutOfMemoryError
 from gfxbridge._core.records import Access, Description, NativeContext
 
 
-class _LinearMirror(Mirror[Stream]):
+class _SurfaceCopy(ImageCopy[Stream]):
     """Packed bytes of a surface."""
 
     memory: Linear
@@ -27,10 +27,10 @@ class _LinearMirror(Mirror[Stream]):
         )
         self.memory = Linear.allocate(device, description.nbytes)
 
-    def fill(self, queue: Stream) -> None:
+    def load(self, queue: Stream) -> None:
         self._read(queue, self.memory.address, self._surface)
 
-    def drain(self, queue: Stream) -> None:
+    def store(self, queue: Stream) -> None:
         self._write(queue, self.memory.address, self._surface)
 
 
@@ -83,14 +83,14 @@ class Context(Compute[Stream]):
     def host_block(self, nbytes: int) -> PinnedBlock:
         return PinnedBlock(self.device, nbytes)
 
-    def mirror(self, original: Memory[Stream], description: Description, access: Access) -> Mirror[Stream]:
-        return _LinearMirror(self.device, original, description)
+    def image_copy(self, original: Memory[Stream], description: Description, access: Access) -> ImageCopy[Stream]:
+        return _SurfaceCopy(self.device, original, description)
 
     def native_sharing(self, graphics: NativeContext) -> GraphicsSharing:
         return GraphicsSharing(self.device, graphics.api)
 
-    def importer(self) -> Importer:
-        return Importer(self.device)
+    def importer(self) -> CUDAImporter:
+        return CUDAImporter(self.device)
 
     def close(self) -> None:
         pass

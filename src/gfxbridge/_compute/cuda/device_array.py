@@ -22,7 +22,7 @@ _NO_ORDERING = -1
 class DeviceArray(ABC):
     """A packed array in CUDA memory. Hand it to `torch.from_dlpack`, `cupy.from_dlpack` or `jax.dlpack.from_dlpack`."""
 
-    __slots__ = ("_address", "_element", "_lease", "_stream", "dtype", "shape")
+    __slots__ = ("_address", "_element", "_owner", "_stream", "dtype", "shape")
     _flags = 0
 
     def __init__(
@@ -32,7 +32,7 @@ class DeviceArray(ABC):
         self.dtype = dtype
         self._element = element
         self._address = memory.address
-        self._lease = memory.lease
+        self._owner = memory.owner
         self._stream = stream
 
     @abstractmethod
@@ -58,23 +58,23 @@ class DeviceArray(ABC):
             raise BufferError(f"DLPack has no type {self.dtype}. Use cupy.asarray, or share with a plain dtype.")
         consumer = None if stream == _NO_ORDERING else lasting(stream or LEGACY)
         if copy:
-            (address, lease), flags = self._copy_for(consumer), dlpack.IS_COPIED
+            (address, owner), flags = self._copy_for(consumer), dlpack.IS_COPIED
         else:
             self._lend_to(consumer)
-            address, lease, flags = self._address, self._lease, self._flags
-        capsule = dlpack.export(address, self.shape, self._element, self._stream.device.ordinal, lease, max_version)
+            address, owner, flags = self._address, self._owner, self._flags
+        capsule = dlpack.export(address, self.shape, self._element, self._stream.device.ordinal, owner, max_version)
         return dlpack.flagged(capsule, flags) if flags else capsule
 
     def _copy_for(self, consumer: int | None) -> tuple[int, object]:
         device, nbytes = self._stream.device, math.prod(self.shape) * self._element.size
         stream = Stream(device, consumer or LEGACY, self._stream.timeout)
         self._lend_to(stream.handle)
-        address, lease = pool_of(device).allocate(nbytes, stream.handle)
+        address, owner = pool_of(device).allocate(nbytes, stream.handle)
         device.call(cu.cuMemcpyDtoDAsync, address, self._address, nbytes, stream.handle)
         if consumer is None:
             # The consumer orders its own work, but cannot know of this copy.
             stream.finish()
-        return address, lease
+        return address, owner
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class Borrowed(DeviceArray):
         return super().get()
 
     def expire(self, label: str) -> None:
-        self.expired_label, self._lease = label, None
+        self.expired_label, self._owner = label, None
 
 
 class ReadOnly(Borrowed):
@@ -162,7 +162,7 @@ class Owned(DeviceArray):
     def written(self, stream: Stream) -> None:
         self._stream = stream
         # The caller may destroy any other stream before the array is used.
-        self._ready = None if self._stream.handle == LEGACY else self._stream.mark()
+        self._ready = None if self._stream.handle == LEGACY else self._stream.fence()
 
     def _lend_to(self, stream: int | None) -> None:
         if stream is None:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from gfxbridge._compute.cuda.driver import Primary, cu
-from gfxbridge._compute.cuda.memory import Lease, Linear
+from gfxbridge._compute.cuda.memory import Linear, Owner
 from gfxbridge._compute.cuda.streams import Stream
-from gfxbridge._core.compute import ComputeImporter, Semaphore
+from gfxbridge._core.compute import Importer, Semaphore
 from gfxbridge._core.records import Exported
 
 _DEDICATED = 1
@@ -28,7 +28,7 @@ class _Semaphore(Semaphore[Stream]):
         self._device.free(cu.cuDestroyExternalSemaphore, self._handle)
 
 
-class Importer(ComputeImporter[Stream]):
+class CUDAImporter(Importer[Stream]):
     has_semaphores = True
 
     def __init__(self, device: Primary) -> None:
@@ -53,7 +53,7 @@ class Importer(ComputeImporter[Stream]):
             device.free(cu.cuMemFree, address)
             device.free(cu.cuDestroyExternalMemory, imported)
 
-        return Linear(address, Lease(free))
+        return Linear(address, Owner(free))
 
     def import_semaphore(self, semaphore: Exported) -> _Semaphore:
         source = cu.CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC()

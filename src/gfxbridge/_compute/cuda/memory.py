@@ -10,7 +10,7 @@ from gfxbridge._core.compute import Memory
 from gfxbridge._core.records import Band
 
 
-class Lease:
+class Owner:
     """Runs `free` when the last holder lets go. A tensor made from a view holds one, so it never dangles."""
 
     def __init__(self, free: Callable[..., None], *arguments: Any) -> None:
@@ -18,14 +18,14 @@ class Lease:
 
 
 class Linear(Memory[Stream]):
-    def __init__(self, address: int, lease: Lease | None) -> None:
+    def __init__(self, address: int, owner: Owner | None) -> None:
         self.address = address
-        self.lease = lease
+        self.owner = owner
 
     @classmethod
     def allocate(cls, device: Primary, nbytes: int) -> "Linear":
         address = int(device.call(cu.cuMemAlloc, nbytes))
-        return cls(address, Lease(device.free, cu.cuMemFree, address))
+        return cls(address, Owner(device.free, cu.cuMemFree, address))
 
     def upload(self, queue: Stream, address: int, band: Band) -> None:
         queue.device.call(cu.cuMemcpyHtoDAsync, self.address + band.offset, address, band.nbytes, queue.handle)
@@ -34,7 +34,7 @@ class Linear(Memory[Stream]):
         queue.device.call(cu.cuMemcpyDtoHAsync, address, self.address + band.offset, band.nbytes, queue.handle)
 
     def close(self) -> None:
-        self.lease = None
+        self.owner = None
 
 
 class Surface(Memory[Stream]):

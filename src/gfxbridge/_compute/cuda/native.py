@@ -8,7 +8,7 @@ from gfxbridge._compute.cuda import d3d11
 from gfxbridge._compute.cuda.driver import Primary, checked, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import Stream
-from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
+from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import Access, Description, Kind, NativeName
 
@@ -74,7 +74,7 @@ class _Image(Surface):
         self._device.free(cu.cuGraphicsUnregisterResource, self.resource)
 
 
-class _Turnstile(Turnstile[Stream]):
+class _AcquireList(AcquireList[Stream]):
     def __init__(self, device: Primary, memories: Sequence[_Buffer | _Image]) -> None:
         self._device = device
         self._memories = memories
@@ -118,7 +118,7 @@ class GraphicsSharing(NativeSharing[Stream]):
             return _Buffer(self._device, resource)
         return _Image(self._device, resource, description)
 
-    def turnstile(self, memories: Sequence[Memory[Stream]]) -> Turnstile[Stream]:
+    def acquire_list(self, memories: Sequence[Memory[Stream]]) -> AcquireList[Stream]:
         registered = [memory for memory in memories if isinstance(memory, _Buffer | _Image)]
         assert len(registered) == len(memories)
-        return _Turnstile(self._device, registered)
+        return _AcquireList(self._device, registered)

@@ -4,7 +4,7 @@ from collections import deque
 from functools import cache
 
 from gfxbridge._compute.cuda.driver import Primary, checked, cu
-from gfxbridge._compute.cuda.memory import Lease
+from gfxbridge._compute.cuda.memory import Owner
 from gfxbridge._compute.cuda.streams import Event
 from gfxbridge._core.errors import DriverError
 
@@ -44,10 +44,10 @@ class Pool:
         threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         self._device.free(cu.cuMemPoolSetAttribute, self._pool, threshold, cu.cuuint64_t(nbytes))
 
-    def allocate(self, nbytes: int, stream: int) -> tuple[int, Lease]:
+    def allocate(self, nbytes: int, stream: int) -> tuple[int, Owner]:
         self._reclaim()
         address = int(self._device.call(cu.cuMemAllocFromPoolAsync, nbytes, self._pool, stream))
-        return address, Lease(self._give_back, address)
+        return address, Owner(self._give_back, address)
 
     def _give_back(self, address: int) -> None:
         # A finalizer can run anywhere, such as in a graph capture, which a CUDA call would spoil.
@@ -105,10 +105,10 @@ class _Unpooled(Pool):
     def _keep(self, nbytes: int) -> None:
         pass
 
-    def allocate(self, nbytes: int, stream: int) -> tuple[int, Lease]:
+    def allocate(self, nbytes: int, stream: int) -> tuple[int, Owner]:
         self.empty()
         address = int(self._device.call(cu.cuMemAlloc, nbytes))
-        return address, Lease(self._give_back, address)
+        return address, Owner(self._give_back, address)
 
     def empty(self) -> None:
         if addresses := self._take_returned():

@@ -21,7 +21,7 @@ _CAPTURE_IMPLICIT = 906
 class StreamHandle(int):
     """A stream as every library takes it: an integer that also speaks the `__cuda_stream__` protocol."""
 
-    lease: object
+    owner: object
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, int(self)
@@ -124,11 +124,11 @@ class Stream:
         self.others: set[int] = set()
         self._kept: tuple[object, ...] = ()
 
-    def mark(self) -> Event:
+    def fence(self) -> Event:
         return Event(self.device, self.timeout).record(self.handle)
 
     def finish(self) -> None:
-        self.mark().wait()
+        self.fence().wait()
 
     def follow(self, other: int) -> None:
         """Make later work here wait for what `other` holds now."""
@@ -138,7 +138,7 @@ class Stream:
     def lead(self, other: int) -> None:
         """Make later work in `other` wait for what is here now."""
         if other != self.handle:
-            self.mark().precede(other)
+            self.fence().precede(other)
 
     def admit(self, other: int) -> None:
         """Let `other` use what this hand-off acquired, as it is now."""

@@ -2,13 +2,13 @@
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, words
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._compute.opencl.external import Importer
-from gfxbridge._compute.opencl.images import ImageMirror
+from gfxbridge._compute.opencl.external import OpenCLImporter
+from gfxbridge._compute.opencl.images import OpenCLImageCopy
 from gfxbridge._compute.opencl.kernels import Kernels
 from gfxbridge._compute.opencl.memory import AdoptedMemory, MemoryObject, PinnedBlock
 from gfxbridge._compute.opencl.native import EXTENSIONS, CheckedSharing
 from gfxbridge._compute.opencl.queue import Queue
-from gfxbridge._core.compute import Compute, Memory, Mirror, NativeSharing
+from gfxbridge._core.compute import Compute, ImageCopy, Memory, NativeSharing
 from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
 from gfxbridge._core.records import Access, Description, NativeContext
 
@@ -87,8 +87,8 @@ class Context(Compute[Queue]):
         handle = self._buffer(nbytes, _USE_HOST_PTR, address)
         return AdoptedMemory(self.api, handle, nbytes, address, works_in_place=in_place)
 
-    def mirror(self, original: Memory[Queue], description: Description, access: Access) -> Mirror[Queue]:
-        return ImageMirror(self, original, description, access)
+    def image_copy(self, original: Memory[Queue], description: Description, access: Access) -> ImageCopy[Queue]:
+        return OpenCLImageCopy(self, original, description, access)
 
     def native_sharing(self, graphics: NativeContext) -> NativeSharing[Queue]:
         extension = EXTENSIONS[graphics.api]
@@ -98,9 +98,9 @@ class Context(Compute[Queue]):
             raise RouteError(self._unshared_because)
         return CheckedSharing(extension(self.device, self.handle, graphics))
 
-    def importer(self) -> Importer:
+    def importer(self) -> OpenCLImporter:
         devices = self.api.numbers("clGetContextInfo", self.handle, _CONTEXT_DEVICES)
-        return Importer(self.device, self.handle, self.queue, one_of_several=len(devices) > 1)
+        return OpenCLImporter(self.device, self.handle, self.queue, one_of_several=len(devices) > 1)
 
     def close(self) -> None:
         self.kernels.close()

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device, Vendor
-from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
+from gfxbridge._compute.opencl.memory import MemoryObject, ObjectList
 from gfxbridge._compute.opencl.queue import Queue
-from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
+from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import DriverError, RouteError
 from gfxbridge._core.records import Access, Copies, Description, Kind, NativeContext, NativeName
 from gfxbridge._ffi import I32, PTR, U32, U64
@@ -106,9 +106,9 @@ class _Sharing(NativeSharing[Queue]):
         handle = self._api.create(name, self._context, flags, *what)
         return MemoryObject(self._core, handle, description.nbytes, is_image=description.kind != Kind.BUFFER)
 
-    def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
+    def acquire_list(self, memories: Sequence[Memory[Queue]]) -> AcquireList[Queue]:
         rest = f"{self._spelling.api}{self.objects}{self._spelling.suffix}"
-        return ObjectTurnstile(self._api, f"clEnqueueAcquire{rest}", f"clEnqueueRelease{rest}", memories)
+        return ObjectList(self._api, f"clEnqueueAcquire{rest}", f"clEnqueueRelease{rest}", memories)
 
 
 class _DXGISharing(_Sharing):

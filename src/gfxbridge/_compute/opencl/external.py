@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
+from gfxbridge._compute.opencl.memory import MemoryObject, ObjectList
 from gfxbridge._compute.opencl.queue import Queue
-from gfxbridge._core.compute import ComputeImporter, Memory, Semaphore, Turnstile
+from gfxbridge._core.compute import AcquireList, Importer, Memory, Semaphore
 from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
 from gfxbridge._core.records import Exported
 
@@ -58,7 +58,7 @@ class _Imported(MemoryObject):
 
     def settle(self, queue: Queue) -> None:
         """Make up for a release that failed or was never reached."""
-        _Turnstile(self._device, [self]).release(queue)
+        _AcquireList(self._device, [self]).release(queue)
 
     def close(self) -> None:
         if self.is_acquired:
@@ -68,7 +68,7 @@ class _Imported(MemoryObject):
         super().close()
 
 
-class _Turnstile(ObjectTurnstile):
+class _AcquireList(ObjectList):
     def __init__(self, device: Device, memories: Sequence[_Imported]) -> None:
         calls = "clEnqueueAcquireExternalMemObjectsKHR", "clEnqueueReleaseExternalMemObjectsKHR"
         super().__init__(device.extension_api, *calls, memories)
@@ -95,7 +95,7 @@ class _Turnstile(ObjectTurnstile):
             raise
 
 
-class Importer(ComputeImporter[Queue]):
+class OpenCLImporter(Importer[Queue]):
     def __init__(self, device: Device, context: int, queue: Queue, *, one_of_several: bool) -> None:
         if "cl_khr_external_memory_opaque_fd" not in device.extensions:
             raise RouteError(f"{device.adapter.name} lacks cl_khr_external_memory_opaque_fd")
@@ -129,5 +129,5 @@ class Importer(ComputeImporter[Queue]):
         with semaphore.importing():
             return _Semaphore(api, api.create("clCreateSemaphoreWithPropertiesKHR", self._context, properties))
 
-    def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
-        return _Turnstile(self._device, [memory for memory in memories if isinstance(memory, _Imported)])
+    def acquire_list(self, memories: Sequence[Memory[Queue]]) -> AcquireList[Queue]:
+        return _AcquireList(self._device, [memory for memory in memories if isinstance(memory, _Imported)])

@@ -6,9 +6,9 @@ from contextlib import nullcontext, suppress
 from gfxbridge._compute.opencl import gl_symbols
 from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device, Vendor
-from gfxbridge._compute.opencl.memory import MemoryObject, ObjectTurnstile
+from gfxbridge._compute.opencl.memory import MemoryObject, ObjectList
 from gfxbridge._compute.opencl.queue import Queue
-from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
+from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import DriverError, RouteError
 from gfxbridge._core.records import Access, Copies, Description, NativeContext, NativeName
 
@@ -116,8 +116,8 @@ class GLSharing(NativeSharing[Queue]):
             return self._api.create("clCreateFromGLRenderbuffer", *common, name.handle)
         return self._api.create("clCreateFromGLTexture", *common, name.target, name.level, name.handle)
 
-    def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
-        return ObjectTurnstile(self._api, "clEnqueueAcquireGLObjects", "clEnqueueReleaseGLObjects", memories)
+    def acquire_list(self, memories: Sequence[Memory[Queue]]) -> AcquireList[Queue]:
+        return ObjectList(self._api, "clEnqueueAcquireGLObjects", "clEnqueueReleaseGLObjects", memories)
 
     def close(self) -> None:
         if self._names:

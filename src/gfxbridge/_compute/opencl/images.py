@@ -8,7 +8,7 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS, words
 from gfxbridge._compute.opencl.memory import MemoryObject, handle_of
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core import formats
-from gfxbridge._core.compute import Memory, Mirror
+from gfxbridge._core.compute import ImageCopy, Memory
 from gfxbridge._core.conversion import channel_plan
 from gfxbridge._core.errors import FormatError, OutOfMemoryError, RouteError
 from gfxbridge._core.formats import Format
@@ -99,7 +99,7 @@ def _create_image(
     return MemoryObject(context.api, handle, description.nbytes, is_image=True)
 
 
-class ImageMirror(Mirror[Queue]):
+class OpenCLImageCopy(ImageCopy[Queue]):
     """Joins an image and linear memory, whichever of them the route gave."""
 
     def __init__(self, context: "Context", original: Memory[Queue], description: Description, access: Access):
@@ -144,10 +144,10 @@ class ImageMirror(Mirror[Queue]):
             self._owned = owned.pop_all()
         self.memory = self._linear if original.is_image else self._image
 
-    def fill(self, queue: Queue) -> None:
+    def load(self, queue: Queue) -> None:
         (self._to_image if self.memory.is_image else self._to_linear)(queue)
 
-    def drain(self, queue: Queue) -> None:
+    def store(self, queue: Queue) -> None:
         (self._to_linear if self.memory.is_image else self._to_image)(queue)
 
     def _to_image(self, queue: Queue) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gfxbridge._compute.opencl.api import OpenCL, words
 from gfxbridge._compute.opencl.queue import Queue
-from gfxbridge._core.compute import Memory, Turnstile
+from gfxbridge._core.compute import AcquireList, Memory
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.records import Band
 
@@ -90,7 +90,7 @@ class PinnedBlock:
         self._buffer.close()
 
 
-class ObjectTurnstile(Turnstile[Queue]):
+class ObjectList(AcquireList[Queue]):
     """Any pair of acquire and release calls that take a list of memory objects."""
 
     def __init__(self, api: OpenCL, acquire: str, release: str, memories: Sequence[Memory[Queue]]) -> None:

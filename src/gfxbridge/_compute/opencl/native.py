@@ -9,7 +9,7 @@ from gfxbridge._compute.opencl.gl_sharing import GLSharing
 from gfxbridge._compute.opencl.images import channel_order
 from gfxbridge._compute.opencl.memory import MemoryObject
 from gfxbridge._compute.opencl.queue import Queue
-from gfxbridge._core.compute import Memory, NativeSharing, Turnstile
+from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.records import Access, Copies, Description, NativeContext, NativeName
@@ -60,8 +60,8 @@ class CheckedSharing(NativeSharing[Queue]):
             raise
         return memory
 
-    def turnstile(self, memories: Sequence[Memory[Queue]]) -> Turnstile[Queue]:
-        return self._sharing.turnstile(memories)
+    def acquire_list(self, memories: Sequence[Memory[Queue]]) -> AcquireList[Queue]:
+        return self._sharing.acquire_list(memories)
 
     def close(self) -> None:
         self._sharing.close()

@@ -75,7 +75,7 @@ class Queue:
         if code := self.api.clFlush(self.handle):
             raise failure("clFlush", code)
 
-    def mark(self) -> _Marker:
+    def fence(self) -> _Marker:
         return _Marker(self)
 
     def finish(self) -> None:

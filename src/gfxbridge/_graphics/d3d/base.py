@@ -155,6 +155,10 @@ class Direct3DResource(Resource):
     def sample(self) -> "Direct3DResource":
         """A small new resource of this kind, format and use, on which to try a driver's sharing."""
 
+    @property
+    def identity(self) -> Hashable:
+        return self.key
+
     def check(self) -> None:
         self.device.require_alive()
 

@@ -73,7 +73,7 @@ class GLBuffer(Resource):
         # Registering a buffer with CUDA moves its storage, which cuts a persistent mapping loose.
         self.native = None if self.is_persistent else NativeName(name)
         self.watched: Watched | None = None
-        self.spare: GLBuffer | None = None  # only an imported buffer has one
+        self.is_imported = False
         self._keeper = 0
         self.on_close: list[Callable[[], None]] = []
         self.check()
@@ -182,17 +182,18 @@ class GLBuffer(Resource):
         self._driver.scope.bind_buffer(_WRITE, target)
         self._driver.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, self.description.nbytes - start)
 
-    def note_foreign_writes(self) -> None:
-        """Tell GL, inside a scope, that another API has written to this imported buffer.
+    def note_foreign_use(self, spare: "GLBuffer", *, written: bool) -> None:
+        """Tell GL, inside a scope, that another API has used this buffer.
 
-        NVIDIA's driver serves reads by the CPU from a copy in host memory until GL itself writes to the
-        buffer, whatever barrier or semaphore came between. So copy one byte out and back.
+        NVIDIA's glBufferSubData overtakes that API's work unless GL has some of its own pending on the buffer, so
+        one byte is copied out. It also serves the CPU's reads of an imported buffer from a copy in host memory until
+        GL itself writes to it, whatever barrier or semaphore came between, so there the byte is copied back.
         """
-        if self.spare is not None:
-            scope, copy = self._driver.scope, self._driver.gl.glCopyBufferSubData
-            scope.bind_buffer(_READ, self.name)
-            scope.bind_buffer(_WRITE, self.spare.name)
-            copy(_READ, _WRITE, 0, 0, 1)
+        scope, copy = self._driver.scope, self._driver.gl.glCopyBufferSubData
+        scope.bind_buffer(_READ, self.name)
+        scope.bind_buffer(_WRITE, spare.name)
+        copy(_READ, _WRITE, 0, 0, 1)
+        if written and self.is_imported:
             scope.raise_errors()  # Or another byte would come back.
             copy(_WRITE, _READ, 0, 0, 1)
 

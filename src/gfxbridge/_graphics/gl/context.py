@@ -7,22 +7,22 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from gfxbridge._core.errors import ContextError
-from gfxbridge._core.graphics import Graphics, GraphicsImporter, Resource
+from gfxbridge._core.graphics import Exporter, Graphics, Resource, StagingCopy
 from gfxbridge._core.records import NativeContext
 from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
-from gfxbridge._graphics.gl.crossing import GLMover
 from gfxbridge._graphics.gl.driver import Driver
-from gfxbridge._graphics.gl.external import Importer
+from gfxbridge._graphics.gl.external import GLExporter
 from gfxbridge._graphics.gl.features import identify
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
 from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
+from gfxbridge._graphics.gl.staging import GLStagingCopy, staging_bytes
 from gfxbridge._graphics.gl.storage import joint_watch
 from gfxbridge._graphics.gl.window_system import current_binding
 from gfxbridge._graphics.gl.window_system.base import CL_GL_CONTEXT
@@ -65,6 +65,8 @@ class _Marker:
 class GLContext(Graphics):
     """The context that is current now. With `whole_share_group`, any that shares its objects will do too."""
 
+    has_staging_buffers = True
+
     def __init__(self, timeout: float, *, whole_share_group: bool = False) -> None:
         self.binding = binding = current_binding()
         self.handle = binding.current() or 0
@@ -78,7 +80,6 @@ class GLContext(Graphics):
             self._marker = _Marker(gl, self.scope)
         self.shaders = Shaders(driver)
         self.scratch = ScratchTextures(driver, self.shaders)
-        self.mover = GLMover(driver, self.shaders)
         self._run_postponed()
 
     def is_current(self) -> bool:
@@ -139,12 +140,18 @@ class GLContext(Graphics):
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
         return create_buffer(self.driver, nbytes, zeroed=zeroed)
 
-    @cached_property
-    def _importer(self) -> Importer:
-        return Importer(self.driver, self.shaders, self.adapter)
+    def staging_bytes(self, resource: Resource) -> int:
+        return staging_bytes(resource)
 
-    def importer(self) -> GraphicsImporter:
-        return self._importer
+    def staging_copy(self, pairs: Sequence[tuple[Resource, Resource]]) -> StagingCopy:
+        return GLStagingCopy(self.driver, self.shaders, self._spare, pairs)
+
+    @cached_property
+    def _spare(self) -> GLBuffer:
+        return self.create_buffer(1, zeroed=False)
+
+    def exporter(self) -> Exporter:
+        return GLExporter(self.driver, self.adapter)
 
     def finish(self) -> None:
         self.driver.finish()
@@ -155,5 +162,7 @@ class GLContext(Graphics):
     def _delete_objects(self) -> None:
         # Deletions that were postponed need the marker, which goes last.
         self._run_postponed()
+        if "_spare" in vars(self):
+            self._spare.close()
         self.shaders.delete()
         self.gl.glDeleteShader(self._marker.name)

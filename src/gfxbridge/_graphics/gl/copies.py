@@ -27,12 +27,20 @@ def _places(pairs: Sequence[tuple[Resource, GLBuffer]]) -> Iterator[tuple[Resour
 class BufferCopies:
     """Make and run these inside a scope. `outward` is from the resources to the buffers."""
 
-    def __init__(self, driver: Driver, shaders: Shaders, pairs: Sequence[tuple[Resource, GLBuffer]], *, outward: bool):
+    def __init__(
+        self,
+        driver: Driver,
+        shaders: Shaders,
+        spare: GLBuffer,
+        pairs: Sequence[tuple[Resource, GLBuffer]],
+        *,
+        outward: bool,
+    ):
         self._driver = driver
         self._shaders = shaders
         self._outward = outward
         self._places = list(_places(pairs))
-        self._aliases = [buffer for resource, buffer in pairs if resource is buffer and not outward]
+        self._spare = spare
         self._plan()
 
     def _plan(self) -> None:
@@ -68,8 +76,6 @@ class BufferCopies:
 
     def run(self) -> None:
         driver = self._driver
-        for buffer in self._aliases:
-            buffer.note_foreign_writes()
         if self._is_outdated():
             self._plan()
         if self._dispatches:
@@ -87,8 +93,8 @@ class BufferCopies:
             call()
 
     def _transfer(self, member: Resource, buffer: GLBuffer, offset: int) -> None:
-        if not self._outward:
-            buffer.note_foreign_writes()
+        if buffer.is_imported and not self._outward:
+            buffer.note_foreign_use(self._spare, written=True)
         if isinstance(member, GLBuffer):
             member.copy_with(buffer, outward=self._outward)
             return

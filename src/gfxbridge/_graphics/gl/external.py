@@ -1,32 +1,63 @@
-"""GL's half of the external route: importing memory and semaphores."""
+"""GL's half of the external route. GL exports nothing itself, so it imports what Vulkan allocates."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from gfxbridge._core.errors import RouteError
-from gfxbridge._core.graphics import GraphicsImporter, Resource
+from gfxbridge._core.graphics import Export, Exporter, GraphicsSemaphore, Resource
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Exported
 from gfxbridge._ffi import U32
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
-from gfxbridge._graphics.gl.crossing import GLMover
+from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import uuids
 from gfxbridge._graphics.gl.scope import delete, generate
-from gfxbridge._graphics.gl.shaders import Shaders
+from gfxbridge._graphics.vulkan import exporter as vulkan
 
 
-class Importer(GLMover, GraphicsImporter):
-    def __init__(self, driver: Driver, shaders: Shaders, adapter: Adapter) -> None:
-        super().__init__(driver, shaders)
+class GLSemaphore(GraphicsSemaphore):
+    def __init__(self, driver: Driver, name: int) -> None:
+        self._driver = driver
+        self.name = name
+
+    def close(self) -> None:
+        self._driver.when_current(partial(delete, self._driver.gl.glDeleteSemaphoresEXT, self.name))
+
+
+class GLExporter(Exporter):
+    # NVIDIA's EGL crashes at exit if imported objects are left while another thread has a context current.
+    must_close_before_exit = True
+
+    def __init__(self, driver: Driver, adapter: Adapter) -> None:
+        self._driver = driver
         extensions = driver.features.extensions
         identifiers = uuids(driver.gl, driver.features)
         if "GL_EXT_memory_object_fd" not in extensions or identifiers is None:
             raise RouteError(f"{adapter.name} lacks GL_EXT_memory_object_fd")
-        self.device_uuid, self.driver_uuid = identifiers
-        self.has_semaphores = "GL_EXT_semaphore_fd" in extensions
+        self.driver_uuid = identifiers[1]
+        self._vulkan = vulkan.exporter(*identifiers)
+        self.has_semaphores = "GL_EXT_semaphore_fd" in extensions and self._vulkan.has_semaphores
+
+    @contextmanager
+    def buffer(self, nbytes: int) -> Iterator[tuple[Resource, Export]]:
+        with ExitStack() as undo:
+            with self._vulkan.memory(nbytes) as export:
+                buffer = self._import_buffer(export(), nbytes)
+                undo.callback(buffer.close)
+                yield buffer, export
+            undo.pop_all()
+
+    @contextmanager
+    def semaphore(self) -> Iterator[tuple[GraphicsSemaphore, Export]]:
+        with ExitStack() as undo:
+            with self._vulkan.semaphore() as export:
+                semaphore = self._import_semaphore(export())
+                undo.callback(semaphore.close)
+                yield semaphore, export
+            undo.pop_all()
 
     def _import(
         self, create: Callable[..., None], destroy: Callable[..., None], source: Exported, load: Callable[[int], None]
@@ -41,7 +72,7 @@ class Importer(GLMover, GraphicsImporter):
             raise
         return name
 
-    def import_buffer(self, memory: Exported, nbytes: int) -> Resource:
+    def _import_buffer(self, memory: Exported, nbytes: int) -> Resource:
         gl = self._driver.gl
 
         def load(name: int) -> None:
@@ -57,21 +88,13 @@ class Importer(GLMover, GraphicsImporter):
             forget()
             raise
         buffer.on_close.append(forget)
-        try:
-            buffer.spare = create_buffer(self._driver, 1, zeroed=False)
-        except BaseException:
-            buffer.close()
-            raise
-        buffer.on_close.append(buffer.spare.close)
+        buffer.is_imported = True
         return buffer
 
-    def import_semaphore(self, semaphore: Exported) -> int:
+    def _import_semaphore(self, semaphore: Exported) -> GLSemaphore:
         gl = self._driver.gl
 
         def load(name: int) -> None:
             gl.glImportSemaphoreFdEXT(name, GL.HANDLE_TYPE_OPAQUE_FD_EXT, semaphore.fd)
 
-        return self._import(gl.glGenSemaphoresEXT, gl.glDeleteSemaphoresEXT, semaphore, load)
-
-    def delete_semaphore(self, semaphore: int) -> None:
-        self._driver.when_current(partial(delete, self._driver.gl.glDeleteSemaphoresEXT, semaphore))
+        return GLSemaphore(self._driver, self._import(gl.glGenSemaphoresEXT, gl.glDeleteSemaphoresEXT, semaphore, load))

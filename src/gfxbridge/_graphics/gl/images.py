@@ -1,7 +1,7 @@
 """Textures and renderbuffers as resources: which transfer serves each, directly or by a scratch texture."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -94,6 +94,10 @@ class GLImage(Resource):
             f"This GL context has no exact way to read {self.storage.label}, which is "
             f"{self.description.pixels.name}. Use a format such as GL_RGBA8, or desktop OpenGL."
         )
+
+    @property
+    def identity(self) -> Hashable:
+        return self.storage.copy_location(0, 0)
 
     def check(self) -> None:
         for watched in self.watched:

@@ -1,0 +1,88 @@
+"""Links that change hands together, with everything that can be worked out ahead of the first frame."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from gfxbridge._core.compute import ImageCopy, Queue
+from gfxbridge._core.errors import InteropError
+from gfxbridge._routes.base import BaseRoute, Handoff, Link
+
+
+class Batch:
+    """`images` says for each link whether kernels will want an image or linear memory."""
+
+    def __init__(self, links: Sequence[Link], images: Sequence[bool]) -> None:
+        self.links = links
+        self._is_unchanged = links[0].route.graphics.quick_check([link.resource for link in links])
+        positions: dict[BaseRoute[Any], list[int]] = {}
+        for position, link in enumerate(links):
+            positions.setdefault(link.route, []).append(position)
+        groups = [(route.handoff([links[n] for n in members]), members) for route, members in positions.items()]
+        copies = {n: copy for n, link in enumerate(links) if (copy := link.image_copy(images[n]))}
+        self.handoff = _Combined(groups, copies) if copies or len(groups) > 1 else groups[0][0]
+
+    def check(self) -> None:
+        if not (self._is_unchanged and self._is_unchanged()):
+            for link in self.links:
+                link.resource.check()
+
+    def check_and_release(self, queue: Queue, store: tuple[bool, ...]) -> None:
+        """Hand everything back, but store nothing into an object that changed while compute had it."""
+        if True not in store or (self._is_unchanged and self._is_unchanged()):
+            self.handoff.release(queue, store)
+            return
+        with _first_failure() as succeeds:
+            sound = [keep and succeeds(link.check_held) for link, keep in zip(self.links, store, strict=True)]
+            succeeds(partial(self.handoff.release, queue, tuple(sound)))
+
+
+class _Combined(Handoff):
+    """Several routes' hand-offs, each with its links' positions, and the copies between images and linear memory."""
+
+    def __init__(self, groups: list[tuple[Handoff, list[int]]], copies: dict[int, ImageCopy[Any]]) -> None:
+        self._groups, self._copies = groups, copies
+
+    def acquire(self, queue: Queue, load: bool) -> None:
+        acquired = 0
+        try:
+            for handoff, _ in self._groups:
+                handoff.acquire(queue, load)
+                acquired += 1
+            for copy in self._copies.values() if load else ():
+                copy.load(queue)
+        except BaseException:
+            for handoff, members in self._groups[:acquired]:
+                with suppress(InteropError):
+                    handoff.release(queue, (False,) * len(members))
+            raise
+
+    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
+        wanted = list(store)
+        with _first_failure() as succeeds:
+            for position, copy in self._copies.items():
+                wanted[position] = store[position] and succeeds(partial(copy.store, queue))
+            for handoff, members in self._groups:
+                succeeds(partial(handoff.release, queue, tuple([wanted[n] for n in members])))
+
+
+@contextmanager
+def _first_failure() -> Iterator[Callable[[Callable[[], None]], bool]]:
+    """Yields a function that tries one step. Whatever fails, every step is tried; then the first failure is raised."""
+    failures: list[BaseException] = []
+
+    def succeeds(step: Callable[[], None]) -> bool:
+        try:
+            step()
+        except BaseException as failure:
+            failures.append(failure)
+            return False
+        return True
+
+    try:
+        yield succeeds
+        if failures:
+            raise failures[0]
+    finally:
+        failures.clear()

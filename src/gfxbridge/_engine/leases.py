@@ -1,0 +1,59 @@
+"""Which links compute holds, and the rules for taking them and giving them back."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from gfxbridge._core.compute import Queue
+from gfxbridge._core.errors import OwnershipError
+from gfxbridge._routes.base import Link
+
+# Makes the front that holds a link give it back now, because it is being closed.
+Recall = Callable[[Link], None]
+
+
+class Lease(NamedTuple):
+    """Links to be given back from `queue`, and for each whether what compute wrote is stored."""
+
+    links: tuple[Link, ...]
+    queue: Queue
+    store: tuple[bool, ...]
+
+
+class Leases:
+    """Only the engine changes these, under its lock."""
+
+    def __init__(self) -> None:
+        self.held: dict[Link, Recall | None] = {}
+        # Their releases were asked for where graphics could not be reached.
+        self.stranded: deque[Lease] = deque()
+
+    def require(self, links: Sequence[Link], *, held: bool) -> None:
+        for link in links:
+            if (link in self.held) != held:
+                label = link.description.label
+                raise OwnershipError(
+                    f"{label} is not acquired. Acquire it first."
+                    if held
+                    else f"{label} is already acquired. Leave that `with` block first, or use its view."
+                )
+
+    def end(self, links: Iterable[Link]) -> None:
+        for link in links:
+            self.held.pop(link, None)
+
+    def still_held(self, lease: Lease) -> Lease | None:
+        kept = [(link, store) for link, store in zip(lease.links, lease.store, strict=True) if link in self.held]
+        return (
+            Lease(tuple([link for link, _ in kept]), lease.queue, tuple([store for _, store in kept])) if kept else None
+        )
+
+
+def first_repeated(links: Sequence[Link]) -> Link | None:
+    """A batch may name each link once."""
+    seen: set[Link] = set()
+    for link in links:
+        if link in seen:
+            return link
+        seen.add(link)
+    return None

@@ -1,0 +1,1 @@
+"""Vulkan, which every vendor has, as a source of exportable memory and semaphores."""
