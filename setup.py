@@ -1,4 +1,4 @@
-"""Builds the OpenCL layer where there is a C compiler. Everything else is in pyproject.toml."""
+"""Builds the C parts where there is a C compiler. Everything else is in pyproject.toml."""
 
 import os
 import sys
@@ -9,8 +9,8 @@ from setuptools.command.build_ext import build_ext
 WINDOWS = sys.platform == "win32"
 
 
-class BuildLayer(build_ext):
-    """The layer is a plain shared library that OpenCL loaders open, not a Python module."""
+class BuildLibraries(build_ext):
+    """Each part is a plain shared library, which a loader or ctypes opens, and not a Python module."""
 
     def get_ext_filename(self, fullname):
         *package, name = fullname.split(".")
@@ -31,7 +31,8 @@ setup(
             depends=["src/gfxbridge/_layer/system.h"],
             libraries=[] if WINDOWS else ["dl", "pthread"],
             optional=True,
-        )
+        ),
+        Extension("gfxbridge._ffi.gfxbridge_replay", ["src/gfxbridge/_ffi/replay.c"], optional=True),
     ],
-    cmdclass={"build_ext": BuildLayer},
+    cmdclass={"build_ext": BuildLibraries},
 )

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from gfxbridge._ffi import call_list
+
 pytest.register_assert_rewrite("support")
 
 from support import debug  # noqa: E402
@@ -19,11 +21,14 @@ def pytest_addoption(parser):
     parser.addoption("--sides", help="the contract suite's compute sides, as in opencl-mapped,cpu-staged")
     parser.addoption("--exhaustive", action="store_true", help="try every format on every target, not a sample")
     parser.addoption("--gl-debug", action="store_true", help="use a debug context, and fail on what it reports")
+    parser.addoption("--no-helper", action="store_true", help="replay call lists from Python, as with no compiler")
     parser.addoption("--lives", type=int, help="how many programs the model test runs on each side")
 
 
 def pytest_configure(config):
     os.environ.update(PROFILES[config.option.profile])
+    if config.option.no_helper:
+        call_list.compiled_replay = lambda: None
     usual = "wgl" if os.name == "nt" else "nvidia" if config.option.gpu else "egl"
     config.option.binding = config.option.binding or usual
 

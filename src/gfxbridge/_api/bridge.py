@@ -16,8 +16,9 @@ from gfxbridge._api.transfer import Transfers
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._core.conversion import Layout, Options
 from gfxbridge._core.errors import ArgumentError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Access, Copies
+from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack
 from gfxbridge._engine.engine import Engine
 from gfxbridge._integrations.objects import adopt

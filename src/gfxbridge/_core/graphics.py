@@ -1,64 +1,14 @@
 """What a graphics API must offer the routes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from gfxbridge._core.errors import ArgumentError, RouteError
+from gfxbridge._core.frames import FrameArray, HostFrames
 from gfxbridge._core.identity import Adapter
-from gfxbridge._core.records import Access, Band, Description, Exported, NativeContext, NativeName
-
-
-class Resource(ABC):
-    """One graphics object, opened for sharing. Only `close` may be called off the graphics thread."""
-
-    description: Description
-    native: NativeName | None = None  # None where no driver could register it as it is
-    # Whether the object's bytes are one linear block that `map` may expose.
-    is_linear = False
-
-    @property
-    def identity(self) -> Hashable:
-        """Equal for two openings of the same storage."""
-        return self.native or self
-
-    @abstractmethod
-    def check(self) -> None:
-        """Raise if the object was deleted, or its size or format changed. Runs on every hand-off."""
-
-    def check_lent(self) -> None:
-        """`check` while a driver's own sharing holds the object, which the API may show as a mapping."""
-        self.check()
-
-    def storage_watch(self) -> Callable[[], bool] | None:
-        """Tells whether the object has had new storage of the same size since this call, if the API can."""
-        return None
-
-    def bands(self, limit: int) -> list[Band]:
-        """The pieces in which `read` and `write` can work: within `limit` bytes where the API allows."""
-        return self.description.bands(limit)
-
-    @abstractmethod
-    def read(self, address: int, band: Band) -> None:
-        """Copy one band, tightly packed, to host memory that starts at `address`."""
-
-    @abstractmethod
-    def write(self, address: int, band: Band) -> None:
-        """Replace one band. The host memory is free again on return."""
-
-    def require_mappable(self, access: Access) -> None:
-        """Raise `RouteError` unless `map` can work."""
-        raise RouteError("the object cannot be mapped")
-
-    def map(self, access: Access) -> int:
-        raise NotImplementedError
-
-    def unmap(self) -> None:
-        raise NotImplementedError
-
-    @abstractmethod
-    def close(self) -> None:
-        """Free what opening made. Never raises; safe on any thread."""
+from gfxbridge._core.records import Exported, NativeContext
+from gfxbridge._core.resource import Resource
 
 
 class GraphicsSemaphore(ABC):
@@ -138,6 +88,10 @@ class Graphics(ABC):
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> Resource:
         """A new buffer, which closing the resource deletes."""
         raise ArgumentError(f"bridge.buffer() makes no buffers for {self.native.api}. Create one and share() it.")
+
+    def create_frames(self, source: Resource, count: int) -> FrameArray:
+        """Room for `count` pictures of `source`, which is a 2D image or a `Region` of one."""
+        return HostFrames(source, count, self.finish)
 
     def staging_bytes(self, resource: Resource) -> int:
         """The size of staging buffer that `resource` needs. Raises `RouteError` if the device cannot copy it."""

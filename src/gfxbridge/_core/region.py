@@ -1,19 +1,58 @@
 """A box inside a resource, seen as a resource of its own."""
 
-import ctypes
 from collections.abc import Hashable
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gfxbridge._core.errors import ResourceError
-from gfxbridge._core.graphics import Resource
-from gfxbridge._core.records import Band, Box, Kind
+from gfxbridge._core.records import Band, Box, Description, Kind
+from gfxbridge._core.resource import Resource
 
 
 class Region(Resource):
-    """Moves whole rows through the host. Closing it closes `whole`."""
+    """It may `move` between hand-offs, to any box of at most `capacity` bytes. `whole` is never itself a region."""
+
+    def __init__(self, outer: Resource, box: Box, capacity: int = 0) -> None:
+        self.whole: Resource = outer.whole if isinstance(outer, Region) else outer
+        self._corner: tuple[int, int, int] = outer.box[:3] if isinstance(outer, Region) else (0, 0, 0)
+        self._like = replace(outer.description, label=f"a part of {outer.description.label}")
+        self.move(box)
+        self._capacity = max(capacity, self.description.nbytes)
+
+    def move(self, box: Box) -> None:
+        x, y, z = self._corner
+        self.box: Box = Box(x + box.x, y + box.y, z + box.z, *box[3:])
+        like = self._like
+        self.description = Description(like.label, like.kind, *box[3:], like.format, like.samples, like.read_only)
+
+    @property
+    def capacity(self) -> int:
+        return self._capacity
+
+    @property
+    def identity(self) -> Hashable:
+        return self.whole.identity, self.box
+
+    def check(self) -> None:
+        self.whole.check()
+
+    def read(self, address: int, band: Band) -> None:
+        self.whole.read_box(address, self._box_of(band))
+
+    def write(self, address: int, band: Band) -> None:
+        self.whole.write_box(address, self._box_of(band))
+
+    def _box_of(self, band: Band) -> Box:
+        own, box = self.description, self.box
+        texel = own.row_bytes // own.width
+        x, width = band.offset % own.row_bytes // texel, band.nbytes // (band.height * band.depth * texel)
+        return Box(box.x + x, box.y + band.y, box.z + band.z, width, band.height, band.depth)
+
+    def close(self) -> None:
+        pass
+
+
+class Crop(Region):
+    """A rectangle of one slice, shared as a 2D image. Closing it closes `whole`."""
 
     def __init__(self, whole: Resource, box: Box) -> None:
         outer = whole.description
@@ -24,38 +63,8 @@ class Region(Resource):
                 f"Cannot share {label}: it is empty, or reaches outside {outer.width}×{outer.height}. "
                 "Pass a region that lies inside its texture."
             )
-        self.whole, self.box = whole, box
-        texel = outer.pixels.texel_bytes
-        self._columns = slice(box.x * texel, (box.x + box.width) * texel)
-        self.description = replace(outer, label=label, kind=Kind.IMAGE_2D, width=box.width, height=box.height, depth=1)
-
-    @property
-    def identity(self) -> Hashable:
-        return self.whole.identity, self.box
-
-    def check(self) -> None:
-        self.whole.check()
-
-    def read(self, address: int, band: Band) -> None:
-        _rows_at(address, band)[...] = self._read_rows(band)[0][:, self._columns]
-
-    def write(self, address: int, band: Band) -> None:
-        rows, place = self._read_rows(band)
-        rows[:, self._columns] = _rows_at(address, band)
-        self.whole.write(rows.ctypes.data, place)
-
-    def _read_rows(self, band: Band) -> tuple[NDArray[np.uint8], Band]:
-        outer, y, z = self.whole.description, self.box.y + band.y, self.box.z
-        rows = np.empty((band.height, outer.row_bytes), np.uint8)
-        place = Band((z * outer.height + y) * outer.row_bytes, rows.nbytes, y, z, band.height)
-        self.whole.read(rows.ctypes.data, place)
-        return rows, place
+        super().__init__(whole, box)
+        self.description = replace(self.description, label=label, kind=Kind.IMAGE_2D)
 
     def close(self) -> None:
         self.whole.close()
-
-
-def _rows_at(address: int, band: Band) -> NDArray[np.uint8]:
-    return np.ctypeslib.as_array(
-        ctypes.cast(address, ctypes.POINTER(ctypes.c_ubyte)), (band.height, band.nbytes // band.height)
-    )

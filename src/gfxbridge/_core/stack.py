@@ -1,12 +1,12 @@
 """Several 2D images seen as the layers of one resource."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gfxbridge._core.errors import ArgumentError
-from gfxbridge._core.graphics import Resource
-from gfxbridge._core.records import Band, Kind
+from gfxbridge._core.records import Band, Box, Kind
+from gfxbridge._core.resource import Resource
 
 _log = logging.getLogger("gfxbridge")
 
@@ -55,6 +55,19 @@ class Stack(Resource):
 
     def write(self, address: int, band: Band) -> None:
         self.members[band.z].write(address, self._within_layer(band))
+
+    def read_box(self, address: int, box: Box) -> None:
+        for member, at, layer in self._layers_in(address, box):
+            member.read_box(at, layer)
+
+    def write_box(self, address: int, box: Box) -> None:
+        for member, at, layer in self._layers_in(address, box):
+            member.write_box(at, layer)
+
+    def _layers_in(self, address: int, box: Box) -> Iterator[tuple[Resource, int, Box]]:
+        step = box.width * box.height * self.description.pixels.texel_bytes
+        for index in range(box.depth):
+            yield self.members[box.z + index], address + index * step, box._replace(z=0, depth=1)
 
     def _within_layer(self, band: Band) -> Band:
         return band._replace(offset=band.offset - band.z * self._layer_bytes, z=0)

@@ -7,8 +7,9 @@ from typing import Any
 
 from gfxbridge._core.compute import Compute, Queue
 from gfxbridge._core.errors import InteropError, OwnershipError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Description, Kind
+from gfxbridge._core.resource import Resource
 from gfxbridge._engine import process
 from gfxbridge._engine.batch import Batch
 from gfxbridge._engine.leases import Lease, Leases, Recall, first_repeated

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gfxbridge._core.errors import ArgumentError, ResourceError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Box
-from gfxbridge._core.region import Region
+from gfxbridge._core.region import Crop
+from gfxbridge._core.resource import Resource
 
 
 class Adopted(NamedTuple):
@@ -19,7 +20,7 @@ class Adopted(NamedTuple):
     def open(self, graphics: Graphics, *, image: bool) -> Resource:
         whole = graphics.open(self.handle, image=image)
         try:
-            return Region(whole, self.area) if self.area else whole
+            return Crop(whole, self.area) if self.area else whole
         except BaseException:
             whole.close()
             raise

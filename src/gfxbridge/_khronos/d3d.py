@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from gfxbridge._compute.opencl.api import MEM_FLAGS, words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.errors import ArgumentError, ContextError, FormatError, ResourceError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.resource import Resource
 from gfxbridge._graphics.d3d import interfaces9
 from gfxbridge._graphics.d3d.base import CODES, Direct3DDevice, Direct3DResource
 from gfxbridge._graphics.d3d.device9 import AdapterType

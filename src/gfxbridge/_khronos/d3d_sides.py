@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import NativeContext
+from gfxbridge._core.resource import Resource
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._graphics.d3d.base import Direct3DDevice
 from gfxbridge._graphics.d3d.device import Device10, Device11, DXGIDevice

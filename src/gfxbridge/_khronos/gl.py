@@ -8,9 +8,10 @@ from typing import Any
 
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, ResourceError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Kind
+from gfxbridge._core.resource import Resource
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import BYTE, PTR, U32, U64, Functions
 from gfxbridge._graphics.gl import enums as GL

@@ -10,8 +10,9 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.memory import handle_of
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Access
+from gfxbridge._core.resource import Resource
 from gfxbridge._engine.leases import Lease
 from gfxbridge._ffi import U32
 from gfxbridge._khronos import codes

@@ -7,9 +7,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 from gfxbridge._core.compute import Compute, ImageCopy, Memory, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import Access, Copies, Description
+from gfxbridge._core.resource import Resource
 
 RouteName = Literal["native", "external", "mapped", "staged"]
 

@@ -15,8 +15,9 @@ from gfxbridge._core.errors import (
     RouteError,
     UnavailableError,
 )
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Access, Copies
+from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Link, Request, Route, RouteName
 from gfxbridge._routes.external import External
 from gfxbridge._routes.mapped import Mapped

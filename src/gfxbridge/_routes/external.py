@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from gfxbridge._core.compute import Compute, Importer, Queue, Semaphore
 from gfxbridge._core.errors import InteropError, RouteError
-from gfxbridge._core.graphics import Exporter, Graphics, GraphicsSemaphore, Resource
+from gfxbridge._core.graphics import Exporter, Graphics, GraphicsSemaphore
 from gfxbridge._core.records import Copies, Kind
+from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 

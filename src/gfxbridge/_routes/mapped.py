@@ -8,8 +8,9 @@ from typing import Any, Protocol, runtime_checkable
 
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.errors import RouteError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Copies
+from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 
 # Some drivers count a transfer's bytes in 32 bits.

@@ -7,8 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 
 from gfxbridge._core.compute import Compute, Memory, NativeSharing, Queue
 from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Copies
+from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 

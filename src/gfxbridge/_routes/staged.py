@@ -6,8 +6,9 @@ from typing import Any
 
 from gfxbridge._core.compute import Compute, HostBlock, Queue
 from gfxbridge._core.errors import DeadlineError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Band, Copies
+from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 
 # Large enough to hide the cost of a call, small enough that staging is no second copy of a big resource.

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple, Self
 
 from gfxbridge._core.errors import ContextError, ResourceError
-from gfxbridge._core.graphics import Graphics, Resource
+from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.resource import Resource
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d.handles import Handle
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gfxbridge._core.errors import DriverError, OwnershipError, ResourceError, RouteError
-from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
+from gfxbridge._core.resource import Resource
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.queries import Queries

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from gfxbridge._core.errors import ContextError
-from gfxbridge._core.graphics import Exporter, Graphics, Resource, StagingCopy
+from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.records import NativeContext
+from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._graphics.gl import amd

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from gfxbridge._core.graphics import Resource
+from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL

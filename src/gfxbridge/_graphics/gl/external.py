@@ -6,9 +6,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from gfxbridge._core.errors import RouteError
-from gfxbridge._core.graphics import Export, Exporter, GraphicsSemaphore, Resource
+from gfxbridge._core.graphics import Export, Exporter, GraphicsSemaphore
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Exported
+from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import U32
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer

@@ -7,8 +7,8 @@ from functools import partial
 
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.formats import Encoding
-from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Band, Description, NativeName
+from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats, transfers

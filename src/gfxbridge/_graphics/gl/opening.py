@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from gfxbridge._core.errors import ArgumentError, ResourceError
-from gfxbridge._core.graphics import Resource
 from gfxbridge._core.records import Kind, NativeName
+from gfxbridge._core.resource import Resource
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles, pixel_formats
 from gfxbridge._graphics.gl.buffers import GLBuffer

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from gfxbridge._core.errors import RouteError
-from gfxbridge._core.graphics import GraphicsSemaphore, Resource, StagingCopy
+from gfxbridge._core.graphics import GraphicsSemaphore, StagingCopy
+from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import U32, Call
 from gfxbridge._graphics.gl.buffers import GLBuffer

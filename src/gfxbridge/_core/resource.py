@@ -1,0 +1,99 @@
+"""One graphics object, as the routes use it."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxbridge._core.errors import RouteError
+from gfxbridge._core.records import Access, Band, Box, Description, NativeName
+
+# The default `read_box` and `write_box` move the bands of this size that a box touches.
+_BAND_BYTES = 256 << 10
+
+
+class Resource(ABC):
+    """One graphics object, opened for sharing. Only `close` may be called off the graphics thread."""
+
+    description: Description
+    native: NativeName | None = None  # None where no driver could register it as it is
+    # Whether the object's bytes are one linear block that `map` may expose.
+    is_linear = False
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two openings of the same storage."""
+        return self.native or self
+
+    @property
+    def capacity(self) -> int:
+        """The most bytes that `description` will ever have."""
+        return self.description.nbytes
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise if the object was deleted, or its size or format changed. Runs on every hand-off."""
+
+    def check_lent(self) -> None:
+        """`check` while a driver's own sharing holds the object, which the API may show as a mapping."""
+        self.check()
+
+    def storage_watch(self) -> Callable[[], bool] | None:
+        """Tells whether the object has had new storage of the same size since this call, if the API can."""
+        return None
+
+    def bands(self, limit: int) -> list[Band]:
+        """The pieces in which `read` and `write` can work: within `limit` bytes where the API allows."""
+        return self.description.bands(limit)
+
+    @abstractmethod
+    def read(self, address: int, band: Band) -> None:
+        """Copy one band, tightly packed, to host memory that starts at `address`."""
+
+    @abstractmethod
+    def write(self, address: int, band: Band) -> None:
+        """Replace one band. The host memory is free again on return."""
+
+    def read_box(self, address: int, box: Box) -> None:
+        """`read` for any box. An API that can move just those texels overrides this and `write_box`."""
+        for _, _, theirs, ours in self._overlaps(address, box):
+            ours[...] = theirs
+
+    def write_box(self, address: int, box: Box) -> None:
+        for band, block, theirs, ours in self._overlaps(address, box):
+            theirs[...] = ours
+            self.write(block.ctypes.data, band)
+
+    def _overlaps(
+        self, address: int, box: Box
+    ) -> Iterator[tuple[Band, NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]]:
+        """Each band that meets `box`, its bytes, and the part in common, there and at `address`."""
+        own = self.description
+        texel = own.row_bytes // own.width
+        start, extent = (box.z, box.y, box.x * texel), (box.depth, box.height, box.width * texel)
+        packed = np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_ubyte)), extent)
+        for band in self.bands(_BAND_BYTES):
+            first = band.z, band.y, band.offset % own.row_bytes
+            size = band.depth, band.height, band.nbytes // (band.depth * band.height)
+            low, high = np.maximum(start, first), np.minimum(np.add(start, extent), np.add(first, size))
+            if (low < high).all():
+                block = np.empty(size, np.uint8)
+                self.read(block.ctypes.data, band)
+                theirs, ours = (tuple(map(slice, low - corner, high - corner)) for corner in (first, start))
+                yield band, block, block[theirs], packed[ours]
+
+    def require_mappable(self, access: Access) -> None:
+        """Raise `RouteError` unless `map` can work."""
+        raise RouteError("the object cannot be mapped")
+
+    def map(self, access: Access) -> int:
+        raise NotImplementedError
+
+    def unmap(self) -> None:
+        raise NotImplementedError
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free what opening made. Never raises; safe on any thread."""
