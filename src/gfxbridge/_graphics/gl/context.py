@@ -15,6 +15,7 @@ from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
+from gfxbridge._graphics.gl.copies import staging_bytes
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.external import GLExporter
 from gfxbridge._graphics.gl.features import identify
@@ -23,7 +24,7 @@ from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
 from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
-from gfxbridge._graphics.gl.staging import GLStagingCopy, staging_bytes
+from gfxbridge._graphics.gl.staging import GLStagingCopy
 from gfxbridge._graphics.gl.storage import joint_watch
 from gfxbridge._graphics.gl.window_system import current_binding
 from gfxbridge._graphics.gl.window_system.base import CL_GL_CONTEXT

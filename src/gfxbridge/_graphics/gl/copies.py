@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
+from gfxbridge._core.errors import RouteError
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import Call
@@ -15,6 +17,23 @@ from gfxbridge._graphics.gl.storage import Watched, joint_watch
 
 # Some drivers count a pixel transfer's bytes in 32 bits.
 _BAND_BYTES = 256 << 20
+
+
+def staging_bytes(resource: Resource) -> int:
+    for member in layers_of(resource):
+        if not isinstance(member, GLImage | GLBuffer):
+            raise RouteError("a region of a texture is copied only through the host")
+        if isinstance(member, GLImage) and not member.stays_on_device:
+            raise RouteError(f"this GL driver cannot move {member.description.pixels.name} exactly on the device")
+    # Shaders move whole 32-bit words.
+    return -(-resource.description.nbytes // 4) * 4
+
+
+class Replay(NamedTuple):
+    """Prepared calls that need only `Scope.borrow_program` before them, and a barrier after them."""
+
+    calls: list[Call]
+    relies_on: list[Watched]
 
 
 def _places(pairs: Sequence[tuple[Resource, GLBuffer]]) -> Iterator[tuple[Resource, GLBuffer, int]]:
@@ -73,6 +92,13 @@ class BufferCopies:
                 relies_on += [step.relies_on] if step.relies_on else []
                 self._fetched |= {step.fetches_from} if step.fetches_from else set()
         self._is_outdated = joint_watch(gl, relies_on)
+        is_prepared = all(isinstance(call, partial) and hasattr(call.func, "restype") for call in self._dispatches)
+        needs_more = self._transfers or self._fetched or not is_prepared
+        self._replay = None if needs_more else Replay(self._dispatches, relies_on)
+
+    def replayable(self) -> Replay | None:
+        """All that `run` does, if it is that simple. It is the same object until the plan changes."""
+        return self._replay
 
     def run(self) -> None:
         driver = self._driver

@@ -2,27 +2,14 @@
 
 from collections.abc import Sequence
 
-from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import GraphicsSemaphore, StagingCopy
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import U32, Call
 from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.copies import BufferCopies
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.external import GLSemaphore
-from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.shaders import Shaders
-
-
-def staging_bytes(resource: Resource) -> int:
-    for member in layers_of(resource):
-        if not isinstance(member, GLImage | GLBuffer):
-            raise RouteError("a region of a texture is copied only through the host")
-        if isinstance(member, GLImage) and not member.stays_on_device:
-            raise RouteError(f"this GL driver cannot move {member.description.pixels.name} exactly on the device")
-    # Shaders move whole 32-bit words.
-    return -(-resource.description.nbytes // 4) * 4
 
 
 class GLStagingCopy(StagingCopy):
