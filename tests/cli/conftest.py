@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +12,8 @@ from gfxbridge._cli import main
 def command(capfd, monkeypatch, tmp_path):
     """Runs `gfxbridge` in this process, in an empty folder and with no display."""
     monkeypatch.chdir(tmp_path)
-    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+    # Wine needs its display in every process that it starts.
+    for name in ("DISPLAY", "WAYLAND_DISPLAY") if os.name != "nt" else ():
         monkeypatch.delenv(name, raising=False)
 
     def run(*words):

@@ -1,9 +1,13 @@
+import io
 import json
 import os
 import re
+from contextlib import redirect_stdout
 
 import pytest
 from support.desktop import python, the_desktop
+
+from gfxbridge._cli import main
 
 KINDS = ["bridge.buffer", "buffer", "RGBA8 texture", "RGBA32F texture", "depth texture", "renderbuffer"]
 
@@ -20,16 +24,22 @@ def doctor(*words, **variables):
     return result.returncode, json.loads(result.stdout) if words else " ".join(result.stdout.split())
 
 
+def printed(*words):
+    with redirect_stdout(io.StringIO()) as out:
+        assert main(["doctor", *words]) == 0, out.getvalue()
+    return out.getvalue()
+
+
 @pytest.fixture(scope="module")
 def report():
-    status, report = doctor("--json")
-    assert (status, report["ok"], report["crashed"]) == (0, True, [])
+    report = json.loads(printed("--json"))
+    assert (report["ok"], report["crashed"]) == (True, [])
     return report
 
 
 @pytest.fixture(scope="module")
 def text():
-    return python("-m", "gfxbridge", "doctor").stdout
+    return printed()
 
 
 def routes(report, compute):
