@@ -12,7 +12,7 @@ import torch
 
 import gfxbridge as gb
 from gfxbridge._compute import host_arrays
-from gfxbridge._compute.cuda import context, devices, dlpack, driver, kernels, pool, streams
+from gfxbridge._compute.cuda import compiler, context, devices, dlpack, driver, kernels, pool, streams
 from gfxbridge._compute.cuda.arrays import CUDAArrays
 from gfxbridge._compute.cuda.device_array import Owned
 from gfxbridge._compute.cuda.memory import Linear
@@ -334,4 +334,4 @@ def test_a_driver_with_no_device_is_unavailable(monkeypatch):
 
 def test_a_gpu_older_than_nvrtc_is_named():
     with pytest.raises(gb.UnavailableError, match="sm_30"):
-        kernels.compile_for(30, "")
+        compiler.compile_for(30, "")

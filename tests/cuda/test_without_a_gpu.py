@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import gfxbridge as gb
-from gfxbridge._compute.cuda import devices, dlpack, kernels
+from gfxbridge._compute.cuda import compiler, devices, dlpack, kernels
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._core.conversion import OPAQUE, Recipe
 from gfxbridge._core.elements import BFLOAT16, ELEMENTS
@@ -32,13 +32,13 @@ ELF = b"\x7fELF"
 def test_kernels_compile(source, target, normalised, writes, dimensions):
     recipe = Recipe(writes, ELEMENTS[source], ELEMENTS[target], 2, (1, 0, 0, OPAQUE), normalised)
     text = kernels.source(Variant(recipe, rank=3, whole_texels=not writes), dimensions)
-    assert kernels.compile_for(90, text).startswith(ELF)
+    assert compiler.compile_for(90, text).startswith(ELF)
 
 
 def test_a_gpu_newer_than_nvrtc_gets_ptx():
     byte = ELEMENTS["uint8"]
     text = kernels.source(Variant(Recipe(True, byte, byte, 3, (0, 1, 2)), 3, False, padding=1), 2)
-    assert b"sust.b.2d" in kernels.compile_for(990, text)
+    assert b"sust.b.2d" in compiler.compile_for(990, text)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.float16, torch.bfloat16, torch.float64, torch.bool])

@@ -1,4 +1,4 @@
-"""Compiling conversion kernels with NVRTC, and launching them."""
+"""The CUDA source of conversion kernels, and launching them."""
 
 import ctypes
 import math
@@ -6,17 +6,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from cuda.bindings import nvrtc
-
 from gfxbridge._compute import kernel_source
-from gfxbridge._compute.cuda.devices import INSTALL_HINT
+from gfxbridge._compute.cuda.compiler import compile_for
 from gfxbridge._compute.cuda.driver import Primary, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Plan
-from gfxbridge._core.errors import ArgumentError, DriverError, UnavailableError
+from gfxbridge._core.errors import ArgumentError
 
 _MOST_BLOCKS = 65535
 
@@ -71,41 +69,6 @@ def source(variant: Variant, surface_dimensions: int = 0) -> str:
     place = ", ".join(["x * (int)sizeof(Stored)", "y", "z"][:surface_dimensions])
     access = _SURFACE_ACCESS.format(raw=raw, dimensions=surface_dimensions, place=place)
     return kernel_source.source(variant, _PREAMBLE, access)
-
-
-def compile_for(architecture: int, text: str) -> bytes:
-    """Machine code where NVRTC knows the GPU, else PTX for the driver to finish."""
-    try:
-        known = _checked(nvrtc.nvrtcGetSupportedArchs())
-    except (RuntimeError, OSError) as cause:
-        raise UnavailableError(f"CUDA conversions need NVIDIA's NVRTC library. {INSTALL_HINT}") from cause
-    if architecture < min(known):
-        raise UnavailableError(
-            f"This NVRTC compiles for sm_{min(known)} and newer, but the GPU is sm_{architecture}. "
-            "Run: pip install 'cuda-bindings[all]<13'"
-        )
-    exact = architecture in known
-    older = max(number for number in known if number <= architecture)
-    target = f"--gpu-architecture={'sm' if exact else 'compute'}_{older}".encode()
-    program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"convert.cu", 0, [], []))
-
-    def output(kind: str) -> bytes:
-        data = bytes(_checked(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)))
-        _checked(getattr(nvrtc, f"nvrtcGet{kind}")(program, data))
-        return data
-
-    try:
-        if nvrtc.nvrtcCompileProgram(program, 1, [target])[0]:
-            raise DriverError(f"NVRTC refused a conversion kernel: {output('ProgramLog').decode(errors='replace')}")
-        return output("CUBIN" if exact else "PTX")
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-
-
-def _checked(result: tuple[Any, ...]) -> Any:
-    if result[0]:
-        raise DriverError(f"NVRTC failed with {result[0].name}. Reinstall it. {INSTALL_HINT}")
-    return result[-1]
 
 
 @cache
