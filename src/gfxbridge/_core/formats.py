@@ -5,6 +5,8 @@ from enum import Enum
 
 import numpy as np
 
+from gfxbridge._core import cl as CL
+
 
 class Encoding(Enum):
     NORMALISED = "normalised"
@@ -35,26 +37,24 @@ class Format:
         return self.channels * self.dtype.itemsize
 
 
-CL_ORDERS = {"R": 0x10B0, "A": 0x10B1, "RG": 0x10B2, "RGBA": 0x10B5, "BGRA": 0x10B6}
-CL_DEPTH, CL_SRGBA, CL_SBGRA = 0x10BD, 0x10C1, 0x10C2
-_CL_UNORM8, _CL_UNORM16, _CL_FLOAT = 0x10D2, 0x10D3, 0x10DE
+CL_ORDERS = {"R": CL.R, "A": CL.A, "RG": CL.RG, "RGBA": CL.RGBA, "BGRA": CL.BGRA}
 
 _NORM, _INT, _FLOAT = Encoding.NORMALISED, Encoding.INTEGER, Encoding.FLOAT
 
 # Suffix, dtype, encoding, OpenCL type, GL formats of R RG RGB RGBA, DXGI formats of R RG RGB RGBA.
 _FAMILIES = (
-    ("8", "u1", _NORM, 0x10D2, (0x8229, 0x822B, 0x8051, 0x8058), (61, 49, 0, 28)),
-    ("16", "u2", _NORM, 0x10D3, (0x822A, 0x822C, 0x8054, 0x805B), (56, 35, 0, 11)),
-    ("8_SNORM", "i1", _NORM, 0x10D0, (0x8F94, 0x8F95, 0x8F96, 0x8F97), (63, 51, 0, 31)),
-    ("16_SNORM", "i2", _NORM, 0x10D1, (0x8F98, 0x8F99, 0x8F9A, 0x8F9B), (58, 37, 0, 13)),
-    ("8I", "i1", _INT, 0x10D7, (0x8231, 0x8237, 0x8D8F, 0x8D8E), (64, 52, 0, 32)),
-    ("16I", "i2", _INT, 0x10D8, (0x8233, 0x8239, 0x8D89, 0x8D88), (59, 38, 0, 14)),
-    ("32I", "i4", _INT, 0x10D9, (0x8235, 0x823B, 0x8D83, 0x8D82), (43, 18, 8, 4)),
-    ("8UI", "u1", _INT, 0x10DA, (0x8232, 0x8238, 0x8D7D, 0x8D7C), (62, 50, 0, 30)),
-    ("16UI", "u2", _INT, 0x10DB, (0x8234, 0x823A, 0x8D77, 0x8D76), (57, 36, 0, 12)),
-    ("32UI", "u4", _INT, 0x10DC, (0x8236, 0x823C, 0x8D71, 0x8D70), (42, 17, 7, 3)),
-    ("16F", "f2", _FLOAT, 0x10DD, (0x822D, 0x822F, 0x881B, 0x881A), (54, 34, 0, 10)),
-    ("32F", "f4", _FLOAT, 0x10DE, (0x822E, 0x8230, 0x8815, 0x8814), (41, 16, 6, 2)),
+    ("8", "u1", _NORM, CL.UNORM_INT8, (0x8229, 0x822B, 0x8051, 0x8058), (61, 49, 0, 28)),
+    ("16", "u2", _NORM, CL.UNORM_INT16, (0x822A, 0x822C, 0x8054, 0x805B), (56, 35, 0, 11)),
+    ("8_SNORM", "i1", _NORM, CL.SNORM_INT8, (0x8F94, 0x8F95, 0x8F96, 0x8F97), (63, 51, 0, 31)),
+    ("16_SNORM", "i2", _NORM, CL.SNORM_INT16, (0x8F98, 0x8F99, 0x8F9A, 0x8F9B), (58, 37, 0, 13)),
+    ("8I", "i1", _INT, CL.SIGNED_INT8, (0x8231, 0x8237, 0x8D8F, 0x8D8E), (64, 52, 0, 32)),
+    ("16I", "i2", _INT, CL.SIGNED_INT16, (0x8233, 0x8239, 0x8D89, 0x8D88), (59, 38, 0, 14)),
+    ("32I", "i4", _INT, CL.SIGNED_INT32, (0x8235, 0x823B, 0x8D83, 0x8D82), (43, 18, 8, 4)),
+    ("8UI", "u1", _INT, CL.UNSIGNED_INT8, (0x8232, 0x8238, 0x8D7D, 0x8D7C), (62, 50, 0, 30)),
+    ("16UI", "u2", _INT, CL.UNSIGNED_INT16, (0x8234, 0x823A, 0x8D77, 0x8D76), (57, 36, 0, 12)),
+    ("32UI", "u4", _INT, CL.UNSIGNED_INT32, (0x8236, 0x823C, 0x8D71, 0x8D70), (42, 17, 7, 3)),
+    ("16F", "f2", _FLOAT, CL.HALF_FLOAT, (0x822D, 0x822F, 0x881B, 0x881A), (54, 34, 0, 10)),
+    ("32F", "f4", _FLOAT, CL.FLOAT, (0x822E, 0x8230, 0x8815, 0x8814), (41, 16, 6, 2)),
 )
 
 # A typeless DXGI format is read as the type that its width is most often used for.
@@ -90,7 +90,7 @@ def _regular_formats() -> list[Format]:
 
 
 def _depth(name: str, gl: int, bits: int, stencil: bool = False) -> Format:
-    cl = (CL_DEPTH, _CL_FLOAT)
+    cl = (CL.DEPTH, CL.FLOAT)
     return Format(name, np.dtype("f4"), "R", _FLOAT, gl=gl, cl=cl, depth_bits=bits, stencil=stencil)
 
 
@@ -107,12 +107,12 @@ _U8 = np.dtype("u1")
 
 FORMATS = (
     *_regular_formats(),
-    Format("A8", _U8, "A", _NORM, dxgi=(65,), d3d9=(28,), cl=(CL_ORDERS["A"], _CL_UNORM8)),
+    Format("A8", _U8, "A", _NORM, dxgi=(65,), d3d9=(28,), cl=(CL_ORDERS["A"], CL.UNORM_INT8)),
     *_alpha_formats(),
-    Format("BGRA8", _U8, "BGRA", _NORM, dxgi=(87, 90), d3d9=(21, 22), cl=(CL_ORDERS["BGRA"], _CL_UNORM8)),
+    Format("BGRA8", _U8, "BGRA", _NORM, dxgi=(87, 90), d3d9=(21, 22), cl=(CL_ORDERS["BGRA"], CL.UNORM_INT8)),
     Format("SRGB8", _U8, "RGB", _NORM, gl=0x8C41, srgb=True),
-    Format("SRGB8_ALPHA8", _U8, "RGBA", _NORM, gl=0x8C43, dxgi=(29,), cl=(CL_SRGBA, _CL_UNORM8), srgb=True),
-    Format("SBGR8_ALPHA8", _U8, "BGRA", _NORM, dxgi=(91,), cl=(CL_SBGRA, _CL_UNORM8), srgb=True),
+    Format("SRGB8_ALPHA8", _U8, "RGBA", _NORM, gl=0x8C43, dxgi=(29,), cl=(CL.sRGBA, CL.UNORM_INT8), srgb=True),
+    Format("SBGR8_ALPHA8", _U8, "BGRA", _NORM, dxgi=(91,), cl=(CL.sBGRA, CL.UNORM_INT8), srgb=True),
     _depth("DEPTH_COMPONENT16", 0x81A5, 16),
     _depth("DEPTH_COMPONENT24", 0x81A6, 24),
     _depth("DEPTH_COMPONENT32F", 0x8CAC, 32),
@@ -129,7 +129,7 @@ BY_D3D9 = {number: row for row in FORMATS for number in row.d3d9}
 def for_image(pixels: Format) -> Format:
     """The format in which an OpenCL image holds `pixels`: 16-bit depth keeps its integers there."""
     if pixels.depth_bits == 16:
-        return replace(pixels, dtype=np.dtype("u2"), encoding=_NORM, cl=(CL_DEPTH, _CL_UNORM16))
+        return replace(pixels, dtype=np.dtype("u2"), encoding=_NORM, cl=(CL.DEPTH, CL.UNORM_INT16))
     return pixels
 
 

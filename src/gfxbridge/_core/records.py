@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.formats import Format
 
 Access = Literal["r", "w", "rw"]
@@ -18,13 +19,13 @@ Copies = Literal["none", "device", "host"]  # cheapest first
 class Kind(IntEnum):
     """What a resource is. The values are OpenCL's memory object types."""
 
-    BUFFER = 0x10F0
-    IMAGE_2D = 0x10F1
-    IMAGE_3D = 0x10F2
-    IMAGE_2D_ARRAY = 0x10F3
-    IMAGE_1D = 0x10F4
-    IMAGE_1D_ARRAY = 0x10F5
-    IMAGE_1D_BUFFER = 0x10F6
+    BUFFER = CL.MEM_OBJECT_BUFFER
+    IMAGE_2D = CL.MEM_OBJECT_IMAGE2D
+    IMAGE_3D = CL.MEM_OBJECT_IMAGE3D
+    IMAGE_2D_ARRAY = CL.MEM_OBJECT_IMAGE2D_ARRAY
+    IMAGE_1D = CL.MEM_OBJECT_IMAGE1D
+    IMAGE_1D_ARRAY = CL.MEM_OBJECT_IMAGE1D_ARRAY
+    IMAGE_1D_BUFFER = CL.MEM_OBJECT_IMAGE1D_BUFFER
 
 
 class Box(NamedTuple):

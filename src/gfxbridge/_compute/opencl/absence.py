@@ -4,9 +4,9 @@ import sys
 from contextlib import suppress
 
 from gfxbridge._compute.opencl.api import OpenCL
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import DriverError
 
-_PLATFORM_NAME = 0x0902
 _POCL = "Portable Computing Language"
 
 _CPU_DRIVER = (
@@ -28,7 +28,7 @@ CURES = {
 
 
 def platform_name(api: OpenCL, platform: int) -> str:
-    return api.text("clGetPlatformInfo", platform, _PLATFORM_NAME)
+    return api.text("clGetPlatformInfo", platform, CL.PLATFORM_NAME)
 
 
 def why_no_device(api: OpenCL) -> str:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, U64, Functions, Resolver, exports
 
@@ -63,17 +64,16 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "clEnqueueSignalSemaphoresKHR": (I32, PTR, U32, PTR, PTR, *_EVENTS),
 }
 
-MEM_FLAGS = {"rw": 1, "w": 2, "r": 4}
+MEM_FLAGS = {"rw": CL.MEM_READ_WRITE, "w": CL.MEM_WRITE_ONLY, "r": CL.MEM_READ_ONLY}
 
-_DEVICE_NOT_AVAILABLE = -2
-_OUT_OF_MEMORY = (-4, -6, -61)
+_OUT_OF_MEMORY = (CL.MEM_OBJECT_ALLOCATION_FAILURE, CL.OUT_OF_HOST_MEMORY, CL.INVALID_BUFFER_SIZE)
 
 
 def failure(call: str, code: int) -> DriverError:
     what = f"{call} failed with OpenCL error {code}"
     if code in _OUT_OF_MEMORY:
         return OutOfMemoryError(f"{what}: out of memory. Close other resources, or use smaller ones.", code)
-    if code == _DEVICE_NOT_AVAILABLE:
+    if code == CL.DEVICE_NOT_AVAILABLE:
         return DeviceLostError(f"{what}: the device is gone. Restart the program.", code)
     return DriverError(f"{what}. `gfxbridge doctor` checks the driver.", code)
 
@@ -96,7 +96,7 @@ class OpenCL(Functions):
         code = I32()
         handle = getattr(self, name)(*arguments, ctypes.byref(code))
         if code.value or not handle:
-            raise failure(name, code.value or -5)
+            raise failure(name, code.value or CL.OUT_OF_RESOURCES)
         return int(handle)
 
     def info(self, name: str, *arguments: Any) -> bytes:

@@ -6,14 +6,12 @@ from gfxbridge._compute.opencl.external import OpenCLImporter
 from gfxbridge._compute.opencl.images import OpenCLImageCopy
 from gfxbridge._compute.opencl.kernels import Kernels
 from gfxbridge._compute.opencl.memory import AdoptedMemory, MemoryObject, PinnedBlock
-from gfxbridge._compute.opencl.native import EXTENSIONS, CheckedSharing
+from gfxbridge._compute.opencl.native import CheckedSharing, extension_for
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.compute import Compute, ImageCopy, Memory, NativeSharing
 from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
 from gfxbridge._core.records import Access, Description, NativeContext
-
-_CONTEXT_DEVICES, _CONTEXT_PROPERTIES, _CONTEXT_PLATFORM = 0x1081, 0x1082, 0x1084
-_USE_HOST_PTR, _ALLOC_HOST_PTR = 8, 16
 
 
 class Context(Compute[Queue]):
@@ -48,12 +46,12 @@ class Context(Compute[Queue]):
         """A new context, made for the driver's own sharing where the driver agrees to that."""
 
         def new(*properties: int) -> int:
-            listed = words(_CONTEXT_PLATFORM, device.platform, *properties, 0)
+            listed = words(CL.CONTEXT_PLATFORM, device.platform, *properties, 0)
             return device.api.create("clCreateContext", listed, 1, words(device.handle), None, None)
 
         refusal = None
         try:
-            EXTENSIONS[graphics.api].require_device(device, graphics)
+            extension_for(graphics.api).require_device(device, graphics)
             handle = new(*sum(graphics.properties, ()))
         except InteropError as error:
             refusal, handle = f"the driver advertises sharing, but {error}", new()
@@ -69,14 +67,14 @@ class Context(Compute[Queue]):
             raise OutOfMemoryError(
                 f"{description.label} is {description.nbytes} bytes, past the limit of "
                 f"{self.device.max_allocation} for one allocation on {self.adapter.name}. Split it.",
-                -61,
+                CL.INVALID_BUFFER_SIZE,
             )
 
     def _buffer(self, nbytes: int, flags: int, address: int | None = None) -> int:
         return self.api.create("clCreateBuffer", self.handle, MEM_FLAGS["rw"] | flags, nbytes, address)
 
     def allocate(self, nbytes: int, *, host_visible: bool = False) -> MemoryObject:
-        return MemoryObject(self.api, self._buffer(nbytes, _ALLOC_HOST_PTR if host_visible else 0), nbytes)
+        return MemoryObject(self.api, self._buffer(nbytes, CL.MEM_ALLOC_HOST_PTR if host_visible else 0), nbytes)
 
     def host_block(self, nbytes: int) -> PinnedBlock:
         return PinnedBlock(self.allocate(nbytes, host_visible=True), self.queue)
@@ -84,22 +82,22 @@ class Context(Compute[Queue]):
     def adopt_host(self, address: int, nbytes: int) -> MemoryObject:
         # Intel's CPU driver never keeps a copy, yet carries out a write of the bytes over themselves.
         in_place = self.device.is_intels_cpu_driver
-        handle = self._buffer(nbytes, _USE_HOST_PTR, address)
+        handle = self._buffer(nbytes, CL.MEM_USE_HOST_PTR, address)
         return AdoptedMemory(self.api, handle, nbytes, address, works_in_place=in_place)
 
     def image_copy(self, original: Memory[Queue], description: Description, access: Access) -> ImageCopy[Queue]:
         return OpenCLImageCopy(self, original, description, access)
 
     def native_sharing(self, graphics: NativeContext) -> NativeSharing[Queue]:
-        extension = EXTENSIONS[graphics.api]
+        extension = extension_for(graphics.api)
         extension.require_device(self.device, graphics)
-        listed = self.api.numbers("clGetContextInfo", self.handle, _CONTEXT_PROPERTIES)
+        listed = self.api.numbers("clGetContextInfo", self.handle, CL.CONTEXT_PROPERTIES)
         if not set(graphics.properties) <= set(zip(listed[::2], listed[1::2], strict=False)):
             raise RouteError(self._unshared_because)
         return CheckedSharing(extension(self.device, self.handle, graphics))
 
     def importer(self) -> OpenCLImporter:
-        devices = self.api.numbers("clGetContextInfo", self.handle, _CONTEXT_DEVICES)
+        devices = self.api.numbers("clGetContextInfo", self.handle, CL.CONTEXT_DEVICES)
         return OpenCLImporter(self.device, self.handle, self.queue, one_of_several=len(devices) > 1)
 
     def close(self) -> None:

@@ -8,12 +8,12 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device, Vendor
 from gfxbridge._compute.opencl.memory import MemoryObject, ObjectList
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import DriverError, RouteError
 from gfxbridge._core.records import Access, Copies, Description, Kind, NativeContext, NativeName
 from gfxbridge._ffi import I32, PTR, U32, U64
 
-_CONTEXT_PROPERTIES, _USER_SYNC, _DEVICE_NOT_FOUND = 0x1082, 0x1085, -1
 _NOUNS = {Kind.BUFFER: "Buffer", Kind.IMAGE_2D: "Texture2D", Kind.IMAGE_3D: "Texture3D"}
 
 _LISTING = (U32, U32, PTR, PTR)
@@ -47,12 +47,10 @@ class _Spelling:
     all_devices: int
 
 
-def _spellings(version: int, device_source: int) -> tuple[_Spelling, ...]:
+def _spellings(version: int, device_source: int, all_devices: int) -> tuple[_Spelling, ...]:
     """NVIDIA's extension has the same numbers and signatures as the Khronos one."""
     return tuple(
-        _Spelling(
-            f"cl_{suffix.lower()}_d3d{version}_sharing", f"D3D{version}", suffix, device_source, device_source + 3
-        )
+        _Spelling(f"cl_{suffix.lower()}_d3d{version}_sharing", f"D3D{version}", suffix, device_source, all_devices)
         for suffix in ("KHR", "NV")
     )
 
@@ -83,7 +81,7 @@ class _Sharing(NativeSharing[Queue]):
         try:
             able = cls._list_devices(*cls._bind(device), device.platform, graphics)
         except DriverError as error:
-            if error.code != _DEVICE_NOT_FOUND:
+            if error.code != CL.DEVICE_NOT_FOUND:
                 raise
             able = []
         if device.handle not in able:
@@ -93,8 +91,8 @@ class _Sharing(NativeSharing[Queue]):
         self._spelling, self._api = self._bind(device)
         self._core = device.api
         self._context = context
-        listed = device.api.numbers("clGetContextInfo", context, _CONTEXT_PROPERTIES)
-        self.orders_itself = not dict(zip(listed[::2], listed[1::2], strict=False)).get(_USER_SYNC)
+        listed = device.api.numbers("clGetContextInfo", context, CL.CONTEXT_PROPERTIES)
+        self.orders_itself = not dict(zip(listed[::2], listed[1::2], strict=False)).get(CL.CONTEXT_INTEROP_USER_SYNC)
         self._vendor = device.vendor
         # AMD's driver fills its twin of a resource through the immediate context, which no two threads may use.
         self.calls_graphics_later = self._vendor is Vendor.AMD
@@ -131,22 +129,26 @@ class _DXGISharing(_Sharing):
 
 
 class D3D10Sharing(_DXGISharing):
-    spellings = _spellings(10, 0x4010)
+    spellings = _spellings(10, CL.D3D10_DEVICE_KHR, CL.ALL_DEVICES_FOR_D3D10_KHR)
 
 
 class D3D11Sharing(_DXGISharing):
-    spellings = _spellings(11, 0x4019)
+    spellings = _spellings(11, CL.D3D11_DEVICE_KHR, CL.ALL_DEVICES_FOR_D3D11_KHR)
 
 
 class MediaSharing(_Sharing):
-    spellings = (_Spelling("cl_khr_dx9_media_sharing", "DX9Media", "KHR", 0x2020, 0x2024),)
+    spellings = (
+        _Spelling(
+            "cl_khr_dx9_media_sharing", "DX9Media", "KHR", CL.ADAPTER_D3D9_KHR, CL.ALL_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR
+        ),
+    )
     objects = "Surfaces"
-    _FIRST_ADAPTER_PROPERTY = 0x2025  # The three properties are in the order of the three adapter types.
 
     @staticmethod
     def _list_devices(spelling: _Spelling, api: OpenCL, platform: int, graphics: NativeContext) -> list[int]:
         keys, pointers = zip(*graphics.properties, strict=True)
-        types = [spelling.device_source + key - MediaSharing._FIRST_ADAPTER_PROPERTY for key in keys]
+        # The three properties are in the order of the three adapter types.
+        types = [spelling.device_source + key - CL.CONTEXT_ADAPTER_D3D9_KHR for key in keys]
         adapters = len(types), (U32 * len(types))(*types), words(*pointers)
         return api.listed("clGetDeviceIDsFromDX9MediaAdapterKHR", platform, *adapters, spelling.all_devices)
 

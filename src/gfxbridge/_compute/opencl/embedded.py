@@ -4,9 +4,10 @@ import shutil
 from glob import glob
 
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import UnavailableError
 
-_DRIVER_VERSION, _EMBEDDED_VERSION = 0x102D, "3.0-rc2"
+_EMBEDDED_VERSION = "3.0-rc2"
 _LIBRARIES = (
     ("/usr/lib*/gcc/*/*/libgcc.a", "/opt/rh/*/root/usr/lib/gcc/*/*/libgcc.a"),
     ("/usr/lib*/libc.so", "/usr/lib/*/libc.so"),
@@ -14,7 +15,7 @@ _LIBRARIES = (
 
 
 def require_linker(device: Device) -> None:
-    if device.text(_DRIVER_VERSION) == _EMBEDDED_VERSION and not _can_link():
+    if device.text(CL.DRIVER_VERSION) == _EMBEDDED_VERSION and not _can_link():
         raise UnavailableError(
             "The OpenCL driver of pyopencl[pocl] needs ld, libgcc and the C library's development files to run a "
             "kernel. On Debian or Ubuntu: apt install gcc libc6-dev"

@@ -9,12 +9,12 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.memory import MemoryObject, ObjectList
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.compute import AcquireList, Importer, Memory, Semaphore
 from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
 from gfxbridge._core.records import Exported
 
-_MEMORY_FD, _MEMORY_DEVICES = 0x2060, 0x2051
-_SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, _SEMAPHORE_DEVICES = 0x203D, 1, 0x2055, 0x2053
+_SEMAPHORE_DEVICES = 0x2053  # CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR, which is newer than many copies of the headers
 
 # NVIDIA's driver never frees memory whose descriptor has a number that a semaphore's once had.
 _semaphore_numbers: set[int] = set()
@@ -114,7 +114,9 @@ class OpenCLImporter(Importer[Queue]):
 
     def import_memory(self, memory: Exported, nbytes: int) -> MemoryObject:
         api, memory = self._device.api, _renumbered(memory)
-        properties = words(_MEMORY_FD, memory.fd, *self._naming_device(_MEMORY_DEVICES), 0)
+        properties = words(
+            CL.EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR, memory.fd, *self._naming_device(CL.DEVICE_HANDLE_LIST_KHR), 0
+        )
         with memory.importing():
             handle = api.create(
                 "clCreateBufferWithProperties", self._context, properties, MEM_FLAGS["rw"], nbytes, None
@@ -124,7 +126,14 @@ class OpenCLImporter(Importer[Queue]):
     def import_semaphore(self, semaphore: Exported) -> _Semaphore:
         api = self._device.extension_api
         devices = self._naming_device(_SEMAPHORE_DEVICES)
-        properties = words(_SEMAPHORE_TYPE, _BINARY, _SEMAPHORE_FD, semaphore.fd, *devices, 0)
+        properties = words(
+            CL.SEMAPHORE_TYPE_KHR,
+            CL.SEMAPHORE_TYPE_BINARY_KHR,
+            CL.SEMAPHORE_HANDLE_OPAQUE_FD_KHR,
+            semaphore.fd,
+            *devices,
+            0,
+        )
         _semaphore_numbers.add(semaphore.fd)
         with semaphore.importing():
             return _Semaphore(api, api.create("clCreateSemaphoreWithPropertiesKHR", self._context, properties))

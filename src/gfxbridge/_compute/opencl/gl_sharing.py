@@ -8,12 +8,13 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
 from gfxbridge._compute.opencl.devices import Device, Vendor
 from gfxbridge._compute.opencl.memory import MemoryObject, ObjectList
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import DriverError, RouteError
 from gfxbridge._core.records import Access, Copies, Description, NativeContext, NativeName
 
-_CONTEXT_PLATFORM, _DEVICES_FOR_GL_CONTEXT, _REFERENCE_COUNT = 0x1084, 0x2007, 0x1105
-_FOREIGN_CONTEXT = (-34, -1000)  # How Intel's and Mesa's drivers answer for another maker's GL.
+# How Intel's and Mesa's drivers answer for another maker's GL.
+_FOREIGN_CONTEXT = (CL.INVALID_CONTEXT, CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR)
 
 
 class _NamesInUse:
@@ -32,7 +33,7 @@ class _NamesInUse:
 
     def forget_unused(self) -> None:
         for name, handle in list(self._handles.items()):
-            if self._api.number("clGetMemObjectInfo", handle, _REFERENCE_COUNT) == 1:
+            if self._api.number("clGetMemObjectInfo", handle, CL.MEM_REFERENCE_COUNT) == 1:
                 self._api.clReleaseMemObject(self._handles.pop(name))
 
     def require_free(self, name: int) -> None:
@@ -71,9 +72,9 @@ class GLSharing(NativeSharing[Queue]):
         # Intel's driver reads the current context's vendor string, and crashes if there is none.
         if device.vendor is Vendor.INTEL and not gl_symbols.has_current_context():
             raise RouteError(f"the driver of {device.adapter.name} needs a GL context to be current on this thread")
-        properties = words(_CONTEXT_PLATFORM, device.platform, *sum(graphics.properties, ()), 0)
+        properties = words(CL.CONTEXT_PLATFORM, device.platform, *sum(graphics.properties, ()), 0)
         try:
-            able = device.extension_api.numbers("clGetGLContextInfoKHR", properties, _DEVICES_FOR_GL_CONTEXT)
+            able = device.extension_api.numbers("clGetGLContextInfoKHR", properties, CL.DEVICES_FOR_GL_CONTEXT_KHR)
         except DriverError as error:
             if error.code not in _FOREIGN_CONTEXT:
                 raise
@@ -89,7 +90,7 @@ class GLSharing(NativeSharing[Queue]):
         self.orders_itself = "cl_khr_gl_event" in device.extensions and vendor is not Vendor.INTEL
         self._names = _NamesInUse(device.api) if vendor is Vendor.INTEL else None
         # AMD's driver binds an object to inspect it, and on EGL it does so in the program's own context.
-        self._rebinds = vendor is Vendor.AMD and gl_symbols.EGL_DISPLAY in dict(graphics.properties)
+        self._rebinds = vendor is Vendor.AMD and CL.EGL_DISPLAY_KHR in dict(graphics.properties)
 
     def copies(self, name: NativeName) -> Copies:
         # Rusticl gives a cube's face a twin.

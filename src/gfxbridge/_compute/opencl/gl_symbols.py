@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import NativeContext
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, exports
 
-EGL_DISPLAY, RENDERBUFFER = 0x2009, 0x8D41
+RENDERBUFFER = 0x8D41
 CUBE_FACES = range(0x8515, 0x851B)
 _VERSION, _ARRAY_BUFFER, _CUBE_MAP = 0x1F02, 0x8892, 0x8513
 # The query for what is bound to each target.
@@ -64,7 +65,7 @@ def expose(graphics: NativeContext, *, with_mesa: bool) -> None:
             if not find("glGetString"):
                 with suppress(OSError):
                     ctypes.CDLL(library, os.RTLD_GLOBAL)
-        look_up = "eglGetProcAddress" if EGL_DISPLAY in dict(graphics.properties) else "glXGetProcAddress"
+        look_up = "eglGetProcAddress" if CL.EGL_DISPLAY_KHR in dict(graphics.properties) else "glXGetProcAddress"
         if missing := [name for name in (look_up, *_SIGNATURES) if not find(name)]:
             raise RouteError(
                 f"the OpenCL driver looks for {missing[0]} among the process's global symbols, and no library "

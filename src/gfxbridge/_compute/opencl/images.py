@@ -2,41 +2,51 @@
 
 import struct
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from gfxbridge._compute.opencl.api import MEM_FLAGS, words
-from gfxbridge._compute.opencl.memory import MemoryObject, handle_of
+from gfxbridge._compute.opencl.api import MEM_FLAGS, OpenCL, words
+from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.kernels import Kernels
+from gfxbridge._compute.opencl.memory import MemoryObject, PinnedBlock, handle_of
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core import formats
 from gfxbridge._core.compute import ImageCopy, Memory
 from gfxbridge._core.conversion import channel_plan
 from gfxbridge._core.errors import FormatError, OutOfMemoryError, RouteError
 from gfxbridge._core.formats import Format
+from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Access, Band, Description, Kind
 
-if TYPE_CHECKING:
-    from gfxbridge._compute.opencl.context import Context
-
-_IMAGE_FORMAT, _IMAGE_SUPPORT = 0x1110, 0x1016
-_2D_WIDTH, _2D_HEIGHT, _3D_WIDTH, _3D_HEIGHT, _3D_DEPTH, _BUFFER_WIDTH, _LAYERS = (
-    *range(0x1011, 0x1016),
-    0x1040,
-    0x1041,
-)
 # The device limits on each kind's width, height and depth.
 _LIMITS = {
-    Kind.IMAGE_1D: (_2D_WIDTH,),
-    Kind.IMAGE_1D_BUFFER: (_BUFFER_WIDTH,),
-    Kind.IMAGE_1D_ARRAY: (_2D_WIDTH, _LAYERS),
-    Kind.IMAGE_2D: (_2D_WIDTH, _2D_HEIGHT),
-    Kind.IMAGE_2D_ARRAY: (_2D_WIDTH, _2D_HEIGHT, _LAYERS),
-    Kind.IMAGE_3D: (_3D_WIDTH, _3D_HEIGHT, _3D_DEPTH),
+    Kind.IMAGE_1D: (CL.DEVICE_IMAGE2D_MAX_WIDTH,),
+    Kind.IMAGE_1D_BUFFER: (CL.DEVICE_IMAGE_MAX_BUFFER_SIZE,),
+    Kind.IMAGE_1D_ARRAY: (CL.DEVICE_IMAGE2D_MAX_WIDTH, CL.DEVICE_IMAGE_MAX_ARRAY_SIZE),
+    Kind.IMAGE_2D: (CL.DEVICE_IMAGE2D_MAX_WIDTH, CL.DEVICE_IMAGE2D_MAX_HEIGHT),
+    Kind.IMAGE_2D_ARRAY: (CL.DEVICE_IMAGE2D_MAX_WIDTH, CL.DEVICE_IMAGE2D_MAX_HEIGHT, CL.DEVICE_IMAGE_MAX_ARRAY_SIZE),
+    Kind.IMAGE_3D: (CL.DEVICE_IMAGE3D_MAX_WIDTH, CL.DEVICE_IMAGE3D_MAX_HEIGHT, CL.DEVICE_IMAGE3D_MAX_DEPTH),
 }
+
+
+class _Owner(Protocol):
+    """What an image needs of the context that it is made in."""
+
+    api: OpenCL
+    handle: int
+    device: Device
+    adapter: Adapter
+    kernels: Kernels
+    works_in_host_memory: bool
+
+    def allocate(self, nbytes: int) -> MemoryObject: ...
+
+    def host_block(self, nbytes: int) -> PinnedBlock: ...
 
 
 def channel_order(image: MemoryObject, pixels: Format) -> str:
     """The order in which an image that the driver made holds the channels of `pixels`."""
-    actual = struct.unpack("II", image.api.info("clGetImageInfo", image.handle, _IMAGE_FORMAT))
+    actual = struct.unpack("II", image.api.info("clGetImageInfo", image.handle, CL.IMAGE_FORMAT))
     for row in formats.FORMATS:
         same_values = (row.dtype, row.encoding, row.srgb) == (pixels.dtype, pixels.encoding, pixels.srgb)
         if row.cl == actual and same_values and set(pixels.order) <= set(row.order):
@@ -44,7 +54,7 @@ def channel_order(image: MemoryObject, pixels: Format) -> str:
     raise RouteError(f"the driver shows {pixels.name} in a format that is not the same bits")
 
 
-def _choose_format(context: "Context", description: Description, access: Access) -> Format:
+def _choose_format(context: _Owner, description: Description, access: Access) -> Format:
     """The resource's own format if the device has it, else a lossless substitute."""
     pixels = description.pixels
     listed = context.api.listed("clGetSupportedImageFormats", context.handle, MEM_FLAGS[access], description.kind)
@@ -67,22 +77,22 @@ def _choose_format(context: "Context", description: Description, access: Access)
     )
 
 
-def _require_images(context: "Context", description: Description) -> None:
+def _require_images(context: _Owner, description: Description) -> None:
     device, name = context.device, context.adapter.name
-    if not device.number(_IMAGE_SUPPORT):
-        raise FormatError(f"{name} has no images. Drop image=True to get an array.", -59)
+    if not device.number(CL.DEVICE_IMAGE_SUPPORT):
+        raise FormatError(f"{name} has no images. Drop image=True to get an array.", CL.INVALID_OPERATION)
     extents = description.width, description.height, description.depth
     for extent, limit in zip(extents, map(device.number, _LIMITS[description.kind]), strict=False):
         if extent > limit:
             raise OutOfMemoryError(
                 f"{description.label} is {extent} across, past the limit of {limit} for images on {name}. "
                 "Drop image=True to get an array.",
-                -40,
+                CL.INVALID_IMAGE_SIZE,
             )
 
 
 def _create_image(
-    context: "Context", description: Description, pixels: Format, access: Access, buffer: int
+    context: _Owner, description: Description, pixels: Format, access: Access, buffer: int
 ) -> MemoryObject:
     kind, height, depth = description.kind, description.height, description.depth
     layers = {Kind.IMAGE_1D_ARRAY: height, Kind.IMAGE_2D_ARRAY: depth}.get(kind, 0)
@@ -102,7 +112,7 @@ def _create_image(
 class OpenCLImageCopy(ImageCopy[Queue]):
     """Joins an image and linear memory, whichever of them the route gave."""
 
-    def __init__(self, context: "Context", original: Memory[Queue], description: Description, access: Access):
+    def __init__(self, context: _Owner, original: Memory[Queue], description: Description, access: Access):
         assert isinstance(original, MemoryObject)
         pixels = description.pixels
         self._region = words(description.width, description.height, description.depth)

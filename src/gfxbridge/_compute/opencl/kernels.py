@@ -12,11 +12,10 @@ from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.programs import built
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.conversion import Plan
 from gfxbridge._ffi import SIZE
 
-_SINGLE_FP_CONFIG, _ROUNDED_DIVISION = 0x101B, 1 << 7
-_MAX_WORK_ITEMS, _KERNEL_WORK_GROUP, _HOST_PTR = 0x1005, 0x11B0, 0x1103
 _MOST_THREADS = 256
 
 _PREAMBLE = """
@@ -84,13 +83,15 @@ class Kernels:
     def _host_address(self, buffer: int) -> int:
         """0, unless the buffer lies in the caller's host memory, which need not be aligned."""
         address = SIZE()
-        self._api.call("clGetMemObjectInfo", buffer, _HOST_PTR, ctypes.sizeof(address), ctypes.byref(address), None)
+        self._api.call(
+            "clGetMemObjectInfo", buffer, CL.MEM_HOST_PTR, ctypes.sizeof(address), ctypes.byref(address), None
+        )
         return address.value
 
     def _work_sizes(self, kernel: int, extents: tuple[int, ...]) -> tuple[object, object]:
         api, device = self._api, self._device.handle
-        in_a_group = api.number("clGetKernelWorkGroupInfo", kernel, device, _KERNEL_WORK_GROUP)
-        on_each_axis = api.numbers("clGetDeviceInfo", device, _MAX_WORK_ITEMS)[:2]
+        in_a_group = api.number("clGetKernelWorkGroupInfo", kernel, device, CL.KERNEL_WORK_GROUP_SIZE)
+        on_each_axis = api.numbers("clGetDeviceInfo", device, CL.DEVICE_MAX_WORK_ITEM_SIZES)[:2]
         *outer, height, width = extents
         across, down = kernel_source.block_shape(width, min(_MOST_THREADS, in_a_group, *on_each_axis))
         return words(-(-width // across) * across, -(-height // down) * down, math.prod(outer)), words(across, down, 1)
@@ -102,7 +103,7 @@ class Kernels:
 
     def _compile(self, source: str) -> int:
         api, device = self._api, self._device
-        exact = device.number(_SINGLE_FP_CONFIG) & _ROUNDED_DIVISION
+        exact = device.number(CL.DEVICE_SINGLE_FP_CONFIG) & CL.FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = b"-w -cl-fp32-correctly-rounded-divide-sqrt" if exact else b"-w -DROUGH_DIVISION"
         with built(device, self._context, source, options) as program:
             return api.create("clCreateKernel", program, kernel_source.KERNEL_NAME.encode())

@@ -5,11 +5,10 @@ from contextlib import suppress
 
 from gfxbridge._compute.opencl.api import OpenCL, words
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.compute import AcquireList, Memory
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.records import Band
-
-_MAP_READ, _MAP_WRITE, _MAP_OVERWRITE = 1, 2, 4
 
 
 class MemoryObject(Memory[Queue]):
@@ -29,7 +28,7 @@ class MemoryObject(Memory[Queue]):
         queue.enqueue("clEnqueueReadBuffer", self.handle, False, band.offset, band.nbytes, address)
 
     def map(self, queue: Queue, *, overwrite: bool) -> int:
-        return self.map_with(queue, _MAP_OVERWRITE if overwrite else _MAP_READ)
+        return self.map_with(queue, CL.MAP_WRITE_INVALIDATE_REGION if overwrite else CL.MAP_READ)
 
     def map_with(self, queue: Queue, flags: int) -> int:
         if queue.out_of_order:
@@ -76,7 +75,7 @@ class PinnedBlock:
         self._buffer, self._queue = buffer, queue
         self.nbytes = buffer.nbytes
         try:
-            self.address = buffer.map_with(queue, _MAP_READ | _MAP_WRITE)
+            self.address = buffer.map_with(queue, CL.MAP_READ | CL.MAP_WRITE)
             queue.finish()
         except BaseException:
             buffer.close()

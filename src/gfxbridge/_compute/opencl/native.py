@@ -10,7 +10,7 @@ from gfxbridge._compute.opencl.images import channel_order
 from gfxbridge._compute.opencl.memory import MemoryObject
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
-from gfxbridge._core.errors import InteropError
+from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.records import Access, Copies, Description, NativeContext, NativeName
 
@@ -24,10 +24,16 @@ class Extension(Protocol):
 EXTENSIONS: dict[str, Extension] = {"gl": GLSharing, "d3d9": MediaSharing, "d3d10": D3D10Sharing, "d3d11": D3D11Sharing}
 
 
+def extension_for(graphics_api: str) -> Extension:
+    if graphics_api not in EXTENSIONS:
+        raise RouteError(f"OpenCL has no extension for sharing with {graphics_api}")
+    return EXTENSIONS[graphics_api]
+
+
 def can_share(device: Device, graphics: NativeContext) -> bool:
     """Whether the driver says that it can share with the graphics side by itself."""
     try:
-        EXTENSIONS[graphics.api].require_device(device, graphics)
+        extension_for(graphics.api).require_device(device, graphics)
     except InteropError:
         return False
     return True

@@ -5,12 +5,11 @@ from contextlib import contextmanager, suppress
 
 from gfxbridge._compute.opencl.api import failure, words
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import DriverError, UnavailableError
 from gfxbridge._ffi import TEXT
 
-_BUILD_LOG = 0x1183
-_COMPILER_NOT_AVAILABLE, _BUILD_PROGRAM_FAILURE, _INVALID_BUILD_OPTIONS = -3, -11, -43
-_COMPILER_FAULTS = (_COMPILER_NOT_AVAILABLE, _BUILD_PROGRAM_FAILURE, _INVALID_BUILD_OPTIONS)
+_COMPILER_FAULTS = (CL.COMPILER_NOT_AVAILABLE, CL.BUILD_PROGRAM_FAILURE, CL.INVALID_BUILD_OPTIONS)
 _TRIAL = "kernel void trial(global int *number) { *number = 1; }"
 
 _have_built: set[int] = set()
@@ -32,7 +31,7 @@ def built(device: Device, context: int, source: str, options: bytes) -> Iterator
 def _build_error(device: Device, program: int, code: int) -> DriverError:
     log = ""
     with suppress(DriverError):
-        log = device.api.text("clGetProgramBuildInfo", program, device.handle, _BUILD_LOG)
+        log = device.api.text("clGetProgramBuildInfo", program, device.handle, CL.PROGRAM_BUILD_LOG)
     error = failure("clBuildProgram", code)
     what = f"{device.adapter.name} cannot build a kernel (OpenCL error {code})." if code in _COMPILER_FAULTS else error
     return type(error)(f"{what} Its compiler says: {log}" if log else str(what), code)

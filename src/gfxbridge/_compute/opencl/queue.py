@@ -4,14 +4,15 @@ import ctypes
 from typing import Any
 
 from gfxbridge._compute.opencl.api import OpenCL, failure
+from gfxbridge._core import cl as CL
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import I32, PTR
 
-_PROPERTIES, _OUT_OF_ORDER, _EXECUTION_STATUS = 0x1093, 1, 0x11D3
-
 
 def is_out_of_order(api: OpenCL, queue: int) -> bool:
-    return bool(api.number("clGetCommandQueueInfo", queue, _PROPERTIES) & _OUT_OF_ORDER)
+    return bool(
+        api.number("clGetCommandQueueInfo", queue, CL.QUEUE_PROPERTIES) & CL.QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+    )
 
 
 class _Marker:
@@ -28,7 +29,7 @@ class _Marker:
         if not self._event:
             return
         api, status = self._queue.api, I32()
-        poll = (self._event, _EXECUTION_STATUS, 4, ctypes.byref(status), None)
+        poll = (self._event, CL.EVENT_COMMAND_EXECUTION_STATUS, 4, ctypes.byref(status), None)
 
         def done() -> bool:
             api.call("clGetEventInfo", *poll)
