@@ -3,10 +3,11 @@
 from contextlib import closing
 from unittest import mock
 
+import pyopencl as cl
 import pytest
 from support import enums as GL
 from support.desktop import ROOT, python
-from support.formats import random_array
+from support.formats import assert_same_bits, random_array
 from support.standins import SharesWithGL
 
 from contract.test_formats import where_it_exists
@@ -142,6 +143,62 @@ def test_another_maker_s_gl_is_named_as_the_cause(objects, code):
 
     with Refuses(objects.gl).connect() as bridge:
         assert "put both on one GPU" in bridge.share(objects.buffer(random_array(8)).handle).route.reason
+
+
+def test_a_function_of_the_dispatch_table_is_not_asked_of_the_loader(objects):
+    """Inside a layer, the loader's answer is the top of the chain, so the layer would call itself for ever."""
+    asked = []
+
+    class Loader(SharesWithGL):
+        def clGetExtensionFunctionAddressForPlatform(self, platform, name):
+            asked.append(name)
+            return super().clGetExtensionFunctionAddressForPlatform(platform, name)
+
+    with Loader(objects.gl).connect() as bridge:
+        assert bridge.share(objects.buffer(random_array(8)).handle).route.name == "native"
+    assert b"clGetGLContextInfoKHR" not in asked
+
+
+def give_new_storage(gl, buffer, data):
+    gl.BindBuffer(GL.COPY_WRITE_BUFFER, buffer.handle.name)
+    gl.BufferData(GL.COPY_WRITE_BUFFER, data.nbytes, data, GL.DYNAMIC_DRAW)
+    gl.BindBuffer(GL.COPY_WRITE_BUFFER, 0)
+
+
+def contents(shared):
+    with shared.acquire() as view:
+        return view.get()
+
+
+def test_close_lets_go_of_the_driver_s_memory_although_a_view_is_kept(objects):
+    buffer, later, driver = objects.buffer(random_array(16, "u1")), random_array(48, "u1"), Intel(objects.gl)
+    with driver.connect() as bridge:
+        first = bridge.share(buffer.handle, route="native")
+        with first.acquire() as kept:
+            assert_same_bits(kept.get(), random_array(16, "u1"))
+        first.close()
+        give_new_storage(objects.gl, buffer, later)
+        assert_same_bits(contents(bridge.share(buffer.handle, route="native")), later)
+    assert not driver.by_name
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_name_whose_old_memory_is_still_held_takes_another_route(objects, closed):
+    buffer, later, driver = objects.buffer(random_array(16, "u1")), random_array(48, "u1"), Intel(objects.gl)
+    with driver.connect() as bridge:
+        first = bridge.share(buffer.handle, route="native")
+        with first.acquire() as view:
+            own = cl.Buffer.from_int_ptr(view.base_data.int_ptr)
+        if closed:
+            first.close()
+        give_new_storage(objects.gl, buffer, later)
+        second = bridge.share(buffer.handle)
+        assert "an earlier share of GL buffer" in second.route.reason
+        assert_same_bits(contents(second), later)
+        for each in first, second:
+            each.close()
+        own.release()
+        assert_same_bits(contents(bridge.share(buffer.handle, route="native")), later)
 
 
 @pytest.mark.parametrize(("vendor", "waits"), [(Intel.vendor, 1), (AMD.vendor, 0)])

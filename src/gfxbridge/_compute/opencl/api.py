@@ -128,7 +128,12 @@ class OpenCL(Functions):
 
     def extensions_of(self, platform: int) -> "OpenCL":
         """A platform's extension functions. Loaders resolve names that it lacks: check its strings first."""
-        return OpenCL(lambda name: self.clGetExtensionFunctionAddressForPlatform(platform, name.encode()))
+
+        def resolve(name: str) -> Any:
+            # For a function in the dispatch table, a loader gives its own entry, which leads a layer back to itself.
+            return self.resolve(name) or self.clGetExtensionFunctionAddressForPlatform(platform, name.encode())
+
+        return OpenCL(resolve)
 
 
 @cache
