@@ -92,6 +92,23 @@ def test_a_driver_that_divides_roughly_gives_numpy_s_floats(objects, format, dty
     assert driver.divisions
 
 
+class LacksFma(DividesRoughly):
+    """As rusticl on llvmpipe, with some versions of libclc."""
+
+    def clCreateProgramWithSource(self, context, count, sources, *rest):
+        text = ctypes.c_char_p(
+            b"#undef fma\n#define fma(...) no_such_thing\n" + ctypes.c_char_p.from_address(sources).value
+        )
+        return super().clCreateProgramWithSource(context, 1, ctypes.addressof(text), *rest)
+
+
+def test_a_driver_that_cannot_build_fma(objects):
+    image = objects.image()
+    with (driver := LacksFma()).connect() as bridge:
+        assert_same_bits(bridge.share(image.handle).read(dtype="f4").get(), image.data / np.float32(255))
+    assert driver.divisions
+
+
 class HasSmallGroups(StandIn):
     def __init__(self, in_a_group, on_each_axis):
         super().__init__()
@@ -186,8 +203,9 @@ def test_a_queue_whose_work_we_wait_for_is_flushed(objects, monkeypatch, waits_i
         array, gate = cl.array.to_device(bridge.queue, image.data), cl.UserEvent(bridge.context)
 
         def flush(queue):
-            flushed.append(queue)
-            gate.set_status(cl.command_execution_status.COMPLETE)
+            if queue != bridge.queue:
+                flushed.append(queue)
+                gate.set_status(cl.command_execution_status.COMPLETE)
 
         def fill_when_flushed(target):
             target.add_event(cl.enqueue_fill_buffer(other, target.data, np.uint32(7), 0, target.nbytes, [gate]))

@@ -1,0 +1,18 @@
+/* Mesa's shim for an AMD GPU cannot export a buffer. Here a descriptor is a file that holds the buffer's handle. */
+#define _GNU_SOURCE
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Importers take a buffer's size from its file's, which costs nothing while it is unwritten. */
+#define LARGEST_BUFFER (64 << 20)
+
+int drmPrimeHandleToFD(int device, uint32_t handle, uint32_t flags, int *descriptor) {
+    *descriptor = memfd_create("buffer", MFD_CLOEXEC);
+    if (*descriptor < 0 || ftruncate(*descriptor, LARGEST_BUFFER)) return -1;
+    return pwrite(*descriptor, &handle, sizeof handle, 0) == sizeof handle ? 0 : -1;
+}
+
+int drmPrimeFDToHandle(int device, int descriptor, uint32_t *handle) {
+    return pread(descriptor, handle, sizeof *handle, 0) == sizeof *handle ? 0 : -1;
+}
