@@ -1,5 +1,7 @@
 """The exception tree."""
 
+from gfxbridge._core import cl as CL
+
 
 class InteropError(Exception):
     """Base of every error that gfxbridge raises. `code` is the OpenCL error code, where one exists."""
@@ -15,37 +17,37 @@ class InteropError(Exception):
 class ArgumentError(InteropError, ValueError):
     """An argument has the wrong value, shape or type."""
 
-    code = -30
+    code = CL.INVALID_VALUE
 
 
 class ContextError(InteropError):
     """The graphics context is missing, gone, or not the one current on this thread."""
 
-    code = -34
+    code = CL.INVALID_CONTEXT
 
 
 class ResourceError(InteropError):
     """A graphics object does not exist, has no usable storage, or changed after it was shared."""
 
-    code = -60
+    code = CL.INVALID_GL_OBJECT
 
 
 class FormatError(InteropError):
     """A pixel format cannot be shared without loss."""
 
-    code = -39
+    code = CL.INVALID_IMAGE_FORMAT_DESCRIPTOR
 
 
 class OwnershipError(InteropError):
     """A resource or view was used by the side that does not own it, or after `close()`."""
 
-    code = -59
+    code = CL.INVALID_OPERATION
 
 
 class RouteError(InteropError):
     """No route meets `route=` or `require=`."""
 
-    code = -59
+    code = CL.INVALID_OPERATION
 
 
 class UnavailableError(InteropError):
@@ -57,13 +59,13 @@ class UnavailableError(InteropError):
 class DriverError(InteropError):
     """A driver call failed."""
 
-    code = -5
+    code = CL.OUT_OF_RESOURCES
 
 
 class OutOfMemoryError(DriverError):
     """Memory ran out, or a size is past a device's limit."""
 
-    code = -4
+    code = CL.MEM_OBJECT_ALLOCATION_FAILURE
 
 
 class DeviceLostError(DriverError):

@@ -7,9 +7,9 @@ from typing import Any
 from gfxbridge._compute.opencl import d3d_sharing
 from gfxbridge._compute.opencl.api import OpenCL, words
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, DriverError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, U64, Resolver
-from gfxbridge._khronos import codes
 
 _EVENTS = (U32, PTR, PTR)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -37,15 +37,12 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 
 MARKER, BARRIER = "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList"
-COMMAND_USER, COMMAND_FENCE, EVENT_COMMAND = 0x1204, 0x200D, 0x11D1
-_CONTEXT_DEVICES, _PLATFORM_EXTENSIONS = 0x1081, 0x0904
-_QUEUE_CONTEXT, _MEM_CONTEXT, EVENT_STATUS, EVENT_CONTEXT = 0x1090, 0x1106, 0x11D3, 0x11D4
 
 # For each kind of handle: the call and the parameter that give its context, and the code for a bad one.
 _OWNERS = {
-    "command queue": ("clGetCommandQueueInfo", _QUEUE_CONTEXT, codes.INVALID_COMMAND_QUEUE),
-    "memory object": ("clGetMemObjectInfo", _MEM_CONTEXT, codes.INVALID_MEM_OBJECT),
-    "event": ("clGetEventInfo", EVENT_CONTEXT, codes.INVALID_EVENT_WAIT_LIST),
+    "command queue": ("clGetCommandQueueInfo", CL.QUEUE_CONTEXT, CL.INVALID_COMMAND_QUEUE),
+    "memory object": ("clGetMemObjectInfo", CL.MEM_CONTEXT, CL.INVALID_MEM_OBJECT),
+    "event": ("clGetEventInfo", CL.EVENT_CONTEXT, CL.INVALID_EVENT_WAIT_LIST),
 }
 
 
@@ -83,23 +80,23 @@ class Calls(OpenCL):
         raise ArgumentError(f"{handle:#x} is not an OpenCL {noun}. Pass one that has not been released.", code)
 
     def devices_of(self, context: int) -> list[Device]:
-        if not context or self.clGetContextInfo(context, _CONTEXT_DEVICES, 0, None, ctypes.byref(SIZE())):
-            raise ArgumentError(f"{context:#x} is not an OpenCL context. Pass a live one.", codes.INVALID_CONTEXT)
-        return [Device(self, handle) for handle in self.numbers("clGetContextInfo", context, _CONTEXT_DEVICES)]
+        if not context or self.clGetContextInfo(context, CL.CONTEXT_DEVICES, 0, None, ctypes.byref(SIZE())):
+            raise ArgumentError(f"{context:#x} is not an OpenCL context. Pass a live one.", CL.INVALID_CONTEXT)
+        return [Device(self, handle) for handle in self.numbers("clGetContextInfo", context, CL.CONTEXT_DEVICES)]
 
     def member(self, context: int, handle: int) -> Device:
         for device in self.devices_of(context):
             if device.handle == handle:
                 return device
-        raise ArgumentError(f"The device {handle:#x} is not in the context. Pass one that is.", codes.INVALID_DEVICE)
+        raise ArgumentError(f"The device {handle:#x} is not in the context. Pass one that is.", CL.INVALID_DEVICE)
 
     def platform_has(self, platform: int, extension: str) -> bool:
-        return extension in self.text("clGetPlatformInfo", platform, _PLATFORM_EXTENSIONS).split()
+        return extension in self.text("clGetPlatformInfo", platform, CL.PLATFORM_EXTENSIONS).split()
 
     def status(self, event: int) -> int:
         """Positive while the command is under way, 0 when it is complete, negative if it failed."""
-        status = self.scalar("clGetEventInfo", event, EVENT_STATUS, I32)
-        return codes.INVALID_EVENT if status is None else status
+        status = self.scalar("clGetEventInfo", event, CL.EVENT_COMMAND_EXECUTION_STATUS, I32)
+        return CL.INVALID_EVENT if status is None else status
 
     def succeeded(self, event: int) -> bool:
         """Of a command that has ended. Asking for a status is no synchronisation point, so this waits too."""

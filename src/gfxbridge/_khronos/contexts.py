@@ -8,22 +8,21 @@ from contextlib import suppress
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, UnavailableError
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import NativeContext
-from gfxbridge._khronos import codes, d3d, patience
+from gfxbridge._khronos import d3d, patience
 from gfxbridge._khronos.calls import Calls, counted
 from gfxbridge._khronos.extension import SharingExtension
 from gfxbridge._khronos.gl import GL_SHARING
-from gfxbridge._khronos.properties import OFFLINE_DEVICES_AMD, PLATFORM, Properties
+from gfxbridge._khronos.properties import Properties
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry, invalid_device, open_connection, unusable_graphics
 
 _ON_WINDOWS = d3d.EXTENSIONS if sys.platform == "win32" else ()
 EXTENSIONS: dict[str, SharingExtension] = {each.api: each for each in (GL_SHARING, *_ON_WINDOWS)}
 
-ALL_DEVICES = 0xFFFFFFFF
-_DEVICE_AVAILABLE, _DEVICE_PLATFORM = 0x1027, 0x1031
 
 # The program's error callback, and its argument.
 Notify = tuple[int | None, int | None]
@@ -68,7 +67,11 @@ def stop_workers(registry: Registry) -> None:
 
 def _platform_of(api: Calls, properties: Properties) -> list[int]:
     """The one that is named, else the first, if there is any."""
-    return [properties.given[PLATFORM]] if PLATFORM in properties.given else api.listed("clGetPlatformIDs")[:1]
+    return (
+        [properties.given[CL.CONTEXT_PLATFORM]]
+        if CL.CONTEXT_PLATFORM in properties.given
+        else api.listed("clGetPlatformIDs")[:1]
+    )
 
 
 def create_context_from_type(
@@ -77,8 +80,8 @@ def create_context_from_type(
     api = registry.api
     # The driver knows its offline devices. NVIDIA's wants to be named as the platform.
     plain = properties.for_plain_context()
-    if PLATFORM not in properties.given:
-        plain = [PLATFORM, *_platform_of(api, properties), *plain]
+    if CL.CONTEXT_PLATFORM not in properties.given:
+        plain = [CL.CONTEXT_PLATFORM, *_platform_of(api, properties), *plain]
     trial = api.create("clCreateContextFromType", words(*plain), device_type, None, None)
     try:
         return create_context(registry, properties, [device.handle for device in api.devices_of(trial)], notify)
@@ -95,12 +98,12 @@ def matching_devices(api: Calls, properties: Properties) -> list[Device]:
     found = []
     for platform in _platform_of(api, properties):
         with suppress(DriverError):  # A platform with no devices answers with an error.
-            found += [Device(api, handle) for handle in api.listed("clGetDeviceIDs", platform, ALL_DEVICES)]
+            found += [Device(api, handle) for handle in api.listed("clGetDeviceIDs", platform, CL.DEVICE_TYPE_ALL)]
     matching = []
     for device in found:
         with suppress(InteropError):
             side.match(device)
-            if device.number(_DEVICE_AVAILABLE):
+            if device.number(CL.DEVICE_AVAILABLE):
                 matching.append(device)
     if len(matching) > 1 and (adapter := side.adapter()):
         matching.sort(key=lambda device: not same_device(adapter, device.adapter))
@@ -117,14 +120,16 @@ def _extension(properties: Properties) -> SharingExtension | None:
 def _devices(api: Calls, properties: Properties, handles: Sequence[int]) -> list[Device]:
     if not handles:
         raise ArgumentError("A context needs a device. Pass at least one.")
-    platform = properties.given.get(PLATFORM) or api.scalar("clGetDeviceInfo", handles[0], _DEVICE_PLATFORM)
+    platform = properties.given.get(CL.CONTEXT_PLATFORM) or api.scalar(
+        "clGetDeviceInfo", handles[0], CL.DEVICE_PLATFORM
+    )
     devices = []
     for handle in dict.fromkeys(handles):
-        if not platform or api.scalar("clGetDeviceInfo", handle, _DEVICE_PLATFORM) != platform:
+        if not platform or api.scalar("clGetDeviceInfo", handle, CL.DEVICE_PLATFORM) != platform:
             raise invalid_device(handle)
         device = Device(api, handle)
-        if not device.number(_DEVICE_AVAILABLE) and OFFLINE_DEVICES_AMD not in properties.given:
-            raise UnavailableError(f"{device.adapter.name} is not available. Use another.", codes.DEVICE_NOT_AVAILABLE)
+        if not device.number(CL.DEVICE_AVAILABLE) and CL.CONTEXT_OFFLINE_DEVICES_AMD not in properties.given:
+            raise UnavailableError(f"{device.adapter.name} is not available. Use another.", CL.DEVICE_NOT_AVAILABLE)
         devices.append(device)
     return devices
 

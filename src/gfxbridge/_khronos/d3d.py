@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS, words
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, FormatError, ResourceError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.resource import Resource
@@ -15,21 +16,17 @@ from gfxbridge._graphics.d3d import interfaces9
 from gfxbridge._graphics.d3d.base import CODES, Direct3DDevice, Direct3DResource
 from gfxbridge._graphics.d3d.device9 import AdapterType
 from gfxbridge._graphics.d3d.handles import BufferHandle, Handle, SurfaceHandle, TextureHandle
-from gfxbridge._khronos import codes
 from gfxbridge._khronos.d3d_sides import Direct3DSide
 from gfxbridge._khronos.extension import Command, SharingExtension
-from gfxbridge._khronos.properties import D3D10_DEVICE, D3D11_DEVICE
 from gfxbridge._khronos.records import SharedObject, SharingContext
 from gfxbridge._khronos.registry import Registry
 
 CONTEXT_INFO, MEMORY_INFO, IMAGE_INFO = "clGetContextInfo", "clGetMemObjectInfo", "clGetImageInfo"
-MEDIA_ADAPTER_TYPE, MEDIA_SURFACE_INFO, MEDIA_PLANE = 0x2028, 0x2029, 0x202A
-_IMAGE_SUPPORT = 0x1016
 
 
 def _extension(api: str, name: str, objects: str, acquire_type: int, *, needs_images: bool = False) -> SharingExtension:
     def offered(device: Device) -> tuple[str, ...]:
-        return () if needs_images and not device.number(_IMAGE_SUPPORT) else (name,)
+        return () if needs_images and not device.number(CL.DEVICE_IMAGE_SUPPORT) else (name,)
 
     return SharingExtension(
         api=api,
@@ -37,7 +34,7 @@ def _extension(api: str, name: str, objects: str, acquire_type: int, *, needs_im
         open_side=Direct3DSide,
         acquire=Command(f"clEnqueueAcquire{objects}KHR", acquire_type, CODES[api].already_acquired),
         release=Command(f"clEnqueueRelease{objects}KHR", acquire_type + 1, CODES[api].not_acquired),
-        foreign_object=codes.INVALID_MEM_OBJECT,
+        foreign_object=CL.INVALID_MEM_OBJECT,
         offered=offered,
     )
 
@@ -57,13 +54,35 @@ class Version:
     prefers_shared_query: int
 
 
-D3D10_SHARING = _extension("d3d10", "cl_khr_d3d10_sharing", "D3D10Objects", 0x4017)
-D3D11_SHARING = _extension("d3d11", "cl_khr_d3d11_sharing", "D3D11Objects", 0x4020)
-MEDIA_SHARING = _extension("d3d9", "cl_khr_dx9_media_sharing", "DX9MediaSurfaces", 0x202B, needs_images=True)
+D3D10_SHARING = _extension("d3d10", "cl_khr_d3d10_sharing", "D3D10Objects", CL.COMMAND_ACQUIRE_D3D10_OBJECTS_KHR)
+D3D11_SHARING = _extension("d3d11", "cl_khr_d3d11_sharing", "D3D11Objects", CL.COMMAND_ACQUIRE_D3D11_OBJECTS_KHR)
+MEDIA_SHARING = _extension(
+    "d3d9", "cl_khr_dx9_media_sharing", "DX9MediaSurfaces", CL.COMMAND_ACQUIRE_DX9_MEDIA_SURFACES_KHR, needs_images=True
+)
 EXTENSIONS = (D3D10_SHARING, D3D11_SHARING, MEDIA_SHARING)
 
-D3D10 = Version("D3D10", D3D10_SHARING, D3D10_DEVICE, 0x4010, 0x4011, 0x4012, 0x4015, 0x4016, 0x402C)
-D3D11 = Version("D3D11", D3D11_SHARING, D3D11_DEVICE, 0x4019, 0x401A, 0x401B, 0x401E, 0x401F, 0x402D)
+D3D10 = Version(
+    "D3D10",
+    D3D10_SHARING,
+    CL.CONTEXT_D3D10_DEVICE_KHR,
+    CL.D3D10_DEVICE_KHR,
+    CL.D3D10_DXGI_ADAPTER_KHR,
+    CL.PREFERRED_DEVICES_FOR_D3D10_KHR,
+    CL.MEM_D3D10_RESOURCE_KHR,
+    CL.IMAGE_D3D10_SUBRESOURCE_KHR,
+    CL.CONTEXT_D3D10_PREFER_SHARED_RESOURCES_KHR,
+)
+D3D11 = Version(
+    "D3D11",
+    D3D11_SHARING,
+    CL.CONTEXT_D3D11_DEVICE_KHR,
+    CL.D3D11_DEVICE_KHR,
+    CL.D3D11_DXGI_ADAPTER_KHR,
+    CL.PREFERRED_DEVICES_FOR_D3D11_KHR,
+    CL.MEM_D3D11_RESOURCE_KHR,
+    CL.IMAGE_D3D11_SUBRESOURCE_KHR,
+    CL.CONTEXT_D3D11_PREFER_SHARED_RESOURCES_KHR,
+)
 VERSIONS = {version.sharing.api: version for version in (D3D10, D3D11)}
 
 # The extension that adds each query, by the name of the info call and the parameter.
@@ -72,7 +91,12 @@ QUERIES = {
     **{(MEMORY_INFO, each.resource_query): each.sharing for each in VERSIONS.values()},
     **{(IMAGE_INFO, each.subresource_query): each.sharing for each in VERSIONS.values()},
     **dict.fromkeys(
-        [(MEMORY_INFO, MEDIA_ADAPTER_TYPE), (MEMORY_INFO, MEDIA_SURFACE_INFO), (IMAGE_INFO, MEDIA_PLANE)], MEDIA_SHARING
+        [
+            (MEMORY_INFO, CL.MEM_DX9_MEDIA_ADAPTER_TYPE_KHR),
+            (MEMORY_INFO, CL.MEM_DX9_MEDIA_SURFACE_INFO_KHR),
+            (IMAGE_INFO, CL.IMAGE_DX9_MEDIA_PLANE_KHR),
+        ],
+        MEDIA_SHARING,
     ),
 }
 
@@ -127,7 +151,7 @@ def create_from_surface(
     if key not in record.properties.graphics:
         raise ArgumentError(
             f"The context has no media adapter of type {adapter_type:#x}. Pass the type that its properties name.",
-            codes.INVALID_OPERATION,
+            CL.INVALID_OPERATION,
         )
 
     def check(surface: Direct3DResource) -> None:
@@ -140,9 +164,9 @@ def create_from_surface(
             )
 
     answers = {
-        (MEMORY_INFO, MEDIA_ADAPTER_TYPE): struct.pack("I", adapter_type),
-        (MEMORY_INFO, MEDIA_SURFACE_INFO): info,
-        (IMAGE_INFO, MEDIA_PLANE): struct.pack("I", origin.plane),
+        (MEMORY_INFO, CL.MEM_DX9_MEDIA_ADAPTER_TYPE_KHR): struct.pack("I", adapter_type),
+        (MEMORY_INFO, CL.MEM_DX9_MEDIA_SURFACE_INFO_KHR): info,
+        (IMAGE_INFO, CL.IMAGE_DX9_MEDIA_PLANE_KHR): struct.pack("I", origin.plane),
     }
     return _share(registry, record, flags, key, origin, check, answers)
 

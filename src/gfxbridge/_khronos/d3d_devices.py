@@ -5,18 +5,16 @@ from contextlib import closing, suppress
 
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device, list_devices
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, UnavailableError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._ffi import U32
 from gfxbridge._graphics.d3d import dxgi
 from gfxbridge._graphics.d3d.device9 import AdapterType
-from gfxbridge._khronos import codes
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.d3d import MEDIA_SHARING, Version
 from gfxbridge._khronos.d3d_sides import open_device
 from gfxbridge._khronos.extension import SharingExtension
-
-PREFERRED_FOR_MEDIA = 0x2023
 
 
 def for_dxgi(api: Calls, version: Version, platform: int, source: int, pointer: int, device_set: int) -> list[int]:
@@ -37,7 +35,7 @@ def for_dxgi(api: Calls, version: Version, platform: int, source: int, pointer: 
 
 
 def for_media(api: Calls, platform: int, types: Sequence[int], pointers: Sequence[int], device_set: int) -> list[int]:
-    _check(api, platform, device_set, PREFERRED_FOR_MEDIA)
+    _check(api, platform, device_set, CL.PREFERRED_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR)
     if not types or len(types) != len(pointers):
         raise ArgumentError(f"There are {len(pointers)} media adapters and {len(types)} types. Pass one type for each.")
     if unknown := set(types) - set(AdapterType):
@@ -49,14 +47,21 @@ def for_media(api: Calls, platform: int, types: Sequence[int], pointers: Sequenc
     def drivers_choice(other: int) -> list[int]:
         named = len(types), (U32 * len(types))(*types), words(*pointers)
         call = "clGetDeviceIDsFromDX9MediaAdapterKHR"
-        return api.extensions_of(other).listed(call, other, *named, PREFERRED_FOR_MEDIA)
+        return api.extensions_of(other).listed(call, other, *named, CL.PREFERRED_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR)
 
-    return _choose(api, MEDIA_SHARING, platform, adapters, drivers_choice, device_set == PREFERRED_FOR_MEDIA)
+    return _choose(
+        api,
+        MEDIA_SHARING,
+        platform,
+        adapters,
+        drivers_choice,
+        device_set == CL.PREFERRED_DEVICES_FOR_DX9_MEDIA_ADAPTER_KHR,
+    )
 
 
 def _check(api: Calls, platform: int, device_set: int, preferred: int) -> None:
     if platform not in api.listed("clGetPlatformIDs"):
-        raise ArgumentError(f"{platform:#x} is not an OpenCL platform. Pass a listed one.", codes.INVALID_PLATFORM)
+        raise ArgumentError(f"{platform:#x} is not an OpenCL platform. Pass a listed one.", CL.INVALID_PLATFORM)
     if device_set not in (preferred, preferred + 1):
         raise ArgumentError(
             f"{device_set:#x} is not a device set. Pass {preferred:#x} (preferred) or {preferred + 1:#x} (all)."
@@ -68,7 +73,7 @@ def _identify(key: int, pointer: int) -> Adapter:
         with closing(open_device(key, pointer)) as device:
             return device.adapter
     except ContextError as error:
-        error.code = codes.INVALID_VALUE
+        error.code = CL.INVALID_VALUE
         raise
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import NativeContext
 from gfxbridge._core.resource import Resource
@@ -11,10 +12,10 @@ from gfxbridge._graphics.d3d.base import Direct3DDevice
 from gfxbridge._graphics.d3d.device import Device10, Device11, DXGIDevice
 from gfxbridge._graphics.d3d.device9 import AdapterType, Device9
 from gfxbridge._khronos.extension import Side
-from gfxbridge._khronos.properties import D3D10_DEVICE, D3D11_DEVICE, Properties
+from gfxbridge._khronos.properties import Properties
 
 _ADAPTER_TYPES = {each.context_property: each for each in AdapterType}
-_DXGI_DEVICES = {D3D10_DEVICE: Device10, D3D11_DEVICE: Device11}
+_DXGI_DEVICES = {CL.CONTEXT_D3D10_DEVICE_KHR: Device10, CL.CONTEXT_D3D11_DEVICE_KHR: Device11}
 
 
 def open_device(key: int, pointer: int, timeout: float = DEFAULT_TIMEOUT) -> Direct3DDevice:

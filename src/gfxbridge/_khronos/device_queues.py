@@ -6,13 +6,9 @@ from dataclasses import dataclass
 
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError, OwnershipError
-from gfxbridge._khronos import codes
 from gfxbridge._khronos.calls import Calls, optional_number
-
-_PROPERTIES, _SIZE = 0x1093, 0x1094
-_OUT_OF_ORDER, _ON_DEVICE, _DEFAULT = 1, 4, 8
-_MOST_BYTES, _MOST_QUEUES = 0x1050, 0x1051
 
 
 @dataclass
@@ -35,21 +31,21 @@ class Ledger:
         device, place = api.member(context, handle), (context, handle)
         bits = _check(device, pairs)
         arguments = "clCreateCommandQueueWithProperties", *place, words(*(word for pair in pairs for word in pair), 0)
-        if not bits & _ON_DEVICE:
+        if not bits & CL.QUEUE_ON_DEVICE:
             return api.create(*arguments)
         # The limit is checked and the place taken in one step.
         with self._lock:
-            if bits & _DEFAULT and place in self._defaults:
+            if bits & CL.QUEUE_ON_DEVICE_DEFAULT and place in self._defaults:
                 return self._retain(self._defaults[place])
-            limit = device.number(_MOST_QUEUES)
+            limit = device.number(CL.DEVICE_MAX_ON_DEVICE_QUEUES)
             if sum(queue.place == place for queue in self._queues.values()) >= limit:
                 raise OutOfMemoryError(
                     f"{device.adapter.name} allows {limit} on-device queues in a context. Drop one first.",
-                    codes.OUT_OF_HOST_MEMORY,
+                    CL.OUT_OF_HOST_MEMORY,
                 )
             queue = api.create(*arguments)
             self._queues[queue] = _Queue(api, place)
-            if bits & _DEFAULT:
+            if bits & CL.QUEUE_ON_DEVICE_DEFAULT:
                 self._defaults[place] = queue
             return queue
 
@@ -73,7 +69,7 @@ class Ledger:
                 raise ArgumentError(
                     f"The queue {queue:#x} is not an on-device queue of {name} in this context. "
                     "Pass one from create_command_queue_with_properties.",
-                    codes.INVALID_COMMAND_QUEUE,
+                    CL.INVALID_COMMAND_QUEUE,
                 )
             api.call("clSetDefaultDeviceCommandQueue", context, device, queue)
             self._defaults[context, device] = queue
@@ -83,7 +79,7 @@ class Ledger:
             if handle not in self._queues:
                 raise OwnershipError(
                     f"The on-device queue {handle:#x} was released more often than it was retained.",
-                    codes.INVALID_COMMAND_QUEUE,
+                    CL.INVALID_COMMAND_QUEUE,
                 )
             queue = self._queues[handle]
             queue.references -= 1
@@ -97,20 +93,20 @@ class Ledger:
 def _check(device: Device, pairs: Sequence[tuple[int, int]]) -> int:
     """Returns the queue's property bits."""
     given, name = dict(pairs), device.adapter.name
-    bits = given.get(_PROPERTIES, 0)
+    bits = given.get(CL.QUEUE_PROPERTIES, 0)
     if len(given) < len(pairs) or 0 in given:
         raise ArgumentError("A queue property is 0, or is given twice. Give each once, as a (key, value) pair.")
     for bit, needed, fault in (
-        (_ON_DEVICE, _OUT_OF_ORDER, "ON_DEVICE needs OUT_OF_ORDER_EXEC_MODE_ENABLE"),
-        (_DEFAULT, _ON_DEVICE, "ON_DEVICE_DEFAULT needs ON_DEVICE"),
+        (CL.QUEUE_ON_DEVICE, CL.QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, "ON_DEVICE needs OUT_OF_ORDER_EXEC_MODE_ENABLE"),
+        (CL.QUEUE_ON_DEVICE_DEFAULT, CL.QUEUE_ON_DEVICE, "ON_DEVICE_DEFAULT needs ON_DEVICE"),
     ):
         if bits & bit and not bits & needed:
             raise ArgumentError(f"{fault}. Set both bits.")
-    if _SIZE in given and not bits & _ON_DEVICE:
+    if CL.QUEUE_SIZE in given and not bits & CL.QUEUE_ON_DEVICE:
         raise ArgumentError("Only an on-device queue has a size. Set ON_DEVICE, or leave the size out.")
-    if bits & _ON_DEVICE:
-        if not optional_number(device, _MOST_QUEUES):
-            raise ArgumentError(f"{name} has no on-device queues. Make a host queue.", codes.INVALID_QUEUE_PROPERTIES)
-        if given.get(_SIZE, 0) > (most := device.number(_MOST_BYTES)):
-            raise ArgumentError(f"The size {given[_SIZE]} is past the limit of {most} on {name}. Ask for less.")
+    if bits & CL.QUEUE_ON_DEVICE:
+        if not optional_number(device, CL.DEVICE_MAX_ON_DEVICE_QUEUES):
+            raise ArgumentError(f"{name} has no on-device queues. Make a host queue.", CL.INVALID_QUEUE_PROPERTIES)
+        if given.get(CL.QUEUE_SIZE, 0) > (most := device.number(CL.DEVICE_QUEUE_ON_DEVICE_MAX_SIZE)):
+            raise ArgumentError(f"The size {given[CL.QUEUE_SIZE]} is past the limit of {most} on {name}. Ask for less.")
     return bits

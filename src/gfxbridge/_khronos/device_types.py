@@ -5,12 +5,10 @@ import threading
 from contextlib import suppress
 
 from gfxbridge._compute.opencl.api import OpenCL
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import DriverError
 
 _log = logging.getLogger("gfxbridge")
-
-DEVICE_TYPE = 0x1000
-CPU, GPU, ALL = 2, 4, 0xFFFFFFFF
 
 
 class DeviceTypes:
@@ -21,25 +19,33 @@ class DeviceTypes:
         self._unsaid = threading.Semaphore()
 
     def shown(self, actual: int) -> int:
-        return actual & ~CPU | GPU if self._as_gpu and actual & CPU else actual
+        return (
+            actual & ~CL.DEVICE_TYPE_CPU | CL.DEVICE_TYPE_GPU
+            if self._as_gpu and actual & CL.DEVICE_TYPE_CPU
+            else actual
+        )
 
     def wanted(self, asked: int) -> int | None:
         """The types to ask the driver for, or None if no device can be of the types that the program asks for."""
-        if not self._as_gpu or asked & ALL == ALL:
+        if not self._as_gpu or asked & CL.DEVICE_TYPE_ALL == CL.DEVICE_TYPE_ALL:
             return asked
-        if asked == CPU:
+        if asked == CL.DEVICE_TYPE_CPU:
             return None
-        return asked | CPU if asked & GPU else asked & ~CPU
+        return asked | CL.DEVICE_TYPE_CPU if asked & CL.DEVICE_TYPE_GPU else asked & ~CL.DEVICE_TYPE_CPU
 
     def is_cpu(self, device: int) -> bool:
         """As a key to sort by, this keeps real GPUs ahead."""
-        return bool(self._api.number("clGetDeviceInfo", device, DEVICE_TYPE) & CPU)
+        return bool(self._api.number("clGetDeviceInfo", device, CL.DEVICE_TYPE) & CL.DEVICE_TYPE_CPU)
 
     def note_request(self, asked: int) -> None:
         """Name the flag, once, to a program that asks for a GPU where there are only CPUs."""
-        if self._as_gpu or asked & (CPU | GPU) != GPU or not self._unsaid.acquire(blocking=False):
+        if (
+            self._as_gpu
+            or asked & (CL.DEVICE_TYPE_CPU | CL.DEVICE_TYPE_GPU) != CL.DEVICE_TYPE_GPU
+            or not self._unsaid.acquire(blocking=False)
+        ):
             return
-        if self._exists(CPU) and not self._exists(GPU):
+        if self._exists(CL.DEVICE_TYPE_CPU) and not self._exists(CL.DEVICE_TYPE_GPU):
             _log.warning(
                 "gfxbridge: the program asks for an OpenCL GPU, and there is none. "
                 "`gfxbridge run --as-gpu` shows it the CPU devices as GPUs."

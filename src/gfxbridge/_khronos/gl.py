@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, ResourceError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
@@ -21,26 +22,20 @@ from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.textures import CUBE_FACES, KINDS, Sampling, TextureStorage
 from gfxbridge._graphics.gl.window_system import SHARE_GROUPS
-from gfxbridge._khronos import codes
-from gfxbridge._khronos.calls import COMMAND_FENCE
 from gfxbridge._khronos.extension import Command, SharingExtension, Side
-from gfxbridge._khronos.properties import DISPLAYS, GL_CONTEXT, Properties
+from gfxbridge._khronos.properties import DISPLAYS, Properties
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import Job
 
-TEXTURE_TARGET, MIPMAP_LEVEL, NUM_SAMPLES = 0x2004, 0x2005, 0x2012
-CURRENT_DEVICE, DEVICES = 0x2006, 0x2007
-
-_RENDERBUFFER = 0x2003
 _OBJECT_TYPES = {
-    Kind.BUFFER: 0x2000,
-    Kind.IMAGE_2D: 0x2001,
-    Kind.IMAGE_3D: 0x2002,
-    Kind.IMAGE_2D_ARRAY: 0x200E,
-    Kind.IMAGE_1D: 0x200F,
-    Kind.IMAGE_1D_ARRAY: 0x2010,
-    Kind.IMAGE_1D_BUFFER: 0x2011,
+    Kind.BUFFER: CL.GL_OBJECT_BUFFER,
+    Kind.IMAGE_2D: CL.GL_OBJECT_TEXTURE2D,
+    Kind.IMAGE_3D: CL.GL_OBJECT_TEXTURE3D,
+    Kind.IMAGE_2D_ARRAY: CL.GL_OBJECT_TEXTURE2D_ARRAY,
+    Kind.IMAGE_1D: CL.GL_OBJECT_TEXTURE1D,
+    Kind.IMAGE_1D_ARRAY: CL.GL_OBJECT_TEXTURE1D_ARRAY,
+    Kind.IMAGE_1D_BUFFER: CL.GL_OBJECT_TEXTURE_BUFFER,
 }
 # Multisampled targets belong to cl_khr_gl_msaa_sharing, whose kernel types only a compiler can add.
 _TARGETS = {
@@ -60,12 +55,12 @@ class GLSide(Side):
             raise ArgumentError(
                 f"The window-system binding of the property {key:#x} is not available on this system. "
                 "Pass the display of the binding that made the GL context.",
-                codes.INVALID_OPERATION,
+                CL.INVALID_OPERATION,
             )
-        if not key or GL_CONTEXT not in given:
+        if not key or CL.GL_CONTEXT_KHR not in given:
             raise ContextError("GL sharing needs both the GL context and its display. Pass the two properties.")
         try:
-            self._group = SHARE_GROUPS[key](given[key], given[GL_CONTEXT])
+            self._group = SHARE_GROUPS[key](given[key], given[CL.GL_CONTEXT_KHR])
         except OSError as cause:
             raise ContextError(f"The properties name a GL context, but {cause}. Check the display's key.") from cause
         self._gl = Functions({**SIGNATURES, **_SYNC_SIGNATURES}, self._group.binding.resolve)
@@ -139,9 +134,9 @@ GL_SHARING = SharingExtension(
     name="cl_khr_gl_sharing",
     open_side=GLSide,
     # GL sharing has no codes of its own for a second acquire or release.
-    acquire=Command("clEnqueueAcquireGLObjects", 0x11FF, codes.INVALID_OPERATION),
-    release=Command("clEnqueueReleaseGLObjects", 0x1200, codes.INVALID_OPERATION),
-    foreign_object=codes.INVALID_GL_OBJECT,
+    acquire=Command("clEnqueueAcquireGLObjects", CL.COMMAND_ACQUIRE_GL_OBJECTS, CL.INVALID_OPERATION),
+    release=Command("clEnqueueReleaseGLObjects", CL.COMMAND_RELEASE_GL_OBJECTS, CL.INVALID_OPERATION),
+    foreign_object=CL.INVALID_GL_OBJECT,
     offered=_offered,
 )
 
@@ -190,7 +185,7 @@ def _require_shareable(image: GLImage) -> None:
     """The Khronos rules that are stricter than the engine's."""
     storage = image.storage
     if storage.samples:
-        raise ResourceError(f"{storage.label} is multisampled. Resolve it into another first.", codes.INVALID_OPERATION)
+        raise ResourceError(f"{storage.label} is multisampled. Resolve it into another first.", CL.INVALID_OPERATION)
     if isinstance(storage, TextureStorage):
         with storage.driver.scope(f"inspecting {storage.label}"):
             levels = Sampling(storage).levels
@@ -198,7 +193,7 @@ def _require_shareable(image: GLImage) -> None:
         if not first <= storage.level < levels.stop:
             raise ResourceError(
                 f"{storage.label} is outside the texture's levels, {first} to {levels.stop - 1}. Share one of those.",
-                codes.INVALID_MIP_LEVEL,
+                CL.INVALID_MIP_LEVEL,
             )
 
 
@@ -210,7 +205,7 @@ def object_info(registry: Registry, memory: int) -> tuple[int, int]:
         registry.api.call("clGetGLObjectInfo", memory, ctypes.byref(kind), ctypes.byref(name))
         return kind.value, name.value
     if isinstance(record.origin, handles.Renderbuffer):
-        return _RENDERBUFFER, record.origin.name
+        return CL.GL_OBJECT_RENDERBUFFER, record.origin.name
     assert isinstance(record.origin, handles.Buffer | handles.Texture)
     return _OBJECT_TYPES[record.link.description.kind], record.origin.name
 
@@ -221,7 +216,11 @@ def texture_info(registry: Registry, memory: int, parameter: int) -> bytes:
         return registry.api.info("clGetGLTextureInfo", memory, parameter)
     if not isinstance(record.origin, handles.Texture):
         raise ResourceError(f"{record.link.description.label} is not a texture. Ask for its object info instead.")
-    answers = {TEXTURE_TARGET: record.origin.target, MIPMAP_LEVEL: record.origin.level, NUM_SAMPLES: 1}
+    answers = {
+        CL.GL_TEXTURE_TARGET: record.origin.target,
+        CL.GL_MIPMAP_LEVEL: record.origin.level,
+        CL.GL_NUM_SAMPLES: 1,
+    }
     if parameter not in answers:
         raise ArgumentError(f"{parameter:#x} is not a texture query. Ask for the target, mip level or samples.")
     return struct.pack("i", answers[parameter])
@@ -241,7 +240,7 @@ def event_from_sync(registry: Registry, context: int, sync: int) -> int:
         finished = connection.with_graphics(lambda: side.has_finished(sync))
         has_passed = None if finished else connection.worker.call(lambda: side.follow(sync))
         event = api.create("clCreateUserEvent", context)
-        registry.note_event(event, context, COMMAND_FENCE)
+        registry.note_event(event, context, CL.COMMAND_GL_FENCE_SYNC_OBJECT_KHR)
         if has_passed is None:
             api.clSetUserEventStatus(event, 0)
             return event

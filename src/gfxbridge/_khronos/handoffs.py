@@ -7,12 +7,13 @@ from functools import partial
 
 from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, OwnershipError
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._engine.leases import Lease, first_repeated
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import codes, patience
-from gfxbridge._khronos.calls import BARRIER, COMMAND_FENCE, COMMAND_USER, EVENT_COMMAND, MARKER, Calls, counted
+from gfxbridge._khronos import patience
+from gfxbridge._khronos.calls import BARRIER, MARKER, Calls, counted
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.queue_marker import QueueMarker
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
@@ -20,8 +21,6 @@ from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import Job, on_worker
 
 _log = logging.getLogger("gfxbridge")
-
-_QUEUE_DEVICE = 0x1091
 
 
 def enqueue(
@@ -40,8 +39,12 @@ def enqueue(
         if api.context_of("event", event) != owner:
             raise ContextError("An event in the wait list belongs to another context than the queue. Leave it out.")
         record = registry.records.get(event)
-        if isinstance(record, Event) and record.command == COMMAND_FENCE and command is not extension.acquire:
-            raise ArgumentError("Only an acquire can wait for a GL fence's event. Leave it out.", codes.INVALID_EVENT)
+        if (
+            isinstance(record, Event)
+            and record.command == CL.COMMAND_GL_FENCE_SYNC_OBJECT_KHR
+            and command is not extension.acquire
+        ):
+            raise ArgumentError("Only an acquire can wait for a GL fence's event. Leave it out.", CL.INVALID_EVENT)
     outcome = None
     if not handles:
         event = api.enqueued(MARKER, queue, waits=waits) if wants_event else 0
@@ -68,7 +71,7 @@ def _member(registry: Registry, extension: SharingExtension, context: SharingCon
     if record is None or record.context is not context:
         raise ArgumentError(
             f"The memory object {handle:#x} belongs to another context than the queue. Use a queue of its own.",
-            codes.INVALID_CONTEXT,
+            CL.INVALID_CONTEXT,
         )
     return record
 
@@ -193,14 +196,14 @@ class _Handoff:
         connection = self._connection
         return (
             all(link.route.is_asynchronous for link in self._links)
-            and self._api.scalar("clGetCommandQueueInfo", self._queue, _QUEUE_DEVICE)
+            and self._api.scalar("clGetCommandQueueInfo", self._queue, CL.QUEUE_DEVICE)
             == connection.compute.device.handle
         )
 
     def _awaited_user_events(self) -> set[int]:
         for event in self._waits:
-            if self._api.scalar("clGetEventInfo", event, EVENT_COMMAND, U32) == COMMAND_USER:
-                self._registry.note_event(event, self._context.handle, COMMAND_USER)
+            if self._api.scalar("clGetEventInfo", event, CL.EVENT_COMMAND_TYPE, U32) == CL.COMMAND_USER:
+                self._registry.note_event(event, self._context.handle, CL.COMMAND_USER)
         own = {event for event in self._waits if event in self._context.user_events}
         return own.union(*(job.user_events for job in self._earlier))
 
@@ -243,7 +246,7 @@ class _Handoff:
         conditions: list[Callable[[], bool]] = [marker.is_reached]
         if after_graphics:
             conditions.append(self._connection.side.fence())
-        status, borrowed = codes.OUT_OF_RESOURCES, tuple(self._waits)
+        status, borrowed = CL.OUT_OF_RESOURCES, tuple(self._waits)
 
         def is_ready() -> bool:
             while conditions and conditions[-1]():
@@ -257,7 +260,7 @@ class _Handoff:
                     self._move()
                     status = 0
                     return
-                status = codes.FAILED_EVENT_IN_WAIT_LIST
+                status = CL.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
                 if not self._acquires:
                     with suppress(OwnershipError):
                         self._move(store=False)

@@ -8,13 +8,13 @@ import numpy as np
 
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError, UnavailableError
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
-from gfxbridge._khronos import codes, svm
+from gfxbridge._khronos import svm
 from gfxbridge._khronos.calls import Calls
 
 _LARGEST_TYPE = 128
-_HOST_CAPABILITIES_INTEL, _ACCESS, _ATOMIC_ACCESS = 0x4190, 1, 2
 
 
 class Block(NamedTuple):
@@ -29,10 +29,12 @@ class _Allocator:
         self._api, self._context, self._nbytes, self._atomics, self._undo = api, context, nbytes, atomics, undo
 
     def unified(self, device: Device) -> int | None:
-        needed = _ATOMIC_ACCESS if self._atomics else _ACCESS
+        needed = (
+            CL.UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL if self._atomics else CL.UNIFIED_SHARED_MEMORY_ACCESS_INTEL
+        )
         if "cl_intel_unified_shared_memory" not in device.extensions:
             return None
-        if not device.number(_HOST_CAPABILITIES_INTEL) & needed:
+        if not device.number(CL.DEVICE_HOST_MEM_CAPABILITIES_INTEL) & needed:
             return None
         own = self._api.extensions_of(device.platform)
         address = own.create("clHostMemAllocINTEL", self._context, None, self._nbytes, 0)
@@ -43,7 +45,7 @@ class _Allocator:
         if not self._atomics or device.works_in_host_memory or not svm.has_atomics(device):
             return None
         allocations = svm.Allocations()
-        request = svm.Request(svm.FINE_GRAIN | svm.ATOMICS, self._nbytes, 0)
+        request = svm.Request(CL.MEM_SVM_FINE_GRAIN_BUFFER | CL.MEM_SVM_ATOMICS, self._nbytes, 0)
         allocation = allocations.allocate(self._api, self._context, request, device.handle)
         self._undo.callback(allocations.free, self._context, allocation)
         return allocation.address
@@ -60,13 +62,13 @@ class _Allocator:
     def ordinary(self, devices: list[Device]) -> int:
         if self._atomics and not any(device.works_in_host_memory for device in devices):
             raise UnavailableError(
-                "No device of the context can do atomics in host memory. Drop atomics=True.", codes.INVALID_OPERATION
+                "No device of the context can do atomics in host memory. Drop atomics=True.", CL.INVALID_OPERATION
             )
         try:
             kept = [np.empty(self._nbytes, np.uint8)]
         except (MemoryError, ValueError):
             raise OutOfMemoryError(
-                f"The host has no {self._nbytes} free bytes. Ask for less.", codes.OUT_OF_HOST_MEMORY
+                f"The host has no {self._nbytes} free bytes. Ask for less.", CL.OUT_OF_HOST_MEMORY
             ) from None
         self._undo.callback(kept.clear)
         return kept[0].ctypes.data

@@ -5,13 +5,12 @@ import threading
 
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device, list_devices
+from gfxbridge._core import cl as CL
 from gfxbridge._khronos import contexts, d3d
-from gfxbridge._khronos.calls import EVENT_COMMAND, EVENT_STATUS, Calls
+from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
-from gfxbridge._khronos.registry import CONTEXT_REFERENCES, EVENT_REFERENCES, Registry
+from gfxbridge._khronos.registry import Registry
 
-CONTEXT_PROPERTIES = 0x1082
-MEM_FLAGS, MEM_HOST_PTR, MEM_REFERENCES, MEM_PARENT, MEM_PROPERTIES = 0x1101, 0x1103, 0x1105, 0x1107, 0x110A
 VERSION = 1 << 22  # 1.0.0, of every extension that we supply
 
 # While one thread makes PoCL start its devices, it tells the others that it has none.
@@ -40,23 +39,25 @@ def own_answer(registry: Registry, call: str, handle: int, parameter: int) -> by
     match registry.records.get(handle), call:
         case SharingContext() as context, "clGetContextInfo":
             return {
-                CONTEXT_REFERENCES: struct.pack("I", max(1, context.references)),
-                CONTEXT_PROPERTIES: bytes(words(*context.properties.words())),
+                CL.CONTEXT_REFERENCE_COUNT: struct.pack("I", max(1, context.references)),
+                CL.CONTEXT_PROPERTIES: bytes(words(*context.properties.words())),
             }.get(parameter)
         case SharedObject() as shared, _ if (call, parameter) in shared.answers:
             return shared.answers[call, parameter]
         case SharedObject() as shared, "clGetMemObjectInfo":
             return {
-                MEM_FLAGS: struct.pack("Q", shared.flags),
-                MEM_REFERENCES: struct.pack("I", shared.references),
-                MEM_HOST_PTR: bytes(words(0)),
-                MEM_PARENT: bytes(words(0)),
-                MEM_PROPERTIES: b"",
+                CL.MEM_FLAGS: struct.pack("Q", shared.flags),
+                CL.MEM_REFERENCE_COUNT: struct.pack("I", shared.references),
+                CL.MEM_HOST_PTR: bytes(words(0)),
+                CL.MEM_ASSOCIATED_MEMOBJECT: bytes(words(0)),
+                CL.MEM_PROPERTIES: b"",
             }.get(parameter)
-        case Event() as event, "clGetEventInfo" if parameter == EVENT_COMMAND:
+        case Event() as event, "clGetEventInfo" if parameter == CL.EVENT_COMMAND_TYPE:
             return struct.pack("I", event.command)
-        case Event(outcome=Outcome(failure)), "clGetEventInfo" if failure and parameter == EVENT_STATUS:
+        case Event(outcome=Outcome(failure)), "clGetEventInfo" if (
+            failure and parameter == CL.EVENT_COMMAND_EXECUTION_STATUS
+        ):
             return struct.pack("i", failure)
-        case Event() as event, "clGetEventInfo" if parameter == EVENT_REFERENCES:
+        case Event() as event, "clGetEventInfo" if parameter == CL.EVENT_REFERENCE_COUNT:
             return struct.pack("I", registry.api.number(call, event.handle, parameter) - 1)
     return None

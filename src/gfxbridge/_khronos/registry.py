@@ -9,21 +9,19 @@ from typing import Any
 from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.memory import handle_of
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Access
 from gfxbridge._core.resource import Resource
 from gfxbridge._engine.leases import Lease
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import codes
-from gfxbridge._khronos.calls import COMMAND_USER, Calls
+from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.connection import GraphicsConnection
 from gfxbridge._khronos.extension import SharingExtension
 from gfxbridge._khronos.properties import Properties
 from gfxbridge._khronos.records import Event, Observer, Outcome, Record, SharedObject, SharingContext
 from gfxbridge._routes.base import Request
-
-CONTEXT_REFERENCES, EVENT_REFERENCES = 0x1080, 0x11D2
 
 _ACCESS: dict[int, Access] = {0: "rw", MEM_FLAGS["rw"]: "rw", MEM_FLAGS["w"]: "w", MEM_FLAGS["r"]: "r"}
 _EVENTS_BETWEEN_SWEEPS = 16
@@ -208,7 +206,7 @@ class Registry:
                 return
             self.api.clRetainEvent(handle)
             self.add(Event(handle, owner, command, outcome))
-            if command == COMMAND_USER:
+            if command == CL.COMMAND_USER:
                 owner.user_events.add(handle)
             self._events_until_sweep -= 1
             if self._events_until_sweep > 0:
@@ -223,9 +221,9 @@ class Registry:
     def sweep(self) -> None:
         """Forget the events and idle contexts to which ours is the last reference."""
         api = self.api
-        for event in self._take_unwanted(Event, "clGetEventInfo", EVENT_REFERENCES):
+        for event in self._take_unwanted(Event, "clGetEventInfo", CL.EVENT_REFERENCE_COUNT):
             api.clReleaseEvent(event)
-        for context in self._take_unwanted(SharingContext, "clGetContextInfo", CONTEXT_REFERENCES):
+        for context in self._take_unwanted(SharingContext, "clGetContextInfo", CL.CONTEXT_REFERENCE_COUNT):
             api.clReleaseContext(context)
         self._events_until_sweep = _EVENTS_BETWEEN_SWEEPS + len(self.records)
 
@@ -245,5 +243,5 @@ class Registry:
 def invalid_device(handle: int) -> ArgumentError:
     return ArgumentError(
         f"{handle:#x} is not an OpenCL device that can be used here. Pass devices of one platform.",
-        codes.INVALID_DEVICE,
+        CL.INVALID_DEVICE,
     )

@@ -8,15 +8,12 @@ from typing import NamedTuple
 
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError, UnavailableError
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._khronos.calls import Calls, optional_number
 
-READ_WRITE, FINE_GRAIN, ATOMICS = 1, 0x400, 0x800
-_ACCESS_BITS = 7
-_CAPABILITIES = 0x1053
-_HAS_COARSE, _HAS_FINE, _HAS_SYSTEM, _HAS_ATOMICS = 1, 2, 4, 8
-_MAP_READ = 1
+_ACCESS_BITS = CL.MEM_READ_WRITE | CL.MEM_WRITE_ONLY | CL.MEM_READ_ONLY
 
 
 class Request(NamedTuple):
@@ -35,11 +32,11 @@ class Allocation:
 
 
 def _capabilities(device: Device) -> int:
-    return optional_number(device, _CAPABILITIES)
+    return optional_number(device, CL.DEVICE_SVM_CAPABILITIES)
 
 
 def has_atomics(device: Device) -> bool:
-    return bool(_capabilities(device) & _HAS_ATOMICS)
+    return bool(_capabilities(device) & CL.DEVICE_SVM_ATOMICS)
 
 
 def require_alignment(alignment: int) -> None:
@@ -49,7 +46,9 @@ def require_alignment(alignment: int) -> None:
 
 def _restricted_first(devices: list[Device]) -> list[Device]:
     """A device that can reach any address must not pick one for a device that cannot."""
-    first = next((at for at, device in enumerate(devices) if not _capabilities(device) & _HAS_SYSTEM), 0)
+    first = next(
+        (at for at, device in enumerate(devices) if not _capabilities(device) & CL.DEVICE_SVM_FINE_GRAIN_SYSTEM), 0
+    )
     if first:
         devices[0], devices[first] = devices[first], devices[0]
     return devices
@@ -60,11 +59,13 @@ def _participants(devices: Sequence[Device], flags: int, preferred: int | None) 
     if not order:
         raise UnavailableError("No device of the context has shared virtual memory. Use a buffer.")
     order.sort(key=lambda device: device.handle != preferred)
-    if flags & ATOMICS:
+    if flags & CL.MEM_SVM_ATOMICS:
         order = [device for device in order if has_atomics(device)]
         if not order:
             raise UnavailableError("No device of the context has SVM atomics. Drop SVM_ATOMICS.")
-    needed = _HAS_FINE if flags & FINE_GRAIN else _HAS_COARSE
+    needed = (
+        CL.DEVICE_SVM_FINE_GRAIN_BUFFER if flags & CL.MEM_SVM_FINE_GRAIN_BUFFER else CL.DEVICE_SVM_COARSE_GRAIN_BUFFER
+    )
     for device in order:
         if not _capabilities(device) & needed:
             raise UnavailableError(f"{device.adapter.name} lacks that kind of SVM. Drop SVM_FINE_GRAIN_BUFFER.")
@@ -73,9 +74,9 @@ def _participants(devices: Sequence[Device], flags: int, preferred: int | None) 
 
 def _check(request: Request, devices: Sequence[Device]) -> None:
     access = request.flags & _ACCESS_BITS
-    if access & access - 1 or request.flags & ~(_ACCESS_BITS | FINE_GRAIN | ATOMICS):
+    if access & access - 1 or request.flags & ~(_ACCESS_BITS | CL.MEM_SVM_FINE_GRAIN_BUFFER | CL.MEM_SVM_ATOMICS):
         raise ArgumentError(f"flags is {request.flags:#x}. Pass one kind of access, and only the SVM flags besides.")
-    if request.flags & ATOMICS and not request.flags & FINE_GRAIN:
+    if request.flags & CL.MEM_SVM_ATOMICS and not request.flags & CL.MEM_SVM_FINE_GRAIN_BUFFER:
         raise ArgumentError("SVM_ATOMICS needs SVM_FINE_GRAIN_BUFFER. Pass both.")
     limit = min(device.max_allocation for device in devices)
     if not 0 < request.size <= limit:
@@ -88,7 +89,7 @@ def _receive(api: Calls, allocation: Allocation, device: Device) -> None:
     handle = api.create("clCreateCommandQueue", allocation.context, device.handle, 0)
     try:
         queue = Queue(api, handle, DEFAULT_TIMEOUT)
-        queue.enqueue("clEnqueueSVMMap", False, _MAP_READ, allocation.address, allocation.size)
+        queue.enqueue("clEnqueueSVMMap", False, CL.MAP_READ, allocation.address, allocation.size)
         queue.enqueue("clEnqueueSVMUnmap", allocation.address)
         queue.finish()
     finally:
@@ -106,7 +107,7 @@ class Allocations:
             api.member(context, preferred)
         _check(request, devices)
         participants = _participants(devices, request.flags, preferred)
-        flags = request.flags if request.flags & _ACCESS_BITS else request.flags | READ_WRITE
+        flags = request.flags if request.flags & _ACCESS_BITS else request.flags | CL.MEM_READ_WRITE
         with self._lock, ExitStack() as undo:
             api.call("clRetainContext", context)
             undo.callback(api.clReleaseContext, context)

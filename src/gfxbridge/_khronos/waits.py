@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError
-from gfxbridge._khronos import codes
-from gfxbridge._khronos.calls import BARRIER, COMMAND_FENCE, EVENT_CONTEXT
+from gfxbridge._khronos.calls import BARRIER
 from gfxbridge._khronos.records import Event, SharingContext
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._khronos.worker import Job
@@ -16,15 +16,19 @@ def enqueue_wait(registry: Registry, context: SharingContext, queue: int, events
     if not events:
         raise ArgumentError("The list of events is empty. Pass at least one.")
     for event in events:
-        owner = api.scalar("clGetEventInfo", event, EVENT_CONTEXT)
+        owner = api.scalar("clGetEventInfo", event, CL.EVENT_CONTEXT)
         if not owner:
-            raise ArgumentError(f"{event:#x} is not an OpenCL event. Pass a live one.", codes.INVALID_EVENT)
+            raise ArgumentError(f"{event:#x} is not an OpenCL event. Pass a live one.", CL.INVALID_EVENT)
         if owner != context.handle:
             raise ContextError("An event belongs to another context than the queue. Leave it out.")
     api.clReleaseEvent(api.enqueued(BARRIER, queue, waits=events))
     for event in events:
         record = registry.records.get(event)
-        if isinstance(record, Event) and record.command == COMMAND_FENCE and api.status(event) > 0:
+        if (
+            isinstance(record, Event)
+            and record.command == CL.COMMAND_GL_FENCE_SYNC_OBJECT_KHR
+            and api.status(event) > 0
+        ):
             _defer_handoffs(registry, context, queue, event)
 
 

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from gfxbridge._compute.opencl.api import words
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._ffi import SIZE, U32
-from gfxbridge._khronos import codes
 
 # Takes the registry, then the C arguments, less the error pointer of a call that creates something.
 # Pointers are integers, and null is 0. It returns the handle, or None for success, or a status.
 Hook = Callable[..., int | None]
 
 
-def read_list(count: int, address: int, noun: str, code: int = codes.INVALID_VALUE) -> list[int]:
+def read_list(count: int, address: int, noun: str, code: int = CL.INVALID_VALUE) -> list[int]:
     if bool(count) != bool(address):
         raise ArgumentError(f"The list of {noun} disagrees with its count, {count}. Pass null for an empty one.", code)
     return (SIZE * count).from_address(address)[:] if count else []

@@ -4,15 +4,14 @@ import struct
 from collections.abc import Sequence
 
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._ffi import SIZE
-from gfxbridge._khronos import codes, contexts, handoffs, properties, queries, user_events, waits
+from gfxbridge._khronos import contexts, handoffs, properties, queries, user_events, waits
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer.arguments import Hook, answer, read_list, read_properties, store
-
-_PLATFORM_EXTENSIONS, _DEVICE_EXTENSIONS = 0x0904, 0x1030
 
 
 class NotOurs(Exception):
@@ -32,7 +31,7 @@ def device_extensions(registry: Registry, device: int, parameter: int, *tail: in
     names = queries.added_to_device(Device(registry.api, device))
     if not names:
         raise NotOurs
-    answer(_extended(listed, names, as_text=parameter == _DEVICE_EXTENSIONS), *tail)
+    answer(_extended(listed, names, as_text=parameter == CL.DEVICE_EXTENSIONS), *tail)
 
 
 def _platform_extensions(registry: Registry, platform: int, parameter: int, *tail: int) -> None:
@@ -40,7 +39,7 @@ def _platform_extensions(registry: Registry, platform: int, parameter: int, *tai
     names = queries.added_to_platform(registry.api, platform)
     if not names:
         raise NotOurs
-    answer(_extended(listed, names, as_text=parameter == _PLATFORM_EXTENSIONS), *tail)
+    answer(_extended(listed, names, as_text=parameter == CL.PLATFORM_EXTENSIONS), *tail)
 
 
 def _sharing_properties(registry: Registry, address: int, callback: int, argument: int) -> properties.Properties:
@@ -97,7 +96,7 @@ def handoff_hooks(extension: SharingExtension) -> dict[str, Hook]:
             registry: Registry, queue: int, count: int, listed: int, wait_count: int, awaited: int, out: int
         ) -> None:
             objects = read_list(count, listed, "memory objects")
-            events = read_list(wait_count, awaited, "events", codes.INVALID_EVENT_WAIT_LIST)
+            events = read_list(wait_count, awaited, "events", CL.INVALID_EVENT_WAIT_LIST)
             if event := handoffs.enqueue(registry, extension, command, queue, objects, events, bool(out)):
                 store(SIZE, out, event)
 

@@ -3,9 +3,9 @@
 import inspect
 import struct
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import UnavailableError
-from gfxbridge._khronos import codes
-from gfxbridge._khronos.device_types import DEVICE_TYPE, DeviceTypes
+from gfxbridge._khronos.device_types import DeviceTypes
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer import common
 from gfxbridge._layer.arguments import Hook, answer, check_device_outputs, give_devices
@@ -27,7 +27,7 @@ def hooks(types: DeviceTypes) -> dict[str, Hook]:
             raise UnavailableError(
                 "The program asks for a CPU device, and --as-gpu shows those as GPUs. Leave the flag out if it "
                 "needs one.",
-                codes.DEVICE_NOT_FOUND,
+                CL.DEVICE_NOT_FOUND,
             )
         return kind
 
@@ -40,7 +40,7 @@ def hooks(types: DeviceTypes) -> dict[str, Hook]:
         return 0
 
     def device_info(registry: Registry, device: int, parameter: int, *tail: int) -> None:
-        if parameter != DEVICE_TYPE:
+        if parameter != CL.DEVICE_TYPE:
             return common.device_extensions(registry, device, parameter, *tail)
         if _is_asked_by_the_engine():
             raise common.NotOurs

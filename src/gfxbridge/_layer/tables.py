@@ -8,9 +8,10 @@ import sys
 from functools import partial
 from typing import Any
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import InteropError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32
-from gfxbridge._khronos import codes, contexts, worker
+from gfxbridge._khronos import contexts, worker
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.device_types import DeviceTypes
 from gfxbridge._khronos.registry import Registry
@@ -87,12 +88,12 @@ class Layer:
                     return getattr(registry.api, name)(*arguments) or 0
                 handle, status = (outcome, 0) if result is PTR else (0, outcome)
             except InteropError as error:
-                status = error.code or codes.OUT_OF_RESOURCES
+                status = error.code or CL.OUT_OF_RESOURCES
                 # Programs probe with queries, and expect some to fail.
                 level = logging.DEBUG if name.startswith("clGet") and name not in EXTENSION_HOOKS else logging.WARNING
                 _log.log(level, "gfxbridge: %s returns %d: %s", name, status, error)
             except BaseException as error:
-                status = codes.OUT_OF_HOST_MEMORY if isinstance(error, MemoryError) else codes.OUT_OF_RESOURCES
+                status = CL.OUT_OF_HOST_MEMORY if isinstance(error, MemoryError) else CL.OUT_OF_RESOURCES
                 _log.exception("gfxbridge: %s returns %d after an internal error", name, status)
             if creates:
                 store(I32, arguments[-1], status)

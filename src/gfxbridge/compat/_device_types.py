@@ -4,7 +4,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from gfxbridge._khronos import codes
+from gfxbridge._core import cl as CL
 from gfxbridge._khronos.device_types import DeviceTypes
 from gfxbridge.compat import _names
 from gfxbridge.compat._errors import error
@@ -30,7 +30,7 @@ def patch(*, as_gpu: bool) -> None:
 
     def context(cls: type, devices: Any = None, properties: Any = None, dev_type: Any = None) -> Any:
         if devices is None and dev_type is not None and (dev_type := wanted(dev_type)) is None:
-            raise error("Context", codes.DEVICE_NOT_FOUND, "--as-gpu shows CPU devices as GPUs. Ask for one of those.")
+            raise error("Context", CL.DEVICE_NOT_FOUND, "--as-gpu shows CPU devices as GPUs. Ask for one of those.")
         return make_context(cls, devices, properties, dev_type)
 
     cl.Platform.get_devices = get_devices  # type: ignore[method-assign]

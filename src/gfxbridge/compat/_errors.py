@@ -6,8 +6,8 @@ from typing import ParamSpec, TypeVar
 
 import pyopencl as cl
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import InteropError
-from gfxbridge._khronos import codes
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 def error(routine: str, code: int, message: str) -> cl.Error:
     out_of_memory = code == cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE
-    kind = cl.MemoryError if out_of_memory else cl.LogicError if code <= codes.INVALID_VALUE else cl.RuntimeError
+    kind = cl.MemoryError if out_of_memory else cl.LogicError if code <= CL.INVALID_VALUE else cl.RuntimeError
     return kind(cl._cl._ErrorRecord(routine, code, message))
 
 
@@ -27,6 +27,6 @@ def reporting(routine: str, function: Callable[P, T]) -> Callable[P, T]:
         try:
             return function(*arguments, **options)
         except InteropError as cause:
-            raise error(routine, cause.code or codes.OUT_OF_RESOURCES, str(cause)) from None
+            raise error(routine, cause.code or CL.OUT_OF_RESOURCES, str(cause)) from None
 
     return call

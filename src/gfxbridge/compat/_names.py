@@ -6,7 +6,7 @@ from typing import Any, Self, SupportsIndex
 import pyopencl as cl
 
 from gfxbridge import khr
-from gfxbridge._khronos import codes
+from gfxbridge._core import cl as CL
 from gfxbridge.compat._errors import error, reporting
 from gfxbridge.compat._subclasses import adopt
 from gfxbridge.khr import _edge
@@ -88,7 +88,7 @@ class GLTexture(_GLObject, _edge.SharedImage):
             None: ("clCreateFromGLTexture", khr.create_from_gl_texture),
         }.get(dims, ("GLTexture", None))
         if create is None:
-            raise error(routine, codes.INVALID_VALUE, f"dims is {dims!r}. Pass 2 or 3, or leave it out.")
+            raise error(routine, CL.INVALID_VALUE, f"dims is {dims!r}. Pass 2 or 3, or leave it out.")
         return reporting(routine, create)(context, flags, texture_target, miplevel, texture)
 
     def get_gl_texture_info(self, param: int) -> int:
@@ -141,7 +141,7 @@ class _StandsForContext(type):
             kind = cl.device_type.DEFAULT if dev_type is None else dev_type
             return reporting("Context", khr.create_context_from_type)(pairs, kind)
         if dev_type is not None:
-            raise error("Context", codes.INVALID_VALUE, "Both devices and dev_type are given. Pass one of them.")
+            raise error("Context", CL.INVALID_VALUE, "Both devices and dev_type are given. Pass one of them.")
         return reporting("Context", khr.create_context)(pairs, devices)
 
     def __instancecheck__(cls, instance: object) -> bool:

@@ -9,8 +9,8 @@ import pyopencl.tools
 
 from gfxbridge import khr
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._khronos import codes, queries
-from gfxbridge._khronos.calls import EVENT_STATUS
+from gfxbridge._core import cl as CL
+from gfxbridge._khronos import queries
 from gfxbridge.compat import _names
 from gfxbridge.compat._errors import reporting
 from gfxbridge.khr import _edge
@@ -59,14 +59,14 @@ def patch() -> None:
     for group, members in _CONSTANTS.items():
         for member in members:
             setattr(group, f"{member}_KHR", getattr(khr, member))
-    cl.status_code.INVALID_GL_SHAREGROUP_REFERENCE_KHR = codes.INVALID_GL_SHAREGROUP_REFERENCE  # type: ignore[attr-defined]
+    cl.status_code.INVALID_GL_SHAREGROUP_REFERENCE_KHR = CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR  # type: ignore[attr-defined]
 
     api = _edge.registry().api
     _advertise(cl.Device, cl.device_info, lambda handle: queries.added_to_device(Device(api, handle)))
     _advertise(cl.Platform, cl.platform_info, lambda handle: queries.added_to_platform(api, handle))
     for kind, attribute, parameter, routine, ask in (
         (_edge.Context, "properties", cl.context_info.PROPERTIES, "clGetContextInfo", khr.get_context_info),
-        (cl.Event, "command_execution_status", EVENT_STATUS, "clGetEventInfo", khr.get_event_info),
+        (cl.Event, "command_execution_status", CL.EVENT_COMMAND_EXECUTION_STATUS, "clGetEventInfo", khr.get_event_info),
         (cl.Event, "command_type", cl.event_info.COMMAND_TYPE, "clGetEventInfo", khr.get_event_info),
     ):
         answer_query(kind, attribute, parameter, _asking(reporting(routine, ask), parameter))

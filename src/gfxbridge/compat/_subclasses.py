@@ -5,7 +5,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from gfxbridge._khronos import codes
+from gfxbridge._core import cl as CL
 from gfxbridge.compat._errors import error
 from gfxbridge.khr import _edge
 
@@ -31,7 +31,7 @@ def adopt(blank: Any, memory: Any) -> None:
     if words[:].count(tiny) != 1:
         raise error(
             type(blank).__name__,
-            codes.INVALID_OPERATION,
+            CL.INVALID_OPERATION,
             f"With PyOpenCL {cl.VERSION_TEXT} a GL class cannot be subclassed. Keep the GL object in an attribute.",
         )
     api = _edge.registry().api

@@ -7,8 +7,9 @@ from typing import Any
 import pyopencl as cl
 
 from gfxbridge._compute.opencl.api import failure
+from gfxbridge._core import cl as CL
 from gfxbridge._khronos import contexts, queries
-from gfxbridge._khronos.properties import PLATFORM, parse
+from gfxbridge._khronos.properties import parse
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, registry
 
@@ -46,12 +47,12 @@ def _wrap(handle: int) -> cl.Context:
 def get_context_info(context: cl.Context, param_name: int) -> Any:
     """As `Context.get_info`. The properties come back as the pairs that were given."""
     handle = handle_of(context, Context)
-    if param_name != queries.CONTEXT_PROPERTIES:
+    if param_name != CL.CONTEXT_PROPERTIES:
         return _info("clGetContextInfo", context, param_name)
     call = "clGetContextInfo", handle, param_name
     words = memoryview(queries.own_answer(registry(), *call) or registry().api.info(*call)).cast("P")
     pairs = zip(words[::2], words[1::2], strict=False)
-    return [(key, cl.Platform.from_int_ptr(value) if key == PLATFORM else value) for key, value in pairs]
+    return [(key, cl.Platform.from_int_ptr(value) if key == CL.CONTEXT_PLATFORM else value) for key, value in pairs]
 
 
 @entry_point
@@ -59,7 +60,7 @@ def get_mem_object_info(memobj: cl.MemoryObjectHolder, param_name: int) -> Any:
     """As `MemoryObject.get_info`, with the flags that a shared object was given, and the extensions' queries."""
     handle_of(memobj, cl.MemoryObjectHolder)
     value = _info("clGetMemObjectInfo", memobj, param_name)
-    return value or None if param_name == queries.MEM_PARENT else value
+    return value or None if param_name == CL.MEM_ASSOCIATED_MEMOBJECT else value
 
 
 @entry_point

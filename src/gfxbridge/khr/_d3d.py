@@ -6,10 +6,11 @@ from typing import Any, SupportsIndex
 import pyopencl as cl
 
 from gfxbridge import d3d9, d3d10, d3d11
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.d3d.base import CODES
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle, require_windows
-from gfxbridge._khronos import codes, d3d, d3d_devices
+from gfxbridge._khronos import d3d, d3d_devices
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, entry_point, handle_of, number, pointer, registry
@@ -149,7 +150,7 @@ def create_from_dx9_media_surface(
     """
     require_windows()
     where = registry(), handle_of(context, Context), number("flags", flags, 64)
-    kind = number("adapter_type", adapter_type, code=codes.INVALID_OPERATION)
+    kind = number("adapter_type", adapter_type, code=CL.INVALID_OPERATION)
     is_pair = isinstance(surface_info, tuple | list) and len(surface_info) == 2
     fields: Any = surface_info if is_pair else (surface_info, None)
     surface, shared_handle = (pointer("surface_info", each, CODES["d3d9"].invalid_resource) for each in fields)

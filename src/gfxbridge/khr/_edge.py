@@ -15,9 +15,10 @@ from typing import Any, ParamSpec, SupportsIndex, TypeVar
 import pyopencl as cl
 
 from gfxbridge._compute.opencl.api import loader
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, InteropError
 from gfxbridge._graphics.d3d.handles import Handle, address_of
-from gfxbridge._khronos import codes, contexts, handoffs, user_events
+from gfxbridge._khronos import contexts, handoffs, user_events
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.registry import Registry
@@ -31,13 +32,13 @@ T = TypeVar("T")
 Pairs = Iterable[tuple[SupportsIndex, object]] | Mapping[int, object] | None
 
 _WRONG_KIND: dict[type, int] = {
-    cl.Platform: codes.INVALID_PLATFORM,
-    cl.Device: codes.INVALID_DEVICE,
-    cl.Context: codes.INVALID_CONTEXT,
-    cl.CommandQueue: codes.INVALID_COMMAND_QUEUE,
-    cl.MemoryObjectHolder: codes.INVALID_MEM_OBJECT,
-    cl.Image: codes.INVALID_MEM_OBJECT,
-    cl.Event: codes.INVALID_EVENT,
+    cl.Platform: CL.INVALID_PLATFORM,
+    cl.Device: CL.INVALID_DEVICE,
+    cl.Context: CL.INVALID_CONTEXT,
+    cl.CommandQueue: CL.INVALID_COMMAND_QUEUE,
+    cl.MemoryObjectHolder: CL.INVALID_MEM_OBJECT,
+    cl.Image: CL.INVALID_MEM_OBJECT,
+    cl.Event: CL.INVALID_EVENT,
 }
 _REFERENCE = "_gfxbridge_reference"
 
@@ -176,11 +177,11 @@ def handle_of(given: object, kind: type, code: int | None = None) -> int:
 
 def handles_of(given: Iterable[object] | None, kind: type, code: int | None = None) -> list[int]:
     if given is not None and not isinstance(given, Iterable):
-        raise ArgumentError(f"{given!r} is not a list. Put it in one.", code or codes.INVALID_VALUE)
+        raise ArgumentError(f"{given!r} is not a list. Put it in one.", code or CL.INVALID_VALUE)
     return [handle_of(each, kind, code) for each in (() if given is None else given)]
 
 
-def number(name: str, given: object, bits: int = 32, *, signed: bool = False, code: int = codes.INVALID_VALUE) -> int:
+def number(name: str, given: object, bits: int = 32, *, signed: bool = False, code: int = CL.INVALID_VALUE) -> int:
     """An integer of any library's type. A wider one would be cut down to some other value."""
     value = getattr(given, "value", given)
     lowest = -1 << bits - 1 if signed else 0
@@ -189,7 +190,7 @@ def number(name: str, given: object, bits: int = 32, *, signed: bool = False, co
     return operator.index(value)
 
 
-def pointer(name: str, given: object, code: int = codes.INVALID_VALUE) -> int:
+def pointer(name: str, given: object, code: int = CL.INVALID_VALUE) -> int:
     """A handle, however a library spells it. None is null."""
     if isinstance(given, Handle):
         return given.ptr
@@ -200,7 +201,7 @@ def pointer(name: str, given: object, code: int = codes.INVALID_VALUE) -> int:
     return number(name, given, 64, code=code)
 
 
-def pairs_of(properties: Pairs, code: int = codes.INVALID_PROPERTY) -> list[tuple[int, int]]:
+def pairs_of(properties: Pairs, code: int = CL.INVALID_PROPERTY) -> list[tuple[int, int]]:
     listed = properties.items() if isinstance(properties, Mapping) else properties or ()
     try:
         pairs = [(key, value) for key, value in listed]
@@ -221,7 +222,7 @@ def hand_off(
     # Kept as lists, so that what a generator yields outlives the call.
     objects, events = (list(each) if isinstance(each, Iterable) else each for each in (mem_objects, wait_for))
     memories = handles_of(objects, cl.MemoryObjectHolder)
-    waits = handles_of(events, cl.Event, codes.INVALID_EVENT_WAIT_LIST)
+    waits = handles_of(events, cl.Event, CL.INVALID_EVENT_WAIT_LIST)
     for each in events or ():
         if isinstance(each, UserEvent):
             follow_user_event(each)

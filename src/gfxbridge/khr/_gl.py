@@ -6,9 +6,9 @@ from typing import Any, SupportsIndex
 
 import pyopencl as cl
 
+from gfxbridge._core import cl as CL
 from gfxbridge._graphics.gl.window_system import current_binding
-from gfxbridge._khronos import codes, gl, gl_devices
-from gfxbridge._khronos.properties import GL_CONTEXT
+from gfxbridge._khronos import gl, gl_devices
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, registry
 
@@ -16,7 +16,7 @@ from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, 
 def get_gl_sharing_context_properties() -> list[tuple[int, int]]:
     """The context properties that name the GL context current on this thread, be it EGL, GLX or WGL."""
     binding = current_binding()
-    return [(GL_CONTEXT, binding.current() or 0), (binding.display_property, binding.display())]
+    return [(CL.GL_CONTEXT_KHR, binding.current() or 0), (binding.display_property, binding.display())]
 
 
 @entry_point
@@ -25,10 +25,10 @@ def get_gl_context_info(properties: Pairs, param_name: int) -> Any:
 
     `DEVICES_FOR_GL_CONTEXT` gives a list. `CURRENT_DEVICE_FOR_GL_CONTEXT` gives the best one, or None.
     """
-    pairs = _edge.pairs_of(properties, codes.INVALID_VALUE)
+    pairs = _edge.pairs_of(properties, CL.INVALID_VALUE)
     found = gl_devices.context_info(registry().api, pairs, number("param_name", param_name))
     devices = [cl.Device.from_int_ptr(handle) for handle in found]
-    return devices if param_name == gl.DEVICES else next(iter(devices), None)
+    return devices if param_name == CL.DEVICES_FOR_GL_CONTEXT_KHR else next(iter(devices), None)
 
 
 def _creator(context: cl.Context, flags: int) -> tuple[Any, int, int]:
@@ -36,7 +36,7 @@ def _creator(context: cl.Context, flags: int) -> tuple[Any, int, int]:
 
 
 def _name(given: SupportsIndex) -> int:
-    return number("The GL name", given, code=codes.INVALID_GL_OBJECT)
+    return number("The GL name", given, code=CL.INVALID_GL_OBJECT)
 
 
 @entry_point
@@ -57,7 +57,7 @@ def create_from_gl_renderbuffer(context: cl.Context, flags: int, renderbuffer: S
 def _from_texture(
     call: str, context: cl.Context, flags: int, target: SupportsIndex, level: SupportsIndex, name: SupportsIndex
 ) -> cl.Image:
-    where = number("texture_target", target), number("miplevel", level, signed=True, code=codes.INVALID_MIP_LEVEL)
+    where = number("texture_target", target), number("miplevel", level, signed=True, code=CL.INVALID_MIP_LEVEL)
     handle = gl.create_from_texture(*_creator(context, flags), *where, _name(name), call=call)
     image: cl.Image = _edge.memory_object(handle)
     return image
@@ -126,5 +126,5 @@ def enqueue_release_gl_objects(
 @entry_point
 def create_event_from_gl_sync(context: cl.Context, sync: object) -> cl.Event:
     """An event that completes with a flushed `glFenceSync`, for an acquire's wait list."""
-    fence = _edge.pointer("sync", sync, codes.INVALID_GL_OBJECT)
+    fence = _edge.pointer("sync", sync, CL.INVALID_GL_OBJECT)
     return _edge.event(gl.event_from_sync(registry(), handle_of(context, Context), fence))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, InteropError
-from gfxbridge._khronos import codes, device_queues, host_memory, svm
+from gfxbridge._khronos import device_queues, host_memory, svm
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, registry
 
@@ -94,7 +95,7 @@ def create_command_queue_with_properties(
     An on-device queue counts against the device's limit until it is collected. Asking for a second default
     queue returns the first.
     """
-    pairs = _edge.pairs_of(properties, codes.INVALID_VALUE)
+    pairs = _edge.pairs_of(properties, CL.INVALID_VALUE)
     handle = _queues.create(registry().api, handle_of(context, Context), handle_of(device, cl.Device), pairs)
     return _queue(handle)
 

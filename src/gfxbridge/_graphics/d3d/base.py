@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError, ResourceError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.resource import Resource
@@ -25,9 +26,24 @@ class Codes(NamedTuple):
 
 
 CODES = {
-    "d3d10": Codes(-1002, -1003, -1004, -1005),
-    "d3d11": Codes(-1006, -1007, -1008, -1009),
-    "d3d9": Codes(-1010, -1011, -1012, -1013),
+    "d3d10": Codes(
+        CL.INVALID_D3D10_DEVICE_KHR,
+        CL.INVALID_D3D10_RESOURCE_KHR,
+        CL.D3D10_RESOURCE_ALREADY_ACQUIRED_KHR,
+        CL.D3D10_RESOURCE_NOT_ACQUIRED_KHR,
+    ),
+    "d3d11": Codes(
+        CL.INVALID_D3D11_DEVICE_KHR,
+        CL.INVALID_D3D11_RESOURCE_KHR,
+        CL.D3D11_RESOURCE_ALREADY_ACQUIRED_KHR,
+        CL.D3D11_RESOURCE_NOT_ACQUIRED_KHR,
+    ),
+    "d3d9": Codes(
+        CL.INVALID_DX9_MEDIA_ADAPTER_KHR,
+        CL.INVALID_DX9_MEDIA_SURFACE_KHR,
+        CL.DX9_MEDIA_SURFACE_ALREADY_ACQUIRED_KHR,
+        CL.DX9_MEDIA_SURFACE_NOT_ACQUIRED_KHR,
+    ),
 }
 
 # Both are by device identity, since several bridges may use one device.

@@ -4,6 +4,7 @@ import ctypes
 from contextlib import ExitStack
 from enum import IntEnum
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import DriverError
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import NativeContext
@@ -21,13 +22,13 @@ from gfxbridge._graphics.d3d.surface import Plane
 class AdapterType(IntEnum):
     """OpenCL's cl_dx9_media_adapter_type_khr."""
 
-    D3D9 = 0x2020
-    D3D9EX = 0x2021
-    DXVA = 0x2022
+    D3D9 = CL.ADAPTER_D3D9_KHR
+    D3D9EX = CL.ADAPTER_D3D9EX_KHR
+    DXVA = CL.ADAPTER_DXVA_KHR
 
     @property
     def context_property(self) -> int:
-        return self + 5
+        return CL.CONTEXT_ADAPTER_D3D9_KHR + self - AdapterType.D3D9
 
 
 # The most specific first: a 9Ex device is a Direct3D 9 device too.

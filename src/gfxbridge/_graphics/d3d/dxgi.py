@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError
 from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import BYTE, I32, PTR, SIZE, U32, Functions, exports
@@ -45,7 +46,7 @@ def adapter_at(pointer: int) -> Adapter:
     """The identity of a caller's IDXGIAdapter. No device is made, and no reference is kept."""
     adapter = com.acquire(pointer, IDXGIAdapter)
     if adapter is None:
-        raise ContextError(f"{pointer:#x} is not an IDXGIAdapter. Pass what EnumAdapters gave.", -30)
+        raise ContextError(f"{pointer:#x} is not an IDXGIAdapter. Pass what EnumAdapters gave.", CL.INVALID_VALUE)
     with adapter:
         return _identify(adapter)
 

@@ -3,6 +3,7 @@
 import ctypes
 from typing import Any, NamedTuple
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.records import Kind
 from gfxbridge._ffi import I32, PTR, SIZE, U32
 from gfxbridge._graphics.com import Interface
@@ -119,7 +120,7 @@ class Version(NamedTuple):
 
 D3D11 = Version(
     "d3d11",
-    0x401D,
+    CL.CONTEXT_D3D11_DEVICE_KHR,
     Interface(
         "ID3D11Device",
         "db6f6ddb-ac77-4e88-8253-819df9bbf140",
@@ -135,7 +136,7 @@ D3D11 = Version(
 )
 D3D10 = Version(
     "d3d10",
-    0x4014,
+    CL.CONTEXT_D3D10_DEVICE_KHR,
     Interface(
         "ID3D10Device",
         "9b7e4c0f-342c-4106-a19f-4f2704f689f0",

@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import SupportsIndex
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, InteropError, UnavailableError
 from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import I32, PTR, SIZE, U32, Functions
 from gfxbridge._graphics.gl.window_system import wgl
 from gfxbridge._graphics.gl.window_system.base import Binding
-from gfxbridge._graphics.gl.window_system.wgl import INVALID_SHAREGROUP
 
 _WGL_SIGNATURES = {
     "wglGetContextGPUInfoAMD": (I32, PTR, PTR, PTR),
@@ -78,13 +78,17 @@ def _load(hdc: int) -> Functions:
     """Resolve the extension once per process. Only success is remembered: another HDC may do better."""
     global _functions
     if not hdc:
-        raise ContextError("AMD's WGL interfaces need a device context. Pass the window's HDC.", INVALID_SHAREGROUP)
+        raise ContextError(
+            "AMD's WGL interfaces need a device context. Pass the window's HDC.", CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR
+        )
     with _loading:
         if _functions is None:
             with wgl.some_context(hdc) as system:
                 addresses = {name: wgl.extension_address(system, name) for name in _WGL_SIGNATURES}
             if missing := [name for name, address in addresses.items() if not address]:
-                raise UnavailableError(f"The GL driver has no {missing[0]}. Only AMD's has it.", INVALID_SHAREGROUP)
+                raise UnavailableError(
+                    f"The GL driver has no {missing[0]}. Only AMD's has it.", CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR
+                )
             _functions = Functions(_WGL_SIGNATURES, addresses.get)
         return _functions
 
@@ -95,14 +99,19 @@ class WGLInterop:
     def __init__(self, hdc: int, context: int) -> None:
         _require_windows()
         if not context:
-            raise ContextError("AMD's WGL interfaces need a GL context. Pass its HGLRC.", INVALID_SHAREGROUP)
+            raise ContextError(
+                "AMD's WGL interfaces need a GL context. Pass its HGLRC.", CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR
+            )
         self._functions = _load(hdc)
         self._context = context
         self._attached: set[Export] = set()
 
     def _call(self, name: str, *arguments: object) -> None:
         if not getattr(self._functions, name)(self._context, *arguments):
-            raise DriverError(f"{name} failed. Check that the GL context and its object exist.", INVALID_SHAREGROUP)
+            raise DriverError(
+                f"{name} failed. Check that the GL context and its object exist.",
+                CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR,
+            )
 
     def gpu(self) -> tuple[bytes, int]:
         """The adapter's LUID and the mask of chain bits. Asking begins nothing."""

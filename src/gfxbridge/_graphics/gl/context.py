@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError
 from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.records import NativeContext
@@ -27,7 +28,6 @@ from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.staging import GLStagingCopy
 from gfxbridge._graphics.gl.storage import joint_watch
 from gfxbridge._graphics.gl.window_system import current_binding
-from gfxbridge._graphics.gl.window_system.base import CL_GL_CONTEXT
 
 _FEWEST_CHECKED_TOGETHER = 3
 
@@ -75,7 +75,9 @@ class GLContext(Graphics):
         self.gl = gl = Functions(SIGNATURES, binding.resolve)
         self.driver = driver = Driver(gl, timeout, whole_share_group, self.when_current)
         self.features, self.scope, self.barrier = driver.features, driver.scope, driver.barrier
-        self.native = NativeContext("gl", ((CL_GL_CONTEXT, self.handle), (binding.display_property, binding.display())))
+        self.native = NativeContext(
+            "gl", ((CL.GL_CONTEXT_KHR, self.handle), (binding.display_property, binding.display()))
+        )
         self._current = binding.current
         with self.scope("connecting"):
             self.adapter = amd.with_luid(identify(gl, self.features, binding.pci_address()), binding)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, FormatError, ResourceError
 from gfxbridge._core.formats import Encoding
 from gfxbridge._core.records import Kind
@@ -36,7 +37,6 @@ _COMPONENTS = {
     "LUMINANCE": (GL.TEXTURE_LUMINANCE_SIZE, GL.TEXTURE_LUMINANCE_TYPE),
     "DEPTH": (GL.TEXTURE_DEPTH_SIZE, GL.TEXTURE_DEPTH_TYPE),
 }
-_INVALID_MIP_LEVEL, _INVALID_OPERATION = -62, -59
 
 # A texture parameter, or a level parameter as (face, level, parameter).
 Parameter = int | tuple[int, int, int]
@@ -80,7 +80,7 @@ class Texture:
     def no_such_level(self) -> ResourceError:
         return ResourceError(
             f"GL texture {self.name} has no mip level {self.level}. Build its mipmaps, or share level 0.",
-            _INVALID_MIP_LEVEL,
+            CL.INVALID_MIP_LEVEL,
         )
 
     def bind(self) -> None:
@@ -147,7 +147,7 @@ class TextureStorage(Storage):
         if texture.watch_level(GL.TEXTURE_COMPRESSED).answers[0]:
             raise FormatError(f"{self.label} is compressed, so it has no texels. Use a format such as GL_RGBA8.")
         if self.driver.features.compatibility and texture.watch_level(GL.TEXTURE_BORDER).answers[0]:
-            raise ResourceError(f"{self.label} has a border. Make it with border 0.", _INVALID_OPERATION)
+            raise ResourceError(f"{self.label} has a border. Make it with border 0.", CL.INVALID_OPERATION)
         self.pixels = pixel_formats.resolve(self.label, internal, texture.component, image)
 
     def slice(self, z: int) -> int:

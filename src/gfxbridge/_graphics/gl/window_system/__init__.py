@@ -5,15 +5,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError, UnavailableError
 from gfxbridge._graphics.gl.window_system import egl, glx, wgl
-from gfxbridge._graphics.gl.window_system.base import CL_EGL_DISPLAY, CL_GLX_DISPLAY, CL_WGL_HDC, Binding, ShareGroup
+from gfxbridge._graphics.gl.window_system.base import Binding, ShareGroup
 
 # By the OpenCL context property that carries the display. Each raises OSError where its library is not loaded.
 SHARE_GROUPS: dict[int, type[ShareGroup]] = (
-    {CL_WGL_HDC: wgl.WGLShareGroup}
+    {CL.WGL_HDC_KHR: wgl.WGLShareGroup}
     if sys.platform == "win32"
-    else {CL_EGL_DISPLAY: egl.EGLShareGroup, CL_GLX_DISPLAY: glx.GLXShareGroup}
+    else {CL.EGL_DISPLAY_KHR: egl.EGLShareGroup, CL.GLX_DISPLAY_KHR: glx.GLXShareGroup}
 )
 _loaded: dict[Callable[[], Binding], Binding] = {}  # The viewer sets a context aside for each frame.
 

@@ -8,8 +8,6 @@ from gfxbridge._core.errors import ContextError, UnavailableError
 from gfxbridge._ffi import I32, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
 
-CL_GL_CONTEXT, CL_EGL_DISPLAY, CL_GLX_DISPLAY, CL_WGL_HDC = 0x2008, 0x2009, 0x200A, 0x200B
-
 # What to ask for, in turn. NVIDIA gives exactly that version, and the fastest routes need a recent one.
 GL_VERSIONS = ((4, 6), (4, 5), (4, 3), (3, 3))
 _ES_VERSIONS = ((3, 2), (3, 1), (3, 0))

@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
-    CL_EGL_DISPLAY,
     GL_VERSIONS,
     NO_ERROR,
     Binding,
@@ -55,7 +55,7 @@ _EGL_ON_RESET, _EGL_ES_ON_RESET, _EGL_LOSE_CONTEXT = 0x31BD, 0x3138, 0x31BF
 
 class EGL(Binding):
     name = "EGL"
-    display_property = CL_EGL_DISPLAY
+    display_property = CL.EGL_DISPLAY_KHR
 
     def __init__(self, library: ctypes.CDLL | None = None) -> None:
         exported = exports(library or already_loaded("libEGL.so.1", "libEGL.dll"))

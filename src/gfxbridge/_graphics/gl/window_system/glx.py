@@ -7,17 +7,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from gfxbridge._core import cl as CL
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
-from gfxbridge._graphics.gl.window_system.base import (
-    CL_GLX_DISPLAY,
-    Binding,
-    ShareGroup,
-    arb_attributes,
-    integers,
-    library,
-    require,
-)
+from gfxbridge._graphics.gl.window_system.base import Binding, ShareGroup, arb_attributes, integers, library, require
 from gfxbridge._graphics.libraries import already_loaded
 
 _SIGNATURES: Signatures = {
@@ -53,7 +46,7 @@ _x_handler_lock = threading.RLock()
 
 class GLX(Binding):
     name = "GLX"
-    display_property = CL_GLX_DISPLAY
+    display_property = CL.GLX_DISPLAY_KHR
 
     def __init__(self) -> None:
         exported = exports(already_loaded("libGLX.so.0", "libGL.so.1"))

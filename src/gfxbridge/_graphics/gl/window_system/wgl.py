@@ -5,21 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError, InteropError, UnavailableError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
-from gfxbridge._graphics.gl.window_system.base import (
-    CL_WGL_HDC,
-    Binding,
-    ShareGroup,
-    arb_attributes,
-    integers,
-    library,
-    require,
-)
+from gfxbridge._graphics.gl.window_system.base import Binding, ShareGroup, arb_attributes, integers, library, require
 from gfxbridge._graphics.libraries import already_loaded
-
-INVALID_SHAREGROUP = -1000  # OpenCL's code for a GL context that it cannot use
 
 _SIGNATURES: Signatures = {
     "wglGetCurrentContext": (PTR,),
@@ -60,7 +51,9 @@ def some_context(hdc: int) -> Iterator[Functions]:
     try:
         system = functions()
     except OSError as cause:
-        raise UnavailableError("OpenGL is not loaded. Create a GL context first.", INVALID_SHAREGROUP) from cause
+        raise UnavailableError(
+            "OpenGL is not loaded. Create a GL context first.", CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR
+        ) from cause
     with ExitStack() as undo:
         if not system.wglGetCurrentContext():
             if temporary := system.wglCreateContext(hdc):
@@ -68,7 +61,7 @@ def some_context(hdc: int) -> Iterator[Functions]:
             if not (temporary and system.wglMakeCurrent(hdc, temporary)):
                 raise ContextError(
                     "No GL context can be made current on this HDC. Pass one that has a pixel format.",
-                    INVALID_SHAREGROUP,
+                    CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR,
                 )
             undo.callback(system.wglMakeCurrent, None, None)
         yield system
@@ -76,7 +69,7 @@ def some_context(hdc: int) -> Iterator[Functions]:
 
 class WGL(Binding):
     name = "WGL"
-    display_property = CL_WGL_HDC
+    display_property = CL.WGL_HDC_KHR
 
     def __init__(self) -> None:
         self.wgl = functions()
