@@ -14,8 +14,8 @@ from support.standins import DRIVER_UUID, ImportsMemory, StandIn, answer
 import gfxbridge as gb
 from contract import test_buffers
 from contract.test_formats import round_trip
-from gfxbridge._api.connect import best_opencl_device
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.opening import best_device
 
 pytestmark = pytest.mark.only(lambda case: not case.gpu and not case.sides)
 
@@ -142,7 +142,7 @@ def test_a_device_that_lacks_what_we_use_is_the_last_choice(context, lacking):
     with driver.connect() as bridge:
         engine = bridge._engine
         poor, sound = engine.compute.device, Device(driver.real, engine.compute.device.handle)
-        assert best_opencl_device([poor, sound], engine.graphics) is sound
+        assert best_device([poor, sound], engine.graphics) is sound
 
 
 class OfAnotherVendor(ImportsMemory):

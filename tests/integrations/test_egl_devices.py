@@ -9,10 +9,9 @@ import pytest
 import torch
 
 import gfxbridge as gb
-from gfxbridge._api import egl_devices
 from gfxbridge._compute.cuda import devices as cuda_devices
 from gfxbridge._core.identity import Adapter
-from gfxbridge._graphics.gl.window_system import context_set_aside
+from gfxbridge._graphics.gl.window_system import context_set_aside, egl
 from gfxbridge._graphics.gl.window_system.egl import EGL, headless_context
 
 A, B, C = (bytes([n]) * 16 for n in (1, 2, 3))
@@ -50,7 +49,7 @@ def machine(monkeypatch):
             eglGetProcAddress=CFUNCTYPE(c_void_p, c_char_p)(lambda _: None),
         )
         gpus = [cuda_devices.Device(n, Adapter(f"GPU {n}", True, *ids)) for n, ids in enumerate(compute)]
-        monkeypatch.setattr(egl_devices, "load_egl", lambda: EGL(library))
+        monkeypatch.setattr(egl, "load_egl", lambda: EGL(library))
         monkeypatch.setattr(EGL, "device_pci_address", lambda _, device: graphics[device - 1][1])
         monkeypatch.setattr(cuda_devices, "list_devices", lambda: gpus)
 
@@ -94,6 +93,6 @@ def test_what_names_no_gpu(compute):
 
 @pytest.mark.gpu
 def test_a_context_on_that_device_is_on_that_gpu():
-    device = egl_devices.list_egl_devices(egl_devices.load_egl())[gb.egl_device_index("cuda:0")]
+    device = egl.list_egl_devices(egl.load_egl())[gb.egl_device_index("cuda:0")]
     with context_set_aside(), headless_context(device.handle), gb.connect(compute="cuda:0") as bridge:
         assert bridge.buffer(4, "u1").route.copies != "host"

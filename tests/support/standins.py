@@ -50,7 +50,7 @@ class StandIn:
         }
 
     def connect(self, compute="opencl", **options):
-        with mock.patch("gfxbridge._api.connect.loader", return_value=OpenCL(self._resolve)):
+        with mock.patch("gfxbridge._compute.opencl.opening.loader", return_value=OpenCL(self._resolve)):
             return gb.connect(compute=compute, **options)
 
     def _resolve(self, name):

@@ -15,15 +15,12 @@ INSTALL_HINT = (
 )
 
 
-candidates = headless_candidates
-
-
 @contextmanager
 def headless_context() -> Iterator[None]:
     """Make a context current: on the first GPU's EGL device, else on EGL's software one, else by GLX or WGL."""
     failures = []
     with ExitStack() as stack:
-        for name, candidate in candidates():
+        for name, candidate in headless_candidates():
             try:
                 stack.enter_context(candidate)
                 break

@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 
 from gfxbridge._compute import host_arrays
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, View, numpy_dtype
+from gfxbridge._compute.backend import ComputeBackend
 from gfxbridge._compute.numpy_conversion import convert
+from gfxbridge._core.backend import Found, Listing
 from gfxbridge._core.compute import Compute, Memory
 from gfxbridge._core.conversion import Geometry, Plan
 from gfxbridge._core.errors import OutOfMemoryError
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Band, Description
 
@@ -159,3 +162,23 @@ def _run(plan: Plan, operand: Operand, memory: Memory[Any], queue: Any) -> None:
         first = as_strided(first, (2,), (plan.offset,))[1:]
     array = as_strided(first, (*plan.extents, channels), (*plan.strides, plan.channel_stride))
     convert(recipe, *((array, stored) if recipe.writes else (stored, array)))
+
+
+class NumPyBackend(ComputeBackend):
+    name, title = "cpu", "NumPy"
+    takes = ('"cpu"',)
+
+    def recognise(self, given: object) -> bool:
+        return isinstance(given, str) and given == self.name
+
+    def open(self, given: object, graphics: Graphics, timeout: float) -> NumPyArrays:
+        return NumPyArrays()
+
+    def locate(self, array: object) -> str:
+        return self.name  # Any array can be brought to the host.
+
+    def devices(self) -> Listing:
+        yield Found(self.name, self.name, Adapter("NumPy", is_gpu=False))
+
+
+BACKEND = NumPyBackend()

@@ -4,6 +4,7 @@ import sys
 from typing import Any, NoReturn
 
 from gfxbridge._compute.cpu import CPU, NumPyArrays
+from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import NativeContext
 
@@ -23,6 +24,13 @@ class FallbackArrays(NumPyArrays):
 
     def __init__(self, reason: str) -> None:
         self.compute = _FallbackCPU(reason)
+
+
+def without_torch(compute: Any) -> Any:
+    """A `torch.device` as the name that `connect` takes, and anything else as it is."""
+    if not is_instance(compute, "torch", "device"):
+        return compute
+    return "cpu" if compute.type == "cpu" else str(compute)
 
 
 def why_torch_needs_the_host(device_type: str) -> str | None:

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Hashable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
+from gfxbridge._api import backends
 from gfxbridge._compute import host_arrays
 from gfxbridge._core.conversion import Layout
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._viewer.window import Size
-
-_DLPACK_CUDA = (2, 13)  # device and managed memory
 
 
 class Image(NamedTuple):
@@ -51,11 +49,4 @@ def _narrowed(array: Any) -> Any:
 
 
 def _compute_side(array: Any) -> Hashable:
-    if host_arrays.is_instance(array, "pyopencl.array", "Array"):
-        context: Hashable = array.context
-        return context
-    # An array that is spread over several devices has no single one.
-    with suppress(AttributeError, BufferError, ValueError):
-        kind, ordinal = array.__dlpack_device__()
-        return f"cuda:{ordinal}" if kind in _DLPACK_CUDA else "cpu"
-    return "cuda" if hasattr(array, "__cuda_array_interface__") else "cpu"
+    return next(where for backend in backends.compute() if (where := backend.locate(array)) is not None)

@@ -61,7 +61,7 @@ class Driver:
         return loader().clGetPlatformInfo(platform, parameter, *tail)
 
     def connect(self, compute="opencl"):
-        with mock.patch("gfxbridge._api.connect.loader", return_value=self.api):
+        with mock.patch("gfxbridge._compute.opencl.opening.loader", return_value=self.api):
             return gb.connect(self.device.handle, compute)
 
     def read(self, resource, index):

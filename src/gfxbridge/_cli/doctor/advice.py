@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterator
 
 from gfxbridge._cli import headless
-from gfxbridge._cli.doctor.registries import OpenCLRegistry, is_installed
+from gfxbridge._cli.doctor.registries import is_installed, manifests_of
 from gfxbridge._cli.doctor.report import Device, Report
 from gfxbridge._compute.opencl import absence
+from gfxbridge._compute.opencl import backend as opencl_backend
 
 _NVIDIA_OPENCL, _NVIDIA_EGL = "libnvidia-opencl.so.1", "libEGL_nvidia.so.0"
 _CUDA = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
@@ -70,11 +71,11 @@ def _is_broken(report: Report) -> bool:
 
 
 def _for_unlisted_nvidia_opencl() -> str:
-    registry = OpenCLRegistry()
-    if any(b"libnvidia-opencl" in path.read_bytes() for path in registry.manifests()):
+    if any(b"libnvidia-opencl" in path.read_bytes() for path in manifests_of(opencl_backend.BACKEND)):
         return "NVIDIA's OpenCL driver is registered but offers no device. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    folder = opencl_backend.manifest_folder()
     return (
-        f"NVIDIA's OpenCL driver is installed, but no .icd file in {registry.folder()} names it. Write the line "
+        f"NVIDIA's OpenCL driver is installed, but no .icd file in {folder} names it. Write the line "
         f"{_NVIDIA_OPENCL} into nvidia.icd there, or set OCL_ICD_VENDORS={_NVIDIA_OPENCL}"
     )
 

@@ -13,19 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
+from gfxbridge._core.backend import Step
+
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 40.0  # from one thing that a probe yields to the next
 _START_SECONDS = 300.0  # for Python's imports, whose slowness is no driver's fault
 _LAST_CHARACTERS = 300
 _SIGNALS = {each.value: each.name for each in signal.Signals}
-
-
-@dataclass
-class Step:
-    """What a probe yields before it calls a driver, so that a failure can say where it happened."""
-
-    doing: str
 
 
 @dataclass

@@ -1,27 +1,10 @@
 """Proving a route: graphics fills a resource, compute reads and rewrites it, and graphics reads it back."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
-from gfxbridge._api.shared import Shared
 from gfxbridge._cli.doctor.report import Trip
 from gfxbridge._core.errors import InteropError
-
-WIDTH, HEIGHT = 13, 7
-COLOURS = np.random.default_rng(0).integers(0, 256, (HEIGHT, WIDTH, 4), np.uint8)
-FLOATS = np.random.default_rng(1).random((HEIGHT, WIDTH, 4), np.float32)
-
-# The shared resource, and the graphics API's own way to read it into an address.
-Made = tuple[Shared, Callable[[int], None]]
-
-
-class Specimen(NamedTuple):
-    kind: str
-    contents: NDArray[Any]
-    make: Callable[[], Made]
+from gfxbridge._graphics.backend import Specimen
 
 
 def round_trip(specimen: Specimen, graphics: str) -> Trip:

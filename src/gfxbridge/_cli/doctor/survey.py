@@ -9,19 +9,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from gfxbridge import __version__
+from gfxbridge._api import backends
 from gfxbridge._api.connect import connect
-from gfxbridge._cli.doctor import apis
-from gfxbridge._cli.doctor.apis.base import API, ComputeAPI, Found, GraphicsAPI, Unavailable
-from gfxbridge._cli.doctor.isolation import Outcome, Step, isolated
-from gfxbridge._cli.doctor.registries import driver_of
+from gfxbridge._cli.doctor.isolation import Outcome, isolated
+from gfxbridge._cli.doctor.registries import driver_of, manifests_of
 from gfxbridge._cli.doctor.report import Device, Pair, Report, Trip
 from gfxbridge._cli.doctor.round_trips import round_trip
 from gfxbridge._cli.dxgi import Row, adapter_rows
+from gfxbridge._compute.backend import ComputeBackend
+from gfxbridge._core.backend import Backend, Found, Listing, Step, Unavailable
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.identity import Adapter, same_device
+from gfxbridge._graphics.backend import GraphicsBackend
 
-_Compute = tuple[ComputeAPI, Found]
-_Graphics = tuple[GraphicsAPI, Found]
+_Compute = tuple[ComputeBackend, Found]
+_Graphics = tuple[GraphicsBackend, Found]
 
 
 def examine() -> Report:
@@ -37,16 +39,16 @@ class _Survey:
 
     def run(self) -> Report:
         report = self._report
-        compute = [(api, each) for api in apis.COMPUTE for each in self._working_devices(api)]
+        compute = [(backend, each) for backend in backends.compute() for each in self._working_devices(backend)]
         report.compute = [_row(*each) for each in compute]
         if sys.platform == "win32":
             adapters = {each.id: each.adapter for _, each in compute}
             report.dxgi = self._accept("DXGI", isolated(partial(_dxgi_rows, adapters), self._variables))
-        for api in apis.GRAPHICS:
-            for index, device in enumerate(self._devices(api)):
-                report.graphics.append(_row(api, device))
+        for backend in backends.graphics():
+            for index, device in enumerate(self._devices(backend)):
+                report.graphics.append(_row(backend, device))
                 for partner in _partners(device, compute, with_fallbacks=index == 0):
-                    report.pairs.append(self._pair((api, device), partner))
+                    report.pairs.append(self._pair((backend, device), partner))
         return report
 
     def _accept(self, what: str, outcome: Outcome[Any], driver: str | None = None) -> list[Any]:
@@ -61,33 +63,37 @@ class _Survey:
             self._report.crashed.append(driver)
         return f"{driver} {failure}."
 
-    def _devices(self, api: API) -> list[Found]:
+    def _devices(self, backend: Backend) -> list[Found]:
         def listing(variables: Mapping[str, str]) -> Outcome[Found | Unavailable]:
-            return isolated(partial(_list, api), {**self._variables, **variables})
+            return isolated(partial(_list, backend), {**self._variables, **variables})
 
-        outcome, manifests = listing({}), api.registry.manifests()
-        only = partial(api.registry.only, scratch=self._scratch)
+        if not backend.is_installed():
+            return []
+        outcome, manifests = listing({}), manifests_of(backend)
+        only = partial(backend.only, scratch=self._scratch)
         # A loader starts all its drivers at once. If it runs well with none of them, each is tried alone.
         if outcome.failure and manifests and not listing(only([])).failure:
             sound = []
             for manifest in manifests:
                 if (alone := listing(only([manifest]))).failure:
                     driver = driver_of(manifest)
-                    self._accept(f"{api.title} driver {manifest.name}", Outcome([], alone.failure), driver)
+                    self._accept(f"{backend.title} driver {manifest.name}", Outcome([], alone.failure), driver)
                 else:
                     sound.append(manifest)
             if sound != manifests:
                 self._variables |= only(sound)
                 outcome = listing({})
-        return self._accept(api.title, outcome)
+        return self._accept(backend.title, outcome)
 
-    def _working_devices(self, api: ComputeAPI) -> list[Found]:
-        devices = self._devices(api)
-        for device in devices if api.needs_check else ():
-            self._accept(device.id, isolated(partial(_check, api, device), self._variables), _driver(api, device))
+    def _working_devices(self, backend: ComputeBackend) -> list[Found]:
+        devices = self._devices(backend)
+        for device in devices if backend.needs_check else ():
+            self._accept(
+                device.id, isolated(partial(_check, backend, device), self._variables), _driver(backend, device)
+            )
         working = [device for device in devices if device.id not in self._report.unavailable]
         if devices and not working:
-            self._report.unavailable.setdefault(api.title, "No device can run a kernel.")
+            self._report.unavailable.setdefault(backend.title, "No device can run a kernel.")
         return working
 
     def _pair(self, graphics: _Graphics, compute: _Compute) -> Pair:
@@ -101,35 +107,35 @@ class _Survey:
 
 def _partners(graphics: Found, compute: list[_Compute], *, with_fallbacks: bool) -> list[_Compute]:
     """The devices on the graphics GPU. A fallback is the first device of a driver that has none there."""
-    partners = [(api, each) for api, each in compute if same_device(graphics.adapter, each.adapter)]
-    for api, each in compute if with_fallbacks else ():
-        if (api, each.driver) not in {(other, device.driver) for other, device in partners}:
-            partners.append((api, each))
+    partners = [(backend, each) for backend, each in compute if same_device(graphics.adapter, each.adapter)]
+    for backend, each in compute if with_fallbacks else ():
+        if (backend, each.driver) not in {(other, device.driver) for other, device in partners}:
+            partners.append((backend, each))
     return partners
 
 
-def _row(api: API, device: Found) -> Device:
-    return Device.of(api.name, device.id, device.adapter, device.version, device.driver)
+def _row(backend: Backend, device: Found) -> Device:
+    return Device.of(backend.name, device.id, device.adapter, device.version, device.driver)
 
 
-def _driver(api: API, device: Found) -> str:
-    return f"{device.driver} on {device.adapter.name}" if device.driver else api.title
+def _driver(backend: Backend, device: Found) -> str:
+    return f"{device.driver} on {device.adapter.name}" if device.driver else backend.title
 
 
 # The probes, each of which runs in a process of its own.
 
 
-def _list(api: API) -> Iterator[Found | Unavailable | Step]:
+def _list(backend: Backend) -> Listing:
     try:
-        yield from api.devices()
+        yield from backend.devices()
     except InteropError as failure:
-        yield Unavailable(api.title, str(failure))
+        yield Unavailable(backend.title, str(failure))
 
 
-def _check(api: ComputeAPI, device: Found) -> Iterator[Unavailable | Step]:
+def _check(backend: ComputeBackend, device: Found) -> Iterator[Unavailable | Step]:
     yield Step("building a kernel")
     try:
-        api.check(device.key)
+        backend.check(device.key)
     except InteropError as failure:
         yield Unavailable(device.id, str(failure))
 
@@ -142,13 +148,16 @@ def _dxgi_rows(compute: Mapping[str, Adapter]) -> Iterator[Row | Unavailable]:
 
 
 def _round_trips(graphics: _Graphics, compute: _Compute) -> Iterator[Trip | Step]:
-    (graphics_api, drawing), (compute_api, computing) = graphics, compute
+    (graphics_backend, drawing), (compute_backend, computing) = graphics, compute
     yield Step("connecting")
     try:
-        with graphics_api.open(drawing.key) as opened, connect(opened, compute_api.open(computing.key)) as bridge:
-            for specimen in graphics_api.specimens(bridge, opened):
+        with (
+            graphics_backend.select(drawing.key) as opened,
+            connect(opened, compute_backend.select(computing.key)) as bridge,
+        ):
+            for specimen in graphics_backend.specimens(bridge, opened):
                 yield Step(f"sharing the {specimen.kind}")
-                yield round_trip(specimen, graphics_api.title)
+                yield round_trip(specimen, graphics_backend.title)
             yield Step("closing")
     except InteropError as failure:
         yield Trip("connect", error=str(failure))

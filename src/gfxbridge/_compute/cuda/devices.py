@@ -1,4 +1,4 @@
-"""CUDA devices and their identities. This is the one CUDA module that imports without the bindings."""
+"""CUDA devices and their identities. It imports without the bindings."""
 
 from typing import NamedTuple
 

@@ -1,53 +1,23 @@
-"""OpenGL, for the survey."""
+"""One GL resource of each kind, for doctor's round trips."""
 
 import ctypes
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
-from gfxbridge._api.bridge import Bridge
-from gfxbridge._cli import headless
-from gfxbridge._cli.doctor.apis.base import Found, GraphicsAPI, Unavailable
-from gfxbridge._cli.doctor.isolation import Step
-from gfxbridge._cli.doctor.registries import EGLRegistry
-from gfxbridge._cli.doctor.round_trips import COLOURS, FLOATS, HEIGHT, WIDTH, Made, Specimen
-from gfxbridge._core.errors import InteropError
-from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import U32, Functions
+from gfxbridge._graphics.backend import Made, Specimen
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
-from gfxbridge._graphics.gl.context import GLContext
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.window_system import current_binding
+from gfxbridge._graphics.patterns import COLOURS, FLOATS, HEIGHT, WIDTH
 
 _RGBA8, _RGBA32F, _DEPTH32F = 0x8058, 0x8814, 0x8CAC
 
 
-class OpenGL(GraphicsAPI):
-    name, title = "gl", "GL"
-    registry = EGLRegistry()
-
-    def devices(self) -> Iterator[Found | Unavailable | Step]:
-        yield Step("listing its devices")
-        for name, context in headless.candidates():
-            yield Step(f"making a context on {name}")
-            try:
-                with context, closing(GLContext(DEFAULT_TIMEOUT)) as graphics:
-                    version = graphics.features.version_text
-                    yield Found(name, name, graphics.adapter, f"OpenGL {version}", version)
-            except InteropError as failure:
-                yield Unavailable(name, str(failure))
-
-    def open(self, key: str) -> AbstractContextManager[None]:
-        return dict(headless.candidates())[key]
-
-    def specimens(self, bridge: Bridge, graphics: None) -> list[Specimen]:
-        return _specimens(bridge)
-
-
-def _specimens(bridge: Bridge) -> list[Specimen]:
+def specimens(bridge: Any) -> list[Specimen]:
     gl = Functions(SIGNATURES, current_binding().resolve)
     depths = FLOATS[..., :1].copy()
 

@@ -1,41 +1,58 @@
-"""CUDA, OpenCL and NumPy, for the survey."""
+"""OpenCL's row in the table of back ends."""
 
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
 
-from gfxbridge._cli.doctor.apis.base import ComputeAPI, Found, Unavailable
-from gfxbridge._cli.doctor.isolation import Step
-from gfxbridge._cli.doctor.registries import OpenCLRegistry
-from gfxbridge._compute.cuda import devices as cuda_devices
+from gfxbridge._compute.arrays import Arrays
+from gfxbridge._compute.backend import ComputeBackend
+from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._compute.opencl import absence
 from gfxbridge._compute.opencl.api import loader, words
-from gfxbridge._compute.opencl.devices import list_devices
+from gfxbridge._compute.opencl.devices import Device, list_devices
 from gfxbridge._compute.opencl.embedded import require_linker
 from gfxbridge._compute.opencl.programs import require_compiler
+from gfxbridge._core.backend import Found, Listing, Step, Unavailable
 from gfxbridge._core.errors import DriverError, UnavailableError
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
 
 _DRIVER_VERSION, _CONTEXT_PLATFORM, _ANY_TYPE = 0x102D, 0x1084, 0xFFFFFFFF
 _LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_LAYERS")
 
 
-class CUDA(ComputeAPI):
-    name, title = "cuda", "CUDA"
-
-    def devices(self) -> Iterator[Found | Step]:
-        yield Step("starting NVIDIA's driver")
-        for device in cuda_devices.list_devices():
-            name = f"cuda:{device.ordinal}"
-            yield Found(name, name, device.adapter)
+def manifest_folder() -> Path:
+    return Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
 
 
-class OpenCL(ComputeAPI):
+class OpenCLBackend(ComputeBackend):
     name, title = "opencl", "OpenCL"
-    registry = OpenCLRegistry()
-    needs_check = True
+    takes = ('"opencl"', "a PyOpenCL device, context or queue")
+    is_automatic = needs_check = True
+    offers = ("context", "queue")
 
-    def devices(self) -> Iterator[Found | Unavailable | Step]:
+    def recognise(self, given: object) -> bool:
+        if isinstance(given, str):
+            return given == self.name
+        return any(is_instance(given, "pyopencl", kind) for kind in ("Device", "Context", "CommandQueue"))
+
+    def open(self, given: Any, graphics: Graphics, timeout: float) -> Arrays[Any]:
+        from gfxbridge._compute.opencl.opening import open_arrays
+
+        return open_arrays(None if isinstance(given, str) else given, graphics, timeout)
+
+    def adapter_of(self, given: Any) -> Adapter | None:
+        device = given.device if is_instance(given, "pyopencl", "CommandQueue") else given
+        return Device(loader(), device.int_ptr).adapter if is_instance(device, "pyopencl", "Device") else None
+
+    def locate(self, array: Any) -> Hashable | None:
+        return array.context if is_instance(array, "pyopencl.array", "Array") else None
+
+    def devices(self) -> Listing:
         settings = [f"{name}={value}" for name in _LOADER_VARIABLES if (value := os.environ.get(name))]
         yield Step(", with ".join(["loading", *settings]))
         try:
@@ -72,14 +89,19 @@ class OpenCL(ComputeAPI):
         finally:
             api.clReleaseContext(context)
 
-    def open(self, key: int) -> object:
+    def select(self, key: int) -> object:
         import pyopencl
 
         return pyopencl.Device.from_int_ptr(list_devices(loader())[key].handle)
 
+    def manifests(self) -> list[Path]:
+        return sorted(manifest_folder().glob("*.icd"))
 
-class NumPy(ComputeAPI):
-    name, title = "cpu", "NumPy"
+    def only(self, manifests: Sequence[Path], scratch: Path) -> dict[str, str]:
+        folder = mkdtemp(dir=scratch)
+        for manifest in manifests:
+            shutil.copy(manifest, folder)
+        return {"OCL_ICD_VENDORS": folder, "OPENCL_LAYERS": ""}
 
-    def devices(self) -> Iterator[Found]:
-        yield Found("cpu", "cpu", Adapter("NumPy", is_gpu=False))
+
+BACKEND = OpenCLBackend()

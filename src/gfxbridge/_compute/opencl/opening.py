@@ -1,0 +1,78 @@
+"""Choosing an OpenCL device for a graphics side, and making a context on it."""
+
+import logging
+from typing import Any
+
+from gfxbridge._compute.arrays import Arrays
+from gfxbridge._compute.opencl import absence
+from gfxbridge._compute.opencl.api import OpenCL, loader
+from gfxbridge._compute.opencl.context import Context
+from gfxbridge._compute.opencl.devices import Device, list_devices
+from gfxbridge._compute.opencl.embedded import require_linker
+from gfxbridge._compute.opencl.native import can_share
+from gfxbridge._compute.opencl.programs import require_compiler
+from gfxbridge._core.errors import UnavailableError
+from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.identity import same_device
+
+_log = logging.getLogger("gfxbridge")
+
+
+def best_device(devices: list[Device], graphics: Graphics) -> Device:
+    """Of those that suffice: the one on the graphics GPU, else one that can share with it, else the strongest."""
+
+    def merit(device: Device) -> tuple[object, ...]:
+        shares = can_share(device, graphics.native) and device.adapter.is_gpu
+        return device.is_sufficient, same_device(graphics.adapter, device.adapter), shares, device.strength
+
+    return max(devices, key=merit)
+
+
+def open_arrays(given: Any, graphics: Graphics, timeout: float) -> Arrays[Any]:
+    """`given` is a PyOpenCL device, context or queue, or None for the best device."""
+    try:
+        import pyopencl as cl
+    except (ImportError, OSError) as cause:
+        raise UnavailableError(f"PyOpenCL does not start ({cause}). {absence.INSTALL_HINT}") from cause
+
+    from gfxbridge._compute.opencl.arrays import PyOpenCLArrays
+
+    api = loader()
+    if isinstance(given, cl.CommandQueue):
+        device = Device(api, given.device.int_ptr)
+        return PyOpenCLArrays(Context(device, given.context.int_ptr, timeout, given.int_ptr), given)
+    if isinstance(given, cl.Context):
+        device = best_device([Device(api, each.int_ptr) for each in given.devices], graphics)
+        return PyOpenCLArrays(Context(device, given.int_ptr, timeout))
+    if given is None:
+        return PyOpenCLArrays(_best_working_context(api, graphics, timeout))
+    device = Device(api, given.int_ptr)
+    require_linker(device)
+    return PyOpenCLArrays(Context.create(device, graphics.native, timeout))
+
+
+def _best_working_context(api: OpenCL, graphics: Graphics, timeout: float) -> Context:
+    """Devices are tried best first, so a healthy machine pays for one small build."""
+    untried, refusals = list_devices(api), []
+    if not untried:
+        raise UnavailableError(f"No OpenCL device was found. {absence.why_no_device(api)}")
+    while untried:
+        device = best_device(untried, graphics)
+        untried.remove(device)
+        try:
+            return _working_context(device, graphics, timeout)
+        except UnavailableError as refusal:
+            _log.log(logging.WARNING if device.adapter.is_gpu else logging.DEBUG, "Passing over a device. %s", refusal)
+            refusals.append(str(refusal))
+    raise UnavailableError("\n".join(["No OpenCL device can run a kernel.", *refusals, absence.REPLACE_HINT]))
+
+
+def _working_context(device: Device, graphics: Graphics, timeout: float) -> Context:
+    require_linker(device)
+    context = Context.create(device, graphics.native, timeout)
+    try:
+        require_compiler(device, context.handle)
+    except BaseException:
+        context.close()
+        raise
+    return context

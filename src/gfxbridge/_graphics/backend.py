@@ -1,0 +1,45 @@
+"""What a graphics API offers the table of back ends."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from gfxbridge._core.backend import Backend
+from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.identity import Adapter
+
+# A `Shared`, and the graphics API's own way to read it into an address.
+Made = tuple[Any, Callable[[int], object]]
+
+
+class Specimen(NamedTuple):
+    """A resource that graphics fills with `contents`, for `doctor` to send to compute and back."""
+
+    kind: str
+    contents: NDArray[Any]
+    make: Callable[[], Made]
+
+
+class GraphicsBackend(Backend):
+    @abstractmethod
+    def open(self, given: Any, timeout: float) -> Graphics:
+        """Open what `recognise` accepted."""
+
+    def hint(self) -> str | None:
+        """A sentence for the error of a `connect()` that was given no graphics and found none."""
+        return None
+
+    def device_index(self, wanted: Adapter) -> int:
+        """The API's own number for this GPU."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def select(self, key: Any) -> AbstractContextManager[Any]:
+        """Start a device that `devices` found, and yield what `connect` takes for it."""
+
+    @abstractmethod
+    def specimens(self, bridge: Any, selected: Any) -> list[Specimen]:
+        """One resource of each kind, shared through `bridge` as a program would. The end of the process frees them."""

@@ -1,0 +1,53 @@
+"""Direct3D's row in the table of back ends. `connect` takes versions 9, 10 and 11, and `doctor` tries 11."""
+
+import sys
+from contextlib import AbstractContextManager, closing
+from typing import Any
+
+from gfxbridge._core.backend import Found, Listing, Step, Unavailable
+from gfxbridge._core.errors import InteropError
+from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
+from gfxbridge._graphics.backend import GraphicsBackend, Specimen
+from gfxbridge._graphics.d3d import dxgi
+from gfxbridge._graphics.d3d.handles import DeviceHandle
+
+
+class Direct3DBackend(GraphicsBackend):
+    name, title = "d3d11", "Direct3D"
+    takes = ("a Direct3D device such as gb.d3d11.Device(ptr)",)
+
+    def recognise(self, given: object) -> bool:
+        return isinstance(given, DeviceHandle)
+
+    def open(self, given: DeviceHandle, timeout: float) -> Graphics:
+        from gfxbridge._graphics.d3d.opening import open_device
+
+        return open_device(given, timeout)
+
+    def is_installed(self) -> bool:
+        return sys.platform == "win32"
+
+    def devices(self) -> Listing:
+        yield Step("listing DXGI's adapters")
+        for index, adapter in enumerate(dxgi.list_adapters()):
+            name = f"DXGI adapter {index}"
+            yield Step(f"making a device on {adapter.name}")
+            try:
+                with self.select(index) as device, closing(self.open(device, DEFAULT_TIMEOUT)) as graphics:
+                    yield Found(name, index, graphics.adapter, "Direct3D 11")
+            except InteropError as failure:
+                yield Unavailable(name, str(failure))
+
+    def select(self, key: int) -> AbstractContextManager[DeviceHandle]:
+        from gfxbridge._graphics.d3d.specimens import new_device
+
+        return new_device(key)
+
+    def specimens(self, bridge: Any, selected: Any) -> list[Specimen]:
+        from gfxbridge._graphics.d3d.specimens import specimens
+
+        return specimens(bridge, selected)
+
+
+BACKEND = Direct3DBackend()
