@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 
 from numpy.typing import DTypeLike
 
-from gfxbridge._api import interpretation
+from gfxbridge._api import backends, interpretation
 from gfxbridge._api.block import Block
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._api.shared import ArrayT, Shared
@@ -47,24 +47,24 @@ class Bridge(Generic[ArrayT]):
     @property
     def context(self) -> "pyopencl.Context":
         """The OpenCL context in which to build kernels."""
-        context: pyopencl.Context = self._own("context", "opencl")
+        context: pyopencl.Context = self._own("context")
         return context
 
     @property
     def queue(self) -> "pyopencl.CommandQueue":
         """The OpenCL queue whose work is ordered against graphics."""
-        queue: pyopencl.CommandQueue = self._own("queue", "opencl")
+        queue: pyopencl.CommandQueue = self._own("queue")
         return queue
 
     @property
     def stream(self) -> int:
         """A CUDA stream whose work is ordered against graphics: its handle, with `__cuda_stream__`."""
-        stream: int = self._own("stream", "cuda")
+        stream: int = self._own("stream")
         return stream
 
-    def _own(self, name: str, api: str) -> Any:
-        if self.compute != api:
-            raise ArgumentError(f'A bridge to "{self.compute}" has no {name}. Connect with compute="{api}".')
+    def _own(self, name: str) -> Any:
+        if not hasattr(self._arrays, name):
+            raise ArgumentError(f'A bridge to "{self.compute}" has no {name}. Connect with {backends.offering(name)}.')
         return getattr(self._arrays, name)
 
     @overload
@@ -125,7 +125,7 @@ class Bridge(Generic[ArrayT]):
         """
         stacked = isinstance(resource, list | tuple)
         objects = list(resource) if isinstance(resource, list | tuple) else [resource]
-        adopted = [adopt(each) for each in objects]
+        adopted = [adopt(each, self._engine.graphics) for each in objects]
 
         def open_resource(graphics: Graphics) -> Resource:
             with ExitStack() as undo:

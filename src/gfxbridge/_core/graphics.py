@@ -73,6 +73,10 @@ class Graphics(ABC):
     def require_current(self) -> None:
         """Raise unless this thread may call the API now. Runs on every hand-off."""
 
+    def accepts(self, resource: object) -> bool:
+        """Whether `open` takes this object of another library as it is. It calls no driver."""
+        return False
+
     @abstractmethod
     def open(self, handle: object, *, image: bool = False) -> Resource:
         """Open a public handle. With `image`, use the format that `formats.for_image` gives."""

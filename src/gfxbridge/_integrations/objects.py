@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.graphics import Graphics
 from gfxbridge._integrations import moderngl_objects, pyglet_objects, vispy_objects
 from gfxbridge._integrations.adopted import Adopted
 
@@ -16,8 +17,10 @@ _WRAP = "gb.gl.Texture(name), gb.gl.Buffer(name), gb.gl.Renderbuffer(name) or gb
 _ARRAY_PROTOCOLS = ("__array_interface__", "__array__", "__dlpack__", "__cuda_array_interface__")
 
 
-def adopt(resource: object) -> Adopted:
-    """Handles pass through. Subclasses of a library's classes count as those classes."""
+def adopt(resource: object, graphics: Graphics) -> Adopted:
+    """Handles pass through, as does what `graphics` accepts. Subclasses of a library's classes count as those."""
+    if graphics.accepts(resource):
+        return Adopted(resource)
     classes: dict[str, set[str]] = {}
     for base in type(resource).__mro__:
         classes.setdefault(base.__module__.partition(".")[0], set()).add(base.__name__)
