@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError
+from gfxbridge._core.frames import FrameArray
 from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.records import NativeContext
 from gfxbridge._core.resource import Resource
@@ -20,6 +21,7 @@ from gfxbridge._graphics.gl.copies import staging_bytes
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.external import GLExporter
 from gfxbridge._graphics.gl.features import identify
+from gfxbridge._graphics.gl.frames import create_frames
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
@@ -143,6 +145,9 @@ class GLContext(Graphics):
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
         return create_buffer(self.driver, nbytes, zeroed=zeroed)
+
+    def create_frames(self, source: Resource, count: int) -> FrameArray:
+        return create_frames(self, self.driver, self.shaders, self.scratch, source, count)
 
     def staging_bytes(self, resource: Resource) -> int:
         return staging_bytes(resource)

@@ -60,6 +60,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glGetTexLevelParameteriv": (None, U32, I32, U32, PTR),
     "glGetTextureLevelParameteriv": (None, U32, I32, U32, PTR),
     "glTexImage2D": (None, U32, *[I32] * 5, *_PIXELS),
+    "glTexImage3D": (None, U32, *[I32] * 6, *_PIXELS),
     "glTexSubImage1D": (None, U32, *[I32] * 3, *_PIXELS),
     "glTexSubImage2D": (None, U32, *[I32] * 5, *_PIXELS),
     "glTexSubImage3D": (None, U32, *[I32] * 7, *_PIXELS),

@@ -1,0 +1,324 @@
+"""Frames in a 2D array texture, and the cheapest exact way to copy a picture into one of its layers."""
+
+import ctypes
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache, partial
+
+import numpy as np
+
+from gfxbridge._core.errors import ArgumentError, FormatError, RouteError
+from gfxbridge._core.formats import Encoding
+from gfxbridge._core.frames import FrameArray, HostFrames, description_of
+from gfxbridge._core.graphics import Graphics, StagingCopy
+from gfxbridge._core.records import Band, Box
+from gfxbridge._core.region import Region
+from gfxbridge._core.resource import Resource
+from gfxbridge._core.stack import Stack, layers_of
+from gfxbridge._ffi import U32, Call
+from gfxbridge._ffi.call_list import CallList
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import pixel_formats, transfers
+from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
+from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.features import get_integer
+from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
+from gfxbridge._graphics.gl.pixel_formats import PixelFormat
+from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.shaders import Shaders
+from gfxbridge._graphics.gl.storage import Storage, Watched
+from gfxbridge._graphics.gl.textures import KnownStorage, Sampling, Texture, TextureStorage
+
+_Capture = Callable[[int], None]
+_REMEMBERED_STATES = 64
+
+
+def create_frames(
+    graphics: Graphics, driver: Driver, shaders: Shaders, pool: ScratchTextures, source: Resource, count: int
+) -> FrameArray:
+    image, box = _locate(source)
+    with driver.scope("making room for frames"):
+        most = get_integer(driver.gl, GL.MAX_ARRAY_TEXTURE_LAYERS)
+        if count > most:
+            raise ArgumentError(
+                f"count is {count}, but this GL driver keeps at most {most} frames together. Make several sets of "
+                "frames, and pass them to one bridge.read()."
+            )
+        if isinstance(image, GLImage):
+            # ES cannot read every format out of an array texture.
+            with suppress(FormatError):
+                return GLFrames(graphics, shaders, pool, source, image.storage, box, count)
+    return HostFrames(source, count, graphics.finish)
+
+
+def _locate(source: Resource) -> tuple[Resource, Box]:
+    """The object that holds a picture, and where."""
+    box = Box(0, 0, 0, source.description.width, source.description.height)
+    while isinstance(source, Region | Stack):
+        if isinstance(source, Region):
+            x, y, z = source.box[:3]
+            source, box = source.whole, box._replace(x=box.x + x, y=box.y + y, z=box.z + z)
+        else:
+            source, box = layers_of(source)[box.z], box._replace(z=0)
+    return source, box
+
+
+def _zeros(driver: Driver, owner: ExitStack, like: PixelFormat, width: int, height: int, count: int) -> TextureStorage:
+    """A new 2D array texture, which `owner` deletes."""
+    gl, scope, shared = driver.gl, driver.scope, like.shared
+    if like.internal is None:
+        raise FormatError(f"GL has no array texture of {shared.name}.")
+    name = generate(gl.glGenTextures)
+    owner.callback(delete, gl.glDeleteTextures, name)
+    data = pixel_formats.native_depth(shared) if shared.depth_bits else (like.layout, like.type)
+    scope.unpack_from(0)
+    scope.bind_texture(GL.TEXTURE_2D_ARRAY, name)
+    gl.glTexImage3D(GL.TEXTURE_2D_ARRAY, 0, like.internal, width, height, count, 0, *data, None)
+    for parameter in (GL.TEXTURE_MIN_FILTER, GL.TEXTURE_MAG_FILTER):
+        gl.glTexParameteri(GL.TEXTURE_2D_ARRAY, parameter, GL.NEAREST)
+    scope.raise_errors()
+    layer = np.zeros(width * height * shared.texel_bytes * (1 + shared.stencil), np.uint8)
+    for z in range(count):
+        gl.glTexSubImage3D(GL.TEXTURE_2D_ARRAY, 0, 0, 0, z, width, height, 1, *data, layer.ctypes.data)
+    texture = Texture(driver, name, GL.TEXTURE_2D_ARRAY, 0)
+    if not driver.features.level_queries:
+        known = KnownStorage(texture, replace(like, sized=like.internal == shared.gl), width, height)
+        known.depth = count
+        return known
+    storage = TextureStorage(texture, image=False)
+    if storage.pixels.shared != shared:
+        raise FormatError(f"GL stores an array texture of {shared.name} in another format.")
+    return storage
+
+
+class GLFrames(GLImage, FrameArray):
+    """Make one inside a scope. `source` is `box` of `origin`."""
+
+    def __init__(
+        self,
+        graphics: Graphics,
+        shaders: Shaders,
+        pool: ScratchTextures,
+        source: Resource,
+        origin: Storage,
+        box: Box,
+        count: int,
+    ) -> None:
+        self._graphics, self._source, self._origin, self._box = graphics, source, origin, box
+        self._owned = ExitStack()
+        try:
+            self._array = _zeros(origin.driver, self._owned, origin.pixels, box.width, box.height, count)
+            super().__init__(self._array, shaders, pool)
+            self._owned.callback(super().close)
+            self.description = description_of(source, count)
+            self._sampling: Watched | None = None
+            self._capture = self._choose()
+            origin.driver.scope.raise_errors()
+        except BaseException:
+            self._owned.close()
+            raise
+
+    def capture(self, slot: int) -> None:
+        with self._driver.scope("capturing a frame"):
+            if self._sampling and self._sampling.changed():
+                self._capture = self._choose()
+            self._capture(slot)
+
+    def _choose(self) -> _Capture:
+        origin = self._origin
+        is_complete = True
+        if isinstance(origin, TextureStorage) and not origin.samples:
+            # An image copy refuses a texture that cannot be sampled, and the host may make it one at any time.
+            sampling = Sampling(origin)
+            is_complete, self._sampling = sampling.suits_image_units, origin.texture.watch(sampling.parameters)
+        takes_copies = self._driver.features.image_copies and self._array.pixels.sized
+        if takes_copies and is_complete and origin.pixels.sized and not origin.samples:
+            return self._by_copy()
+        if self._blit_is_exact() and transfers.is_attachable(origin) and transfers.is_attachable(self._array):
+            if takes_copies:
+                return self._by_blit_and_copy
+            if self._blit_corner == (0, 0):
+                return self._by_blit
+        with suppress(RouteError):
+            self._graphics.staging_bytes(self._source)
+            if self.stays_on_device:
+                return self._through_a_buffer
+        return self._through_the_host
+
+    def _blit_is_exact(self) -> bool:
+        """A blit may convert each texel to floats and back. A resolve is a blit in `read` too."""
+        pixels = self._origin.pixels
+        shared = pixels.shared
+        is_snorm = shared.encoding == Encoding.NORMALISED and shared.dtype.kind == "i"
+        decodes = shared.srgb and not self._driver.features.srgb_switch
+        return bool(self._origin.samples) or not (is_snorm or decodes or shared.dtype == "f2" or pixels.is_legacy)
+
+    @property
+    def _blit_corner(self) -> tuple[int, int]:
+        """ES resolves only to the same place."""
+        return self._box[:2] if self._origin.samples and self._driver.features.es else (0, 0)
+
+    def _copies_from(self, storage: Storage, x: int, y: int, z: int) -> Callable[[int], Call]:
+        """Gives the image copy into each slot."""
+        start = storage.name, storage.target, 0, x, y, 0
+        if isinstance(storage, TextureStorage):
+            start = storage.name, storage.texture.bind_target, storage.level, x, y, storage.slice(z)
+        prepare, size = self._driver.gl.prepare, self._box[3:]
+        end = self._array.name, GL.TEXTURE_2D_ARRAY, 0, 0, 0
+        return cache(lambda slot: prepare("glCopyImageSubData", *start, *end, slot, *size))
+
+    def _by_copy(self) -> _Capture:
+        copy_into, barrier = self._copies_from(self._origin, *self._box[:3]), self._driver.barrier
+        takes_stores = _takes_stores(self._origin)
+
+        def capture(slot: int) -> None:
+            if takes_stores:
+                barrier()
+            copy_into(slot)()
+
+        return capture
+
+    @cached_property
+    def _blit(self) -> "_Blit":
+        return _Blit(self._origin, self._box, self._blit_corner, self._owned)
+
+    @cached_property
+    def _by_blit_and_copy(self) -> _Capture:
+        """NVIDIA's driver takes far longer over a blit whose target has changed than over a second copy."""
+        (x, y), box, blit = self._blit_corner, self._box, self._blit
+        scratch = _zeros(self._driver, self._owned, self._array.pixels, x + box.width, y + box.height, 1)
+        blit.aim(scratch, 0)
+        copy_into = self._copies_from(scratch, x, y, 0)
+
+        def capture(slot: int) -> None:
+            blit.run()
+            copy_into(slot)()
+
+        return capture
+
+    def _by_blit(self, slot: int) -> None:
+        self._blit.aim(self._array, slot)
+        self._blit.run()
+
+    @cached_property
+    def _staging(self) -> tuple[GLBuffer, StagingCopy]:
+        buffer = create_buffer(self._driver, self._graphics.staging_bytes(self._source), zeroed=False)
+        self._owned.callback(buffer.close)
+        return buffer, self._graphics.staging_copy([(self._source, buffer)])
+
+    def _through_a_buffer(self, slot: int) -> None:
+        buffer, copy = self._staging
+        copy.run(None, (), True, None)
+        self._driver.scope.raise_errors()
+        self._driver.scope.unpack_from(buffer.name)
+        self.upload(0, self._layer(slot))
+
+    def _through_the_host(self, slot: int) -> None:
+        self._graphics.finish()  # Reading would wait too, but with no deadline.
+        whole = self._source.description.whole
+        picture = np.empty(whole.nbytes, np.uint8)
+        self._source.read(picture.ctypes.data, whole)
+        self._driver.scope.raise_errors()
+        self.write(picture.ctypes.data, self._layer(slot))
+
+    def _layer(self, slot: int) -> Band:
+        whole = self._source.description.whole
+        return whole._replace(offset=slot * whole.nbytes, z=slot)
+
+    def close(self) -> None:
+        self._driver.when_current(self._owned.close)
+
+
+def _takes_stores(origin: Storage) -> bool:
+    """Whether a shader may have stored into it, with no barrier since."""
+    return isinstance(origin, TextureStorage) and origin.driver.features.memory_barriers
+
+
+class _Blit:
+    """A blit of one box between two framebuffers of our own, prepared for each state that the host leaves."""
+
+    def __init__(self, origin: Storage, box: Box, corner: tuple[int, int], owner: ExitStack) -> None:
+        self._driver = driver = origin.driver
+        gl, features, shared = driver.gl, driver.features, origin.pixels.shared
+        self._read, self._draw = (self._framebuffer(owner, has_colour=not shared.depth_bits) for _ in range(2))
+
+        self._switches = [GL.SCISSOR_TEST, GL.RASTERIZER_DISCARD, *[GL.FRAMEBUFFER_SRGB] * features.srgb_switch]
+        names = [GL.READ_FRAMEBUFFER_BINDING, GL.DRAW_FRAMEBUFFER_BINDING, *self._switches]
+        if "GL_EXT_window_rectangles" in features.extensions:
+            names += [GL.WINDOW_RECTANGLE_MODE_EXT, GL.NUM_WINDOW_RECTANGLES_EXT]
+        self._state = (U32 * len(names))()
+        questions = [
+            gl.prepare("glGetIntegerv", name, ctypes.byref(self._state, 4 * n)) for n, name in enumerate(names)
+        ]
+        self._ask = CallList(questions).run
+        self._plan_for = lru_cache(_REMEMBERED_STATES)(self._plan)
+
+        planes = GL.DEPTH_BUFFER_BIT if shared.depth_bits else GL.COLOR_BUFFER_BIT
+        if shared.stencil and not origin.samples:
+            planes |= GL.STENCIL_BUFFER_BIT  # Drivers copy both planes as bits, but depth alone through floats.
+        rectangles = [edge for x, y in (box[:2], corner) for edge in (x, y, x + box.width, y + box.height)]
+        self._steps = [
+            gl.prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, self._read),
+            gl.prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, self._draw),
+            # Each time, since the host may have given the name to a new object of the same size.
+            self._attaching(origin, box.z),
+            gl.prepare("glBlitFramebuffer", *rectangles, planes, GL.NEAREST),
+        ]
+        if _takes_stores(origin):
+            self._steps.insert(0, driver.barrier)
+
+    def _framebuffer(self, owner: ExitStack, has_colour: bool) -> int:
+        gl = self._driver.gl
+        name = generate(gl.glGenFramebuffers)
+        owner.callback(delete, gl.glDeleteFramebuffers, name)
+        for target in (GL.READ_FRAMEBUFFER, GL.DRAW_FRAMEBUFFER):
+            self._driver.scope.bind_framebuffer(target, name)
+        if not has_colour:
+            gl.glReadBuffer(GL.NONE)
+            gl.glDrawBuffers(1, ctypes.byref(U32(GL.NONE)))
+        return name
+
+    def _attaching(self, origin: Storage, z: int) -> Call:
+        prepare, place = self._driver.gl.prepare, (GL.READ_FRAMEBUFFER, origin.pixels.attachment)
+        if not isinstance(origin, TextureStorage):
+            return prepare("glFramebufferRenderbuffer", *place, GL.RENDERBUFFER, origin.name)
+        if origin.is_layered:
+            return prepare("glFramebufferTextureLayer", *place, origin.name, origin.level, origin.slice(z))
+        return prepare("glFramebufferTexture2D", *place, origin.target, origin.name, origin.level)
+
+    def aim(self, target: Storage, z: int) -> None:
+        self._driver.scope.bind_framebuffer(GL.DRAW_FRAMEBUFFER, self._draw)
+        target.attach(GL.DRAW_FRAMEBUFFER, target.pixels.attachment, z)
+
+    def run(self) -> None:
+        self._ask()
+        blit, restore = self._plan_for(bytes(self._state))
+        try:
+            blit()
+        finally:
+            restore()
+
+    def _plan(self, state: bytes) -> tuple[Call, Call]:
+        prepare = self._driver.gl.prepare
+        read, draw, *rest = memoryview(state).cast("I")
+        enabled = [switch for switch, is_on in zip(self._switches, rest, strict=False) if is_on]
+        if rest[len(self._switches) :] not in ([], [GL.EXCLUSIVE_EXT, 0]):
+            return self._run_unclipped, lambda: None
+        restore = [
+            prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, read),
+            prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, draw),
+            *map(partial(self._switching, "glEnable"), enabled),
+        ]
+        return CallList([*map(partial(self._switching, "glDisable"), enabled), *self._steps]).run, CallList(restore).run
+
+    def _run_unclipped(self) -> None:
+        """Window rectangles are rare, so the scope lifts them."""
+        self._driver.scope.blit_unchanged()
+        self.run()
+
+    def _switching(self, call: str, switch: int) -> Call:
+        # The plain calls would switch the scissor test of every viewport.
+        if switch == GL.SCISSOR_TEST and self._driver.features.viewport_arrays:
+            return self._driver.gl.prepare(f"{call}i", switch, 0)
+        return self._driver.gl.prepare(call, switch)
