@@ -16,7 +16,7 @@ _INTEL = {
     "SetCommandStreamReceiver": 1,
     "UseAubStream": 0,
 }
-_RADEON = {"LD_PRELOAD": f"{ROOT}/build/drivers/prime.so libamdgpu_noop_drm_shim.so", "AMDGPU_GPU_ID": "renoir"}
+_RADEON = {"LD_PRELOAD": f"{ROOT}/build/drivers/shim_gaps.so libamdgpu_noop_drm_shim.so", "AMDGPU_GPU_ID": "renoir"}
 # For each machine: its environment, and a word of its OpenCL device's name.
 MACHINES = {
     # Intel's driver shares only with a GL that has its name and exports buffers. Mesa's shim does the exporting.
