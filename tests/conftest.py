@@ -26,7 +26,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    os.environ.update(PROFILES[config.option.profile])
+    os.environ.update(PROFILES[config.option.profile], GFXBRIDGE_NO_CACHE="1")
     if config.option.no_helper:
         call_list.compiled_replay = lambda: None
     usual = "wgl" if os.name == "nt" else "nvidia" if config.option.gpu else "egl"

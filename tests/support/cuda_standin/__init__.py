@@ -67,6 +67,8 @@ def _replace_cubins():
     """NVRTC still compiles each kernel, and so still refuses a wrong one."""
     from cuda.bindings import nvrtc
 
+    # A later run on a real driver must not find one of these paths on disk.
+    os.environ["GFXBRIDGE_NO_CACHE"] = "1"
     create, texts, success = nvrtc.nvrtcCreateProgram, {}, nvrtc.nvrtcResult.NVRTC_SUCCESS
 
     def create_program(text, *others):

@@ -1,19 +1,47 @@
-"""Compiling kernels with NVRTC."""
+"""Compiling kernels with NVRTC. It is slow to load, so a kernel that is found on disk leaves it unloaded."""
 
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from cuda.bindings import nvrtc
-
+from gfxbridge._compute.cuda import disk_cache
 from gfxbridge._compute.cuda.devices import INSTALL_HINT
+from gfxbridge._compute.cuda.driver import cu
 from gfxbridge._core.errors import DriverError, UnavailableError
 
 
 def compile_for(architecture: int, text: str) -> bytes:
     """Machine code where NVRTC knows the GPU, else PTX for the driver to finish."""
+    key = f"NVRTC {_version()} for sm_{architecture}\n{text}"
+    return disk_cache.cached(key, lambda: _compile(architecture, text))
+
+
+def _version() -> str:
+    """The bindings prefer the NVRTC of a wheel, which states its version. Any other must be loaded and asked."""
+    return _wheel_version() or "{1}.{2}".format(*_nvrtc().nvrtcVersion())
+
+
+@cache
+def _wheel_version() -> str | None:
+    # Importing `importlib.metadata` to ask would take longer than loading NVRTC.
+    wheel = "nvidia_cuda_nvrtc_cu12" if cu.CUDA_VERSION < 13000 else "nvidia_cuda_nvrtc"
+    records = [*Path(cu.__file__).parents[2].glob(f"{wheel}-*.dist-info")]
+    return records[0].stem.removeprefix(f"{wheel}-") if len(records) == 1 else None
+
+
+def _nvrtc() -> Any:
+    from cuda.bindings import nvrtc
+
     try:
-        known = _checked(nvrtc.nvrtcGetSupportedArchs())
+        _checked(nvrtc.nvrtcVersion())
     except (RuntimeError, OSError) as cause:
         raise UnavailableError(f"CUDA conversions need NVIDIA's NVRTC library. {INSTALL_HINT}") from cause
+    return nvrtc
+
+
+def _compile(architecture: int, text: str) -> bytes:
+    nvrtc = _nvrtc()
+    known = _checked(nvrtc.nvrtcGetSupportedArchs())
     if architecture < min(known):
         raise UnavailableError(
             f"This NVRTC compiles for sm_{min(known)} and newer, but the GPU is sm_{architecture}. "
