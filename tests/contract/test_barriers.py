@@ -43,7 +43,7 @@ def test_a_write_lands_after_a_shader_s_slow_stores(side, objects, pytestconfig,
 
 @with_compute
 @pytest.mark.parametrize(
-    ("target", "format", "bind"), [("2d", "SRGB8", "glBindTexture"), ("renderbuffer", "RGBA8", "glBindRenderbuffer")]
+    ("target", "format", "bind"), [("2d", "RGB16F", "glBindTexture"), ("renderbuffer", "RGBA8", "glBindRenderbuffer")]
 )
 def test_what_another_context_may_have_written_is_bound_before_it_is_read(
     graphics, objects, calls, target, format, bind

@@ -21,7 +21,7 @@ def test_a_texture_that_matches_by_class_is_not_reinterpreted(
 
 
 @with_compute
-def test_rows_too_long_for_a_slab(graphics, objects):
+def test_an_image_of_many_bindings(graphics, objects):
     vars(graphics.shaders)["largest_buffer"] = 1 << 16
     image = objects.image("RGBA32UI", extents=(300, 67))
     assert through_a_buffer(graphics, image.handle) == image.data.tobytes()

@@ -87,9 +87,10 @@ def snapshot(gl):
 
     state = {hex(name): ask("GetFloatv", name, dtype="f4") for name in _GLOBAL}
     active = gl.ask("GetIntegerv", GL.ACTIVE_TEXTURE)
-    for index in range(8):
+    for index in range(32):
         gl.ActiveTexture(GL.TEXTURE0 + index)
         state |= {(hex(name), index): ask("GetIntegerv", name, dtype="i4") for name in _PER_UNIT}
+    for index in range(8):
         state |= {(hex(name), index): ask("GetInteger64i_v", name, index, dtype="i8") for name in _INDEXED}
     gl.ActiveTexture(active)
     return state
@@ -102,6 +103,7 @@ def hostile(objects):
     bystander = objects.buffer(random_array(4096))
     contents = bystander.read()
     texture, renderbuffer = objects.image(immutable=True), objects.image(target="renderbuffer")
+    volume = objects.image(target="3d")
     framebuffer = objects.framebuffer(renderbuffer)
     program = objects.program(vertex="void main() { gl_Position = vec4(0); }", fragment="void main() {}")
     with ExitStack() as undo:
@@ -126,7 +128,7 @@ def hostile(objects):
         undo.callback(gl.ColorMask, 1, 1, 1, 1)
         change(gl.DepthMask, 0, default=1)
         if context.profile != "gl33":
-            for unit in (0, 7):
+            for unit in (0, 3, 7):
                 gl.BindImageTexture(unit, texture.name, 0, 0, 0, GL.READ_ONLY, GL.R32F)
                 # NVIDIA's driver may crash on reading back a texture that is on a unit that a dispatch once used.
                 undo.callback(gl.BindImageTexture, unit, 0, 0, 0, 0, GL.READ_ONLY, GL.R32F)
@@ -135,6 +137,11 @@ def hostile(objects):
         change(gl.BindFramebuffer, GL.FRAMEBUFFER, framebuffer)
         change(gl.BindSampler, 0, objects.new("Samplers"))
         change(gl.UseProgram, program)
+        for unit, (target, name) in {2: (GL.TEXTURE_3D, volume.name), 31: (GL.TEXTURE_2D, texture.name)}.items():
+            gl.ActiveTexture(GL.TEXTURE0 + unit)
+            gl.BindTexture(target, name)
+            change(gl.BindSampler, unit, objects.new("Samplers"))
+        gl.ActiveTexture(GL.TEXTURE0)
         gl.BindTexture(GL.TEXTURE_2D, texture.name)
         change(gl.ActiveTexture, GL.TEXTURE0 + 3, default=GL.TEXTURE0)
         yield

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gfxbridge._core.errors import DriverError, OwnershipError, ResourceError, RouteError
-from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
+from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._core.resource import Resource
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.driver import Driver
@@ -174,13 +174,25 @@ class GLBuffer(Resource):
                 with temporary_buffer(driver, _READ, band.nbytes, address):
                     driver.gl.glCopyBufferSubData(_READ, _WRITE, 0, start, band.nbytes)
 
-    def copy_with(self, other: "GLBuffer", start: int = 0, *, outward: bool) -> None:
-        """Copy the bytes from `start` on, to or from the same place in `other`, inside a scope."""
-        ends = [(self.name, self.offset + start), (other.name, start)]
+    def read_box(self, address: int, box: Box) -> None:
+        self.read(address, self._band_of(box))
+
+    def write_box(self, address: int, box: Box) -> None:
+        if box.x:
+            self._driver.finish()  # `write` waits only before the first band.
+        self.write(address, self._band_of(box))
+
+    def _band_of(self, box: Box) -> Band:
+        unit = self.description.row_bytes // self.description.width
+        return Band(box.x * unit, box.width * unit)
+
+    def copy_with(self, other: "GLBuffer", start: int, other_start: int, nbytes: int, *, outward: bool) -> None:
+        """Copy a run of bytes to or from `other`, inside a scope."""
+        ends = [(self.name, self.offset + start), (other.name, other_start)]
         (source, read_at), (target, write_at) = ends if outward else ends[::-1]
         self._driver.scope.bind_buffer(_READ, source)
         self._driver.scope.bind_buffer(_WRITE, target)
-        self._driver.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, self.description.nbytes - start)
+        self._driver.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, nbytes)
 
     def note_foreign_use(self, spare: "GLBuffer", *, written: bool) -> None:
         """Tell GL, inside a scope, that another API has used this buffer.

@@ -1,32 +1,37 @@
-"""The prepared GL calls that copy a batch of resources to or from their buffers, on the device."""
+"""The GL calls that copy a batch of resources to or from their staging buffers, on the device."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from gfxbridge._core.errors import RouteError
+from gfxbridge._core.records import Box
+from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import layers_of
 from gfxbridge._ffi import Call
-from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import glsl, transfers
+from gfxbridge._graphics.gl.access import Access, access_to
+from gfxbridge._graphics.gl.boxes import objects_of, places_of
 from gfxbridge._graphics.gl.buffers import GLBuffer
+from gfxbridge._graphics.gl.dispatches import Dispatches, is_prepared
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Watched, joint_watch
 
-# Some drivers count a pixel transfer's bytes in 32 bits.
-_BAND_BYTES = 256 << 20
+# Below this, borrowing a program takes longer than GL's own copy.
+_LEAST_DISPATCHED_BYTES = 512 << 10
+# Below this, borrowing many units takes longer than a dispatch for each image.
+_FEWEST_LISTED = 4
 
 
 def staging_bytes(resource: Resource) -> int:
-    for member in layers_of(resource):
-        if not isinstance(member, GLImage | GLBuffer):
-            raise RouteError("a region of a texture is copied only through the host")
+    for member in objects_of(resource):
         if isinstance(member, GLImage) and not member.stays_on_device:
             raise RouteError(f"this GL driver cannot move {member.description.pixels.name} exactly on the device")
     # Shaders move whole 32-bit words.
-    return -(-resource.description.nbytes // 4) * 4
+    return -(-resource.capacity // 4) * 4
 
 
 class Replay(NamedTuple):
@@ -36,15 +41,143 @@ class Replay(NamedTuple):
     relies_on: list[Watched]
 
 
-def _places(pairs: Sequence[tuple[Resource, GLBuffer]]) -> Iterator[tuple[Resource, GLBuffer, int]]:
-    for resource, buffer in pairs:
-        if resource is not buffer:
-            for index, member in enumerate(layers_of(resource)):
-                yield member, buffer, index * member.description.nbytes
+class _Plan:
+    """The copies of a batch, for the boxes that its regions have now."""
+
+    def __init__(self, shaders: Shaders) -> None:
+        self.dispatches = Dispatches(shaders)
+        self.transfers: list[Call] = []
+        self.relies_on: list[Watched] = []
+        self.has_run = False
+        # Made when the plan runs a second time: a region that moves each frame would gain nothing by them.
+        self.joined: list[Call] | None = None
+        self.joint_watch: Callable[[], bool] | None = None
+
+    def is_outdated(self) -> bool:
+        return self.joint_watch() if self.joint_watch else any(watched.changed() for watched in self.relies_on)
+
+
+class _Copy:
+    """Between one resource and its staging buffer. Making one inspects the objects and compiles; `add_to` does not."""
+
+    def __init__(self, shaders: Shaders, spare: GLBuffer, resource: Resource, staging: GLBuffer, outward: bool) -> None:
+        self._shaders, self._driver, self._spare = shaders, shaders.driver, spare
+        self._resource, self._staging, self._outward = resource, staging, outward
+
+    def add_to(self, plan: _Plan, *, by_shader: bool) -> None:
+        raise NotImplementedError
+
+    def _before_transfer(self) -> None:
+        if self._staging.is_imported and not self._outward:
+            self._staging.note_foreign_use(self._spare, written=True)
+
+
+class _BytesCopy(_Copy):
+    def __init__(self, shaders: Shaders, spare: GLBuffer, resource: Resource, staging: GLBuffer, outward: bool) -> None:
+        super().__init__(shaders, spare, resource, staging, outward)
+        (own,) = objects_of(resource)
+        assert isinstance(own, GLBuffer)
+        self._own, self._unit = own, own.description.row_bytes // own.description.width
+        self._programs: dict[int, int] = {}  # by the bytes that an invocation moves
+        if self._driver.features.compute_shaders and resource.capacity >= _LEAST_DISPATCHED_BYTES:
+            elements = (16, 4) if isinstance(resource, Region) or own.offset % 16 else (16,)
+            self._programs = {element: shaders.program(glsl.between_buffers(element)) for element in elements}
+
+    def add_to(self, plan: _Plan, *, by_shader: bool) -> None:
+        ((_, box),) = places_of(self._resource)
+        start, nbytes, done = box.x * self._unit, box.width * self._unit, 0
+        ends = (self._own.name, self._own.offset + start), (self._staging.name, 0)
+        element = next((each for each in self._programs if ends[0][1] % each == 0), 0)
+        if by_shader and element and nbytes >= _LEAST_DISPATCHED_BYTES:
+            done = nbytes - nbytes % element
+            source, target = ends if self._outward else ends[::-1]
+            plan.dispatches.add_bytes(self._programs[element], element, source, target, done)
+        if done < nbytes:
+            plan.transfers.append(partial(self._transfer, start + done, done, nbytes - done))
+
+    def _transfer(self, start: int, offset: int, nbytes: int) -> None:
+        self._before_transfer()
+        self._own.copy_with(self._staging, start, offset, nbytes, outward=self._outward)
+
+
+class _Place(NamedTuple):
+    image: GLImage
+    box: Box
+    offset: int  # in the staging buffer
+    access: Access | None  # to the image itself, or to the scratch texture that it passes through
+    is_direct: bool
+
+
+def _shared_dispatch(place: _Place) -> tuple[int, object] | None:
+    """Equal for neighbours that can be moved together."""
+    return place.access and (place.access.program, None if place.is_direct else place.access.storage)
+
+
+class _ImagesCopy(_Copy):
+    def __init__(self, shaders: Shaders, spare: GLBuffer, resource: Resource, staging: GLBuffer, outward: bool) -> None:
+        super().__init__(shaders, spare, resource, staging, outward)
+        images = [each for each in objects_of(resource) if isinstance(each, GLImage)]
+        self._texel = resource.description.pixels.texel_bytes
+        self._ways: dict[Resource, tuple[GLImage, Access | None, bool]] = {}
+        by_scratch: dict[GLImage, Access | None] = {}
+        for image in images:
+            access = None
+            if image.texture:
+                access = access_to(shaders, image.texture, outward=outward, listed=len(images) >= _FEWEST_LISTED)
+            elif self._driver.features.compute_shaders:
+                scratch = image.scratch(len(images))
+                if scratch not in by_scratch and scratch.texture:
+                    by_scratch[scratch] = access_to(shaders, scratch.texture, outward=outward)
+                access = by_scratch[scratch]
+            self._ways[image] = image, access, image.texture is not None
+
+    def add_to(self, plan: _Plan, *, by_shader: bool) -> None:
+        places, offset = [], 0
+        for member, box in places_of(self._resource):
+            image, access, is_direct = self._ways[member]
+            places.append(_Place(image, box, offset, access if by_shader else None, is_direct))
+            offset += box.width * box.height * box.depth * self._texel
+        for _, neighbours in itertools.groupby(places, _shared_dispatch):
+            first, *_ = run = list(neighbours)
+            if first.access is None:
+                plan.transfers += (partial(self._transfer, place) for place in run)
+            elif first.is_direct:
+                ends = [(place.access, place.box) for place in run if place.access]
+                plan.dispatches.add_boxes(ends, self._staging.name, first.offset)
+                plan.relies_on += (access.relies_on for access, _ in ends)
+            else:
+                self._add_by_scratch(plan.dispatches, first.access, run)
+
+    def _add_by_scratch(self, dispatches: Dispatches, scratch: Access, run: Sequence[_Place]) -> None:
+        """The images' rows lie one under another in the scratch texture, and one dispatch moves all that fit."""
+        barrier, offset, width = self._driver.barrier, run[0].offset, run[0].box.width
+        sources = [(place.image.storage, place.box) for place in run]
+        for area, pieces in transfers.scratch_loads(sources, scratch.storage):
+            if self._outward:
+                # llvmpipe starts a dispatch while a blit is still under way.
+                dispatches.calls += (*(transfers.copying(*piece, scratch.storage) for piece in pieces), barrier)
+                dispatches.add_boxes([(scratch, area)], self._staging.name, offset)
+            else:
+                # GL orders a shader's stores neither after the last copy out of the scratch nor before the next.
+                dispatches.calls.append(barrier)
+                dispatches.add_boxes([(scratch, area)], self._staging.name, offset)
+                # If filling the scratch texture failed, it holds another image's rows.
+                dispatches.calls += (barrier, self._driver.scope.raise_errors)
+                dispatches.calls += (transfers.copying(*piece, scratch.storage, back=True) for piece in pieces)
+            offset += width * area.height * self._texel
+
+    def _transfer(self, place: _Place) -> None:
+        self._before_transfer()
+        scope = self._driver.scope
+        (scope.pack_into if self._outward else scope.unpack_from)(self._staging.name)
+        place.image.transfer(place.offset, place.box, outward=self._outward)
 
 
 class BufferCopies:
-    """Make and run these inside a scope. `outward` is from the resources to the buffers."""
+    """Make and run these inside a scope. `outward` is from the resources to the buffers.
+
+    A region's box is packed tightly from the start of its buffer, wherever the region has moved to.
+    """
 
     def __init__(
         self,
@@ -55,77 +188,46 @@ class BufferCopies:
         *,
         outward: bool,
     ):
-        self._driver = driver
-        self._shaders = shaders
-        self._outward = outward
-        self._places = list(_places(pairs))
-        self._spare = spare
-        self._plan()
+        self._gl, self._shaders, self._spare, self._outward = driver.gl, shaders, spare, outward
+        self._pairs = [(resource, buffer) for resource, buffer in pairs if resource is not buffer]
+        self._regions = [resource for resource, _ in self._pairs if isinstance(resource, Region)]
+        self._inspect()
 
-    def _plan(self) -> None:
-        gl = self._driver.gl
-        self._dispatches: list[Call] = []
-        self._transfers: list[Call] = []
-        relies_on: list[Watched] = []
-        self._fetched: set[int] = set()
-        program = bound = 0
-        for member, buffer, offset in self._places:
-            # A shader writes whole words, which would spill into the next image of a stack.
-            spills = member.description.nbytes % 4 and buffer.description.nbytes > member.description.nbytes + 3
-            steps = None
-            if isinstance(member, GLImage) and not spills:
-                steps = member.dispatches(buffer.name, offset, outward=self._outward)
-            elif isinstance(member, GLBuffer):
-                steps = self._shaders.plan_copy(member, buffer, outward=self._outward)
-            if steps is None:
-                self._transfers.append(partial(self._transfer, member, buffer, offset))
-                continue
-            if bound != buffer.name:
-                bound = buffer.name
-                self._dispatches.append(gl.prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, bound))
-            for step in steps:
-                if program != step.program:
-                    program = step.program
-                    self._dispatches.append(gl.prepare("glUseProgram", program))
-                self._dispatches += step.calls
-                bound = 0 if isinstance(member, GLBuffer) else bound
-                relies_on += [step.relies_on] if step.relies_on else []
-                self._fetched |= {step.fetches_from} if step.fetches_from else set()
-        self._is_outdated = joint_watch(gl, relies_on)
-        is_prepared = all(isinstance(call, partial) and hasattr(call.func, "restype") for call in self._dispatches)
-        needs_more = self._transfers or self._fetched or not is_prepared
-        self._replay = None if needs_more else Replay(self._dispatches, relies_on)
+    def _inspect(self) -> None:
+        self._copies: list[_Copy] = []
+        for resource, buffer in self._pairs:
+            kind = _BytesCopy if isinstance(objects_of(resource)[0], GLBuffer) else _ImagesCopy
+            self._copies.append(kind(self._shaders, self._spare, resource, buffer, self._outward))
+        self._replan()
+
+    def _new_plan(self, *, by_shader: bool) -> _Plan:
+        plan = _Plan(self._shaders)
+        for copy in self._copies:
+            copy.add_to(plan, by_shader=by_shader)
+        return plan
+
+    def _replan(self) -> None:
+        plan = self._new_plan(by_shader=True)
+        calls = plan.dispatches.calls
+        is_simple = not (plan.transfers or plan.dispatches.borrows) and all(map(is_prepared, calls))
+        self._plan, self._replay = plan, Replay(calls, plan.relies_on) if is_simple else None
+        self._boxes = [region.box for region in self._regions]
 
     def replayable(self) -> Replay | None:
-        """All that `run` does, if it is that simple. It is the same object until the plan changes."""
+        """All that `run` does, if it is that simple. It is the same object until the plan changes. Needs no scope."""
+        if self._regions and self._boxes != [region.box for region in self._regions]:
+            self._replan()
         return self._replay
 
     def run(self) -> None:
-        driver = self._driver
-        if self._is_outdated():
-            self._plan()
-        if self._dispatches:
-            if not driver.scope.borrow_program():
-                for place in self._places:
-                    self._transfer(*place)
-                return
-            for target in self._fetched:
-                driver.scope.borrow_texture_binding(target)
-                driver.scope.bind_sampler(self._shaders.sampler)
-            for call in self._dispatches:
-                call()
-            driver.barrier()
-        for call in self._transfers:
+        self.replayable()
+        if self._plan.is_outdated():
+            self._inspect()
+        plan = self._plan
+        if plan.has_run and plan.joined is None:
+            plan.joint_watch, plan.joined = joint_watch(self._gl, plan.relies_on), list(plan.dispatches.joined())
+        plan.has_run = True
+        if plan.dispatches.calls and not plan.dispatches.run(plan.joined):
+            plan = self._new_plan(by_shader=False)
+        for call in plan.transfers:
             call()
-
-    def _transfer(self, member: Resource, buffer: GLBuffer, offset: int) -> None:
-        if buffer.is_imported and not self._outward:
-            buffer.note_foreign_use(self._spare, written=True)
-        if isinstance(member, GLBuffer):
-            member.copy_with(buffer, outward=self._outward)
-            return
-        assert isinstance(member, GLImage)
-        scope = self._driver.scope
-        (scope.pack_into if self._outward else scope.unpack_from)(buffer.name)
-        for band in member.bands(_BAND_BYTES):
-            (member.download if self._outward else member.upload)(offset + band.offset, band)

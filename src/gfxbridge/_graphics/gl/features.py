@@ -56,6 +56,9 @@ class Features:
         )
         in_core = self._since((4, 3), (3, 1)) and (self.es or has("GL_ARB_compute_shader"))
         self.compute_shaders = in_core or self.compute_by_extensions
+        # Whether a shader can choose among many units, which one call can bind.
+        self.unit_arrays = self._since((4, 4)) or (has("GL_ARB_multi_bind") and has("GL_ARB_gpu_shader5"))
+        self.undecoded_sampling = has("GL_EXT_texture_sRGB_decode")
         self.memory_barriers = self._since((4, 2), (3, 1)) or has("GL_ARB_shader_image_load_store")
         self.image_copies = self._since((4, 3), (3, 2)) or has("GL_ARB_copy_image")
         self.buffer_textures = self._since((3, 1), (3, 2))

@@ -67,7 +67,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glGetTexImage": (None, U32, I32, *_PIXELS),
     "glGetTextureSubImage": (None, U32, *[I32] * 7, U32, U32, I32, PTR),
     "glCopyImageSubData": (None, *[U32, U32, I32, I32, I32, I32] * 2, I32, I32, I32),
+    "glBindTextures": (None, U32, I32, PTR),
     "glBindSampler": (None, U32, U32),
+    "glBindSamplers": (None, U32, I32, PTR),
     "glSamplerParameteri": (None, U32, U32, I32),
     "glBindImageTexture": (None, U32, U32, I32, BYTE, I32, U32, U32),
     # Framebuffers
@@ -98,6 +100,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glUseProgram": (None, U32),
     "glDeleteProgram": (None, U32),
     "glUniform4ui": (None, I32, U32, U32, U32, U32),
+    "glUniform4uiv": (None, I32, I32, PTR),
     "glDispatchCompute": (None, U32, U32, U32),
     # External objects
     "glCreateMemoryObjectsEXT": (None, I32, PTR),

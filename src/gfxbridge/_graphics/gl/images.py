@@ -1,29 +1,31 @@
 """Textures and renderbuffers as resources: which transfer serves each, directly or by a scratch texture."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from gfxbridge._core.errors import FormatError
-from gfxbridge._core.formats import Encoding
-from gfxbridge._core.records import Band, Description, NativeName
+from gfxbridge._core.records import Band, Box, Description, NativeName
 from gfxbridge._core.resource import Resource
-from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats, transfers
+from gfxbridge._graphics.gl.access import can_sample
+from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete, generate
-from gfxbridge._graphics.gl.shaders import Dispatch, Shaders
+from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage, Watched
 from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorage
-from gfxbridge._graphics.gl.transfers import Row
 
 # A scratch texture holds this much of an image at a time, so it is no second copy of a large one.
 _SCRATCH_BYTES = 8 << 20
+# Some drivers count a pixel transfer's bytes in 32 bits.
+_TRANSFER_BYTES = 256 << 20
 
-_Transfer = Callable[[int, Band], None]
+_Transfer = Callable[[int, Box], None]
 
 
 class GLImage(Resource):
@@ -33,59 +35,58 @@ class GLImage(Resource):
         self.storage = storage
         self._driver, self._shaders, self._pool = storage.driver, shaders, pool
         self.watched = [attachment, storage.watched] if attachment else [storage.watched]
-        self._scratch: GLImage | None = None
+        self._scratches: dict[int, GLImage] = {}
         pixels = storage.pixels
         read_only = "multisampled" if storage.samples else "32-bit fixed-point depth" if pixels.inexact else None
         extent = (storage.width, storage.height, storage.depth)
         self.description = Description(
             storage.label, storage.kind, *extent, pixels.shared, max(1, storage.samples), read_only
         )
-        self._texture = storage if isinstance(storage, TextureStorage) and not storage.samples else None
-        if not (storage.samples or pixels.is_legacy or (self._texture and self._texture.layer is not None)):
+        # The storage, if transfers and shaders can reach it as it is.
+        self.texture = storage if isinstance(storage, TextureStorage) and not storage.samples else None
+        if not (storage.samples or pixels.is_legacy or (self.texture and self.texture.layer is not None)):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
         self._reads_bands = True
         self._scratch_format = pixels
-        # Whether `download` and `upload` are exact through a pixel buffer, and not only through host memory.
+        # Whether transfers are exact through a pixel buffer, and not only through host memory.
         # Mesa's conversions between floats and fixed-point depth can land on a neighbouring value.
         features, depth_bits = self._driver.features, pixels.shared.depth_bits
         drifts = depth_bits in (16, 24) and features.is_mesa
         self.stays_on_device = not (drifts or (features.es and depth_bits))
         try:
-            self.download: _Transfer = self._choose_download()
+            self._download: _Transfer = self._choose_download()
         except BaseException:
             self.close()
             raise
-        self.upload: _Transfer = self._upload_by_scratch
-        if self._texture and not pixels.shared.stencil:
-            self.upload = partial(transfers.put_texture, self._texture)
+        self._upload: _Transfer = self._upload_by_scratch
+        if self.texture and not pixels.shared.stencil:
+            self._upload = partial(transfers.put_texture, self.texture)
 
     def _choose_download(self) -> _Transfer:
-        texture, features = self._texture, self._driver.features
+        texture, features = self.texture, self._driver.features
         if texture and not features.es and (features.sub_image_reads or texture.layer is None):
             self._reads_bands = features.sub_image_reads
             return partial(transfers.get_texture, texture)
         pixels = self.description.pixels
-        is_snorm = pixels.encoding == Encoding.NORMALISED and pixels.dtype.kind == "i"
         # ES reads these only by converting them, so their bits are copied to an integer texture first.
-        if features.es and (is_snorm or pixels.name == "SRGB8"):
+        if features.es and (pixel_formats.is_snorm(pixels) or pixels.name == "SRGB8"):
             if not (features.image_copies and self.storage.pixels.sized) or self.storage.samples:
                 raise self._unreadable()
             self._scratch_format = pixel_formats.as_integers(pixels)
-            self.stays_on_device &= self.scratch.stays_on_device
+            self.stays_on_device &= self.scratch().stays_on_device
             return self._download_by_scratch
         if readback := transfers.readback_for(self.storage):
             self.stays_on_device &= readback.wide is None
             return partial(transfers.read_pixels, self.storage, readback)
-        if texture and self._shaders.can_fetch(texture):
-            self._reads_bands = self.stays_on_device = False
+        if texture and can_sample(texture):
+            self.stays_on_device = False
             return partial(transfers.fetch_texture, self._shaders, texture)
         is_own_scratch = texture and texture.layer is None
         # ES has no texture of 32-bit fixed-point depth.
         has_scratch = not (features.es and self.storage.pixels.inexact)
         if has_scratch and not is_own_scratch and transfers.is_attachable(self.storage):
-            self._reads_bands = not self.storage.samples
-            self.stays_on_device &= self.scratch.stays_on_device
+            self.stays_on_device &= self.scratch().stays_on_device
             return self._download_by_scratch
         raise self._unreadable()
 
@@ -107,86 +108,71 @@ class GLImage(Resource):
         return self.description.bands(limit) if self._reads_bands else [self.description.whole]
 
     def read(self, address: int, band: Band) -> None:
-        with self._driver.scope(f"reading {self.storage.label}") as scope:
-            scope.pack_into(0)
-            self.download(address, band)
+        self.read_box(address, self._box_of(band))
 
     def write(self, address: int, band: Band) -> None:
+        self.write_box(address, self._box_of(band))
+
+    def _box_of(self, band: Band) -> Box:
+        return Box(0, band.y, band.z, self.description.width, band.height, band.depth)
+
+    def read_box(self, address: int, box: Box) -> None:
+        with self._driver.scope(f"reading {self.storage.label}") as scope:
+            scope.pack_into(0)
+            self.transfer(address, box, outward=True)
+
+    def write_box(self, address: int, box: Box) -> None:
         with self._driver.scope(f"writing {self.storage.label}") as scope:
             self._driver.barrier()
             scope.unpack_from(0)
-            self.upload(address, band)
+            self.transfer(address, box, outward=False)
 
-    @property
-    def scratch(self) -> "GLImage":
-        if self._scratch is None:
-            own = self.description
-            # A resolve must keep its place in the image.
-            rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // own.row_bytes)
-            self._scratch = self._pool.take(self._scratch_format, own.width, min(rows, own.height))
-        return self._scratch
+    def transfer(self, pointer: int, box: Box, *, outward: bool) -> None:
+        """A pixel transfer, inside a scope that has set the pixel buffer."""
+        if outward and not self._reads_bands:
+            self._download(pointer, box)
+            return
+        for piece, skipped in cut(box, self.description.pixels.texel_bytes, _TRANSFER_BYTES):
+            (self._download if outward else self._upload)(pointer + skipped, piece)
 
-    def _pieces(self, pointer: int, band: Band) -> Iterator[tuple[int, int, int, Band]]:
-        """(pointer, y, z, the scratch texture's band) for each part of `band` that fits the scratch."""
-        step, row_bytes = self.scratch.storage.height, self.description.row_bytes
-        for z, at in transfers.slices(band, pointer):
-            for row in range(0, band.height, step):
-                rows = min(step, band.height - row)
-                yield at + row * row_bytes, band.y + row, z, Band(0, rows * row_bytes, height=rows)
+    def scratch(self, images: int = 1) -> "GLImage":
+        """A texture for the rows of so many `images` like this one to pass through. It lasts until `close`."""
+        own = self.description
+        rows = min(own.height * images, max(1, _SCRATCH_BYTES // own.row_bytes), self._pool.most_rows)
+        if self.storage.samples:
+            rows = max(rows, own.height)  # One blit then resolves it, in its place where ES demands that.
+        if rows not in self._scratches:
+            self._scratches[rows] = self._pool.take(self._scratch_format, own.width, rows)
+        return self._scratches[rows]
 
-    def _download_by_scratch(self, pointer: int, band: Band) -> None:
-        scratch = self.scratch
-        for at, y, z, part in self._pieces(pointer, band):
-            transfers.copy_rows((self.storage, y, z), (scratch.storage, 0, 0), part.height)
-            scratch.download(at, part)
+    def _download_by_scratch(self, pointer: int, box: Box) -> None:
+        scratch = self.scratch()
+        for area, pieces in transfers.scratch_loads([(self.storage, box)], scratch.storage):
+            for piece in pieces:
+                transfers.copying(*piece, scratch.storage)()
+            scratch._download(pointer, area)
+            pointer += area.width * area.height * self.description.pixels.texel_bytes
 
-    def _upload_by_scratch(self, pointer: int, band: Band) -> None:
-        scratch = self.scratch.storage
-        assert isinstance(scratch, TextureStorage)
-        for at, y, z, part in self._pieces(pointer, band):
-            transfers.put_texture(scratch, at, part)
-            ours, theirs, planes = (scratch, 0, 0), (self.storage, y, z), None
-            if scratch.pixels.shared.stencil:
-                # Drivers copy both planes as bits, but depth alone through floats, which drifts at 24 bits.
-                transfers.copy_rows(theirs, ours, part.height, GL.STENCIL_BUFFER_BIT)
-                planes = GL.DEPTH_BUFFER_BIT | GL.STENCIL_BUFFER_BIT
-            self._from_scratch(ours, theirs, part.height, planes)
-
-    def _from_scratch(self, ours: Row, theirs: Row, rows: int, planes: int | None = None) -> None:
-        # If filling the scratch texture failed, it holds another image's rows.
-        self._driver.scope.raise_errors()
-        transfers.copy_rows(ours, theirs, rows, planes)
-
-    def dispatches(self, buffer: int, offset: int, *, outward: bool) -> list[Dispatch] | None:
-        """Dispatches that move the whole image to or from `buffer` at `offset`, if that is exact."""
-        driver = self._driver
-        if self._texture:
-            direct = self._shaders.plan(self._texture, self.storage.height, offset, outward=outward, buffer=buffer)
-            return [direct] if direct else None
-        if not driver.features.compute_shaders:
-            return None
-        scratch, steps = self.scratch.storage, []
-        assert isinstance(scratch, TextureStorage)
-        for at, y, z, part in self._pieces(offset, self.description.whole):
-            step = self._shaders.plan(scratch, part.height, at, outward=outward)
-            if step is None:
-                return None
-            ends = ((self.storage, y, z), (scratch, 0, 0))
-            calls: list[Call]
-            if outward:
-                # llvmpipe starts a dispatch while a blit is still under way.
-                calls = [partial(transfers.copy_rows, *ends, part.height), driver.barrier, *step.calls]
-            else:
-                # GL orders a shader's stores neither after the last copy out of the scratch nor before the next.
-                copy = partial(self._from_scratch, *ends[::-1], part.height)
-                calls = [driver.barrier, *step.calls, driver.barrier, copy]
-            steps.append(step._replace(calls=calls, relies_on=None))
-        return steps
+    def _upload_by_scratch(self, pointer: int, box: Box) -> None:
+        scratch, pixels = self.scratch().texture, self.description.pixels
+        assert scratch
+        for area, pieces in transfers.scratch_loads([(self.storage, box)], scratch):
+            transfers.put_texture(scratch, pointer, area)
+            pointer += area.width * area.height * pixels.texel_bytes
+            for storage, theirs, ours in pieces:
+                copy_back = transfers.copying(storage, theirs, ours, scratch, back=True)
+                if pixels.stencil:
+                    # Drivers copy both planes as bits, but depth alone through floats, which drifts at 24 bits.
+                    transfers.blit(storage, theirs, scratch, ours, GL.STENCIL_BUFFER_BIT)
+                    planes = GL.DEPTH_BUFFER_BIT | GL.STENCIL_BUFFER_BIT
+                    copy_back = partial(transfers.blit, scratch, ours, storage, theirs, planes)
+                # If filling the scratch texture failed, it holds another image's rows.
+                self._driver.scope.raise_errors()
+                copy_back()
 
     def close(self) -> None:
-        if self._scratch is not None:
-            self._driver.when_current(partial(self._pool.give_back, self._scratch))
-            self._scratch = None
+        while self._scratches:
+            self._driver.when_current(partial(self._pool.give_back, self._scratches.popitem()[1]))
 
 
 class ScratchTextures:
@@ -196,6 +182,10 @@ class ScratchTextures:
         self._driver, self._shaders = driver, shaders
         self._images: dict[tuple[PixelFormat, int, int], GLImage] = {}
         self._users: Counter[GLImage] = Counter()
+
+    @cached_property
+    def most_rows(self) -> int:
+        return get_integer(self._driver.gl, GL.MAX_TEXTURE_SIZE)
 
     def take(self, pixels: PixelFormat, width: int, height: int) -> GLImage:
         key = (replace(pixels, sized=pixels.internal == pixels.shared.gl), width, height)

@@ -144,6 +144,10 @@ def decode_depth24(words: NDArray[np.uint32]) -> None:
     np.divide(words >> 8, (1 << 24) - 1, out=words.view(np.float32), dtype=np.float32)
 
 
+def is_snorm(pixels: Format) -> bool:
+    return pixels.encoding == Encoding.NORMALISED and pixels.dtype.kind == "i"
+
+
 def as_integers(pixels: Format) -> PixelFormat:
     """The integer format with the same bits as an 8 or 16-bit normalised one."""
     twin = formats.BY_NAME[f"{pixels.order}{8 * pixels.dtype.itemsize}{'UI' if pixels.dtype.kind == 'u' else 'I'}"]

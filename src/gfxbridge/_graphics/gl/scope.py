@@ -13,6 +13,7 @@ from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.compute_state import ComputeState
 from gfxbridge._graphics.gl.features import Features, get_integer
 from gfxbridge._graphics.gl.queries import Queries, Query
+from gfxbridge._graphics.gl.unit_state import ImageUnits, TextureUnits
 
 _log = logging.getLogger("gfxbridge")
 
@@ -95,6 +96,7 @@ class Scope:
         self._undo: dict[Hashable, Call] = {}
         self._host_errors: Sequence[int] = ()
         self._framebuffers: dict[int, int] = {}
+        self._texture_units: TextureUnits | None = None
         self._depth = 0
         self._doing = ""
         # The buffer that pixel transfers address, or 0 for host memory.
@@ -236,10 +238,28 @@ class Scope:
         self.borrow_texture_binding(target)
         self._gl.glBindTexture(target, name)
 
-    def bind_sampler(self, name: int) -> None:
-        """Call after `borrow_texture_binding`."""
+    def borrow_texture_unit(self, target: int, sampler: int) -> None:
+        """`borrow_texture_binding`, with `sampler` bound."""
+        self.borrow_texture_binding(target)
         self._keep(GL.SAMPLER_BINDING, self._gl.glBindSampler, 0)
-        self._gl.glBindSampler(0, name)
+        self._gl.glBindSampler(0, sampler)
+
+    def borrow_texture_units(self, count: int, sampler: int) -> None:
+        """Free the first `count` units for 2D textures, with `sampler` on each. `count` is always the same."""
+        self.borrow_texture_binding(GL.TEXTURE_2D)
+        if "texture units" not in self._undo:
+            self._texture_units = self._texture_units or TextureUnits(self._gl, count)
+            self._undo["texture units"] = self._texture_units.save()
+            self._gl.glBindSamplers(0, count, (U32 * count)(*[sampler] * count))
+
+    def borrow_image_units(self) -> None:
+        """Free the image units below ours too. Call after `borrow_program`."""
+        if "image units" not in self._undo:
+            self._undo["image units"] = self._image_units.save()
+
+    @cached_property
+    def _image_units(self) -> ImageUnits:
+        return ImageUnits(self._gl)
 
     def borrow_program(self) -> bool:
         """Free the program, our image unit and storage buffer 0 for use; False if that cannot be undone."""

@@ -223,8 +223,18 @@ class Sampling:
             base = min(base, defined - 1)
             self.levels = range(base, min(max(base, top), defined - 1) + 1)
             del self.parameters[4:]
-            return
-        self._inspect_chain(base, top)
+        else:
+            self._inspect_chain(base, top)
+        # Each of these is asked at every hand-off, so those that cannot matter go.
+        if texture.level == 0 and self._filters[0] in (GL.NEAREST, GL.LINEAR):
+            self.parameters.remove(GL.TEXTURE_MAX_LEVEL)
+        if self._is_filterable:
+            self.parameters.remove(GL.TEXTURE_MAG_FILTER)
+
+    @property
+    def _is_filterable(self) -> bool:
+        # A level with no storage is inspected before it has a format.
+        return hasattr(self._storage, "pixels") and self._storage.pixels.shared.encoding != Encoding.INTEGER
 
     def _ask(self, *parameters: Parameter) -> list[int]:
         self.parameters += parameters
@@ -264,24 +274,26 @@ class Sampling:
             self.is_complete
             and self._has_mipmaps
             and storage.level in self.levels
-            and (unfiltered or storage.pixels.shared.encoding != Encoding.INTEGER)
+            and (unfiltered or self._is_filterable)
         )
 
-    def fetch_overrides(self) -> dict[int, tuple[int, int]]:
-        """The parameters to set, and to set back, for a fetch to see the level as it is stored."""
+    def fetch_overrides(self) -> tuple[dict[int, tuple[int, int]], list[Parameter]]:
+        """The parameters to set, and to set back, for a fetch to see the level as it is stored; and all that matter."""
         storage = self._storage
         pixels = storage.pixels.shared
         wanted = dict(list(_SWIZZLE.items())[: pixels.channels])
         if storage.target != GL.TEXTURE_RECTANGLE:
-            wanted |= {GL.TEXTURE_BASE_LEVEL: storage.level, GL.TEXTURE_MAX_LEVEL: storage.level}
+            wanted[GL.TEXTURE_BASE_LEVEL] = storage.level
+        if storage.level:
+            wanted[GL.TEXTURE_MAX_LEVEL] = storage.level
         if pixels.stencil and storage.driver.features.stencil_texturing:
             wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = GL.DEPTH_COMPONENT
         if pixels.depth_bits and storage.driver.features.compatibility:
             wanted[GL.DEPTH_TEXTURE_MODE] = GL.RED
-        self.parameters = []  # Our own sampler makes the filters and the other levels irrelevant.
-        actual = dict(zip(wanted, self._ask(*wanted), strict=True))
+        # Our own sampler makes the filters and the other levels irrelevant.
+        actual = dict(zip(wanted, self._texture.watch(list(wanted)).answers, strict=True))
         if actual.get(GL.TEXTURE_MAX_LEVEL, -1) >= storage.level:
             del wanted[GL.TEXTURE_MAX_LEVEL]
         if actual.get(GL.DEPTH_TEXTURE_MODE, GL.ALPHA) != GL.ALPHA:
             del wanted[GL.DEPTH_TEXTURE_MODE]
-        return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}
+        return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}, [*actual]

@@ -1,7 +1,8 @@
-"""GL's pixel transfers, one band at a time. All run inside a scope that has set the pixel buffer."""
+"""GL's pixel transfers and image copies, one box at a time. Transfers run in a scope that has set the pixel buffer."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,41 +10,69 @@ from numpy.typing import NDArray
 
 from gfxbridge._core.errors import DriverError, FormatError
 from gfxbridge._core.formats import Encoding
-from gfxbridge._core.records import Band, Kind
+from gfxbridge._core.records import Box, Kind
+from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
+from gfxbridge._graphics.gl.access import access_to
 from gfxbridge._graphics.gl.buffers import copy_to_host, temporary_buffer
+from gfxbridge._graphics.gl.dispatches import Dispatches
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage
 from gfxbridge._graphics.gl.textures import TextureStorage
-
-# A row of an image: its storage, y and z.
-Row = tuple[Storage, int, int]
 
 
 def _host_array(address: int, nbytes: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), dtype)
 
 
-def slices(band: Band, pointer: int) -> Iterator[tuple[int, int]]:
-    """Each slice of a band, with where its bytes are."""
-    return ((band.z + index, pointer + index * (band.nbytes // band.depth)) for index in range(band.depth))
+def _nbytes(storage: Storage, box: Box) -> int:
+    return box.width * box.height * box.depth * storage.pixels.shared.texel_bytes
 
 
-def get_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
+def get_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
     gl, pixels = storage.driver.gl, storage.pixels
     as_integers = _reads_depth_as_integers(storage)
     data = pixel_formats.native_depth(pixels.shared) if as_integers else (pixels.layout, pixels.type)
+    nbytes = _nbytes(storage, box)
     if storage.driver.features.sub_image_reads:
-        region = (0, band.y, storage.slice(band.z), storage.width, band.height, band.depth)
+        region = (box.x, box.y, storage.slice(box.z), *box[3:])
         storage.catch_up()
-        gl.glGetTextureSubImage(storage.name, storage.level, *region, *data, band.nbytes, pointer)
-    else:
+        gl.glGetTextureSubImage(storage.name, storage.level, *region, *data, nbytes, pointer)
+    elif box[3:] == (storage.width, storage.height, storage.depth):
         storage.texture.bind()
         gl.glGetTexImage(storage.target, storage.level, *data, pointer)
+    # A framebuffer may give one spelling of a signed normalised -1 for both.
+    elif not pixel_formats.is_snorm(pixels.shared) and (readback := readback_for(storage)):
+        read_pixels(storage, readback, pointer, box)
+        return
+    else:
+        _get_out_of_whole(storage, data, pointer, box)
     if as_integers:
-        pixel_formats.decode_depth24(_host_array(pointer, band.nbytes, np.dtype("u4")))
+        pixel_formats.decode_depth24(_host_array(pointer, nbytes, np.dtype("u4")))
+
+
+def _get_out_of_whole(storage: TextureStorage, data: tuple[int, int], pointer: int, box: Box) -> None:
+    """GL 3.3 reads a texture that no framebuffer takes only whole. That much stays on the device."""
+    driver, texel = storage.driver, storage.pixels.shared.texel_bytes
+    gl, scope, pixel_buffer, row_bytes = driver.gl, driver.scope, driver.scope.pixel_buffer, box.width * texel
+    rows = [z * storage.height + y for z in range(box.z, box.z + box.depth) for y in range(box.y, box.y + box.height)]
+    whole_bytes = storage.width * storage.height * storage.depth * texel
+    with temporary_buffer(driver, GL.COPY_READ_BUFFER, whole_bytes) as whole:
+        try:
+            scope.bind_buffer(GL.PIXEL_PACK_BUFFER, whole)
+            storage.texture.bind()
+            gl.glGetTexImage(storage.target, storage.level, *data, 0)
+        finally:
+            scope.bind_buffer(GL.PIXEL_PACK_BUFFER, pixel_buffer)
+        scope.raise_errors()
+        for index, row in enumerate(rows):
+            source, target = (row * storage.width + box.x) * texel, pointer + index * row_bytes
+            if pixel_buffer:
+                gl.glCopyBufferSubData(GL.COPY_READ_BUFFER, GL.PIXEL_PACK_BUFFER, source, target, row_bytes)
+            else:
+                gl.glGetBufferSubData(GL.COPY_READ_BUFFER, source, row_bytes, target)
 
 
 def _reads_depth_as_integers(storage: Storage) -> bool:
@@ -51,20 +80,21 @@ def _reads_depth_as_integers(storage: Storage) -> bool:
     return storage.pixels.shared.depth_bits == 24 and not storage.driver.scope.pixel_buffer
 
 
-def put_texture(storage: TextureStorage, pointer: int, band: Band) -> None:
+def put_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
     gl, pixels = storage.driver.gl, storage.pixels
     data: tuple[int, int, int] = (pixels.layout, pixels.type, pointer)
     if pixels.shared.depth_bits and pixels.type == GL.FLOAT and not storage.driver.scope.pixel_buffer:
-        encoded = pixel_formats.encode_depth(pixels.shared, _host_array(pointer, band.nbytes, np.dtype("f4")))
+        depth = _host_array(pointer, _nbytes(storage, box), np.dtype("f4"))
+        encoded = pixel_formats.encode_depth(pixels.shared, depth)
         data = (*pixel_formats.native_depth(pixels.shared), encoded.ctypes.data)
     storage.texture.bind()
     level = (storage.target, storage.level)
     if storage.is_layered:
-        gl.glTexSubImage3D(*level, 0, band.y, storage.slice(band.z), storage.width, band.height, band.depth, *data)
+        gl.glTexSubImage3D(*level, box.x, box.y, storage.slice(box.z), *box[3:], *data)
     elif storage.kind == Kind.IMAGE_1D:
-        gl.glTexSubImage1D(*level, 0, storage.width, *data)
+        gl.glTexSubImage1D(*level, box.x, box.width, *data)
     else:
-        gl.glTexSubImage2D(*level, 0, band.y, storage.width, band.height, *data)
+        gl.glTexSubImage2D(*level, box.x, box.y, box.width, box.height, *data)
 
 
 def attach(storage: Storage, framebuffer: int, z: int) -> None:
@@ -115,71 +145,115 @@ def readback_for(storage: Storage) -> Readback | None:
     return own if promised == own else promised._replace(wide=wide)
 
 
-def read_pixels(storage: Storage, readback: Readback, pointer: int, band: Band) -> None:
+def _rectangles(storage: Storage, box: Box) -> Iterator[Box]:
+    """The parts of a box that a framebuffer holds one at a time. A 1D array's rows are layers."""
+    if storage.kind == Kind.IMAGE_1D_ARRAY:
+        return (Box(box.x, 0, box.y + row, box.width) for row in range(box.height))
+    return (box._replace(z=box.z + index, depth=1) for index in range(box.depth))
+
+
+def read_pixels(storage: Storage, readback: Readback, pointer: int, box: Box) -> None:
     gl, shared = storage.driver.gl, storage.pixels.shared
     as_integers = _reads_depth_as_integers(storage)
     data = pixel_formats.native_depth(shared) if as_integers else readback[:2]
-    region = (0, band.y, storage.width, band.height, *data)
-    for z, at in slices(band, pointer):
+    for index, (x, y, z, width, height, _) in enumerate(_rectangles(storage, box)):
+        nbytes = width * height * shared.texel_bytes
         attach(storage, GL.READ_FRAMEBUFFER, z)
         if readback.wide is None:
-            gl.glReadPixels(*region, at)
+            gl.glReadPixels(x, y, width, height, *data, pointer + index * nbytes)
             continue
-        wide = np.zeros((band.height * storage.width, 4), readback.wide)
-        gl.glReadPixels(*region, wide.ctypes.data)
-        narrow = _host_array(at, band.nbytes // band.depth, shared.dtype).reshape(-1, shared.channels)
+        wide = np.zeros((height * width, 4), readback.wide)
+        gl.glReadPixels(x, y, width, height, *data, wide.ctypes.data)
+        narrow = _host_array(pointer + index * nbytes, nbytes, shared.dtype).reshape(-1, shared.channels)
         narrow[...] = wide[:, ["RGBA".index(name) for name in shared.order]]
     if as_integers:
-        pixel_formats.decode_depth24(_host_array(pointer, band.nbytes, np.dtype("u4")))
+        pixel_formats.decode_depth24(_host_array(pointer, _nbytes(storage, box), np.dtype("u4")))
 
 
-def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, band: Band) -> None:
-    """Read to host memory with a shader, for what ES cannot read otherwise. The band starts at row 0."""
+def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, box: Box) -> None:
+    """Read to host memory with a shader, for what ES cannot read otherwise."""
+    driver, nbytes = storage.driver, _nbytes(storage, box)
+    access = access_to(shaders, storage, outward=True)
+    if access is None:
+        raise FormatError(f"OpenGL ES cannot read {storage.label} while the cube's faces differ. Make them alike.")
+    with temporary_buffer(driver, GL.COPY_READ_BUFFER, nbytes + 3) as buffer:
+        dispatches = Dispatches(shaders)
+        dispatches.add_boxes([(access, box)], buffer, 0)
+        if not dispatches.run():
+            raise DriverError(
+                f"{storage.label} cannot be read during transform feedback, or while the current program is deleted "
+                "or unlinked. End that first."
+            )
+        copy_to_host(driver, GL.COPY_READ_BUFFER, 0, nbytes, address)
+
+
+class Piece(NamedTuple):
+    """Rows of one slice of an image, and where they lie in a scratch texture."""
+
+    storage: Storage
+    box: Box
+    in_scratch: Box
+
+
+def resolves_in_place(storage: Storage) -> bool:
+    """ES resolves a texel only to the same place."""
+    return bool(storage.samples) and storage.driver.features.es
+
+
+def scratch_loads(sources: Sequence[tuple[Storage, Box]], scratch: Storage) -> Iterator[tuple[Box, list[Piece]]]:
+    """Boxes of one width, in turn through `scratch`: each time, the area that is in use and the pieces that fill it."""
+    pieces: list[Piece] = []
+    width, used = sources[0][1].width, 0
+    for storage, (x, top, front, _, height, depth) in sources:
+        for z in range(front, front + depth):
+            for y in range(top, top + height, scratch.height):
+                rows = min(scratch.height, top + height - y)
+                if pieces and (used + rows > scratch.height or resolves_in_place(storage)):
+                    yield Box(0, 0, 0, width, used), pieces
+                    pieces, used = [], 0
+                box = Box(x, y, z, width, rows)
+                if resolves_in_place(storage):
+                    yield box._replace(z=0), [Piece(storage, box, box._replace(z=0))]
+                else:
+                    pieces.append(Piece(storage, box, Box(0, used, 0, width, rows)))
+                    used += rows
+    if pieces:
+        yield Box(0, 0, 0, width, used), pieces
+
+
+def copying(storage: Storage, box: Box, in_scratch: Box, scratch: Storage, *, back: bool = False) -> Call:
+    """The call that copies a `Piece` to the scratch texture, resolving samples, or `back`."""
     driver = storage.driver
-    gl, scope = driver.gl, driver.scope
-    fetch = shaders.plan(storage, band.height, 0, outward=True)
-    if fetch is None:
-        if not storage.has_every_face():
-            raise FormatError(f"OpenGL ES cannot read {storage.label} while the cube's faces differ. Make them alike.")
-        raise FormatError(f"{storage.label} is too large for OpenGL ES to read in its format. Use a smaller one.")
-    if not scope.borrow_program():
-        raise DriverError(
-            f"{storage.label} cannot be read during transform feedback, or while the current program is deleted or "
-            "unlinked. End that first."
-        )
-    scope.borrow_texture_binding(storage.texture.bind_target)
-    scope.bind_sampler(shaders.sampler)
-    with temporary_buffer(driver, GL.COPY_READ_BUFFER, band.nbytes + 3) as buffer:
-        gl.glBindBufferBase(GL.SHADER_STORAGE_BUFFER, 0, buffer)
-        gl.glUseProgram(fetch.program)
-        for call in fetch.calls:
-            call()
-        driver.barrier()
-        copy_to_host(driver, GL.COPY_READ_BUFFER, 0, band.nbytes, address)
+    ends = (scratch, in_scratch, storage, box) if back else (storage, box, scratch, in_scratch)
+    is_plain = storage.pixels.sized and scratch.pixels.sized and not storage.samples
+    if not (is_plain and driver.features.image_copies):
+        return partial(blit, *ends)
+    copy = partial(driver.gl.glCopyImageSubData, *_location(*ends[:2]), *_location(*ends[2:]), *box[3:])
+    if back or not driver.whole_share_group:
+        return copy
+
+    def catch_up_and_copy() -> None:
+        storage.catch_up()
+        copy()
+
+    return catch_up_and_copy
 
 
-def copy_rows(source: Row, target: Row, rows: int, planes: int | None = None) -> None:
-    """Copy on the device, resolving samples. `planes` is a blit's mask."""
-    (read, read_y, read_z), (draw, draw_y, draw_z) = source, target
-    driver, shared, width = read.driver, read.pixels.shared, read.width
-    plain = not (read.samples or shared.stencil) and read.pixels.sized and draw.pixels.sized
-    if plain and driver.features.image_copies:
-        read.catch_up()
-        driver.gl.glCopyImageSubData(
-            *read.copy_location(read_y, read_z), *draw.copy_location(draw_y, draw_z), width, rows, 1
-        )
-        return
+def _location(storage: Storage, box: Box) -> tuple[int, ...]:
+    name, target, level, _, y, z = storage.copy_location(box.y, box.z)
+    return name, target, level, box.x, y, z
+
+
+def blit(read: Storage, source: Box, draw: Storage, target: Box, planes: int | None = None) -> None:
+    """Between rectangles of one size. `planes` is the blit's mask."""
+    driver = read.driver
     driver.scope.blit_unchanged()
-    planes = planes or (GL.DEPTH_BUFFER_BIT if shared.depth_bits else GL.COLOR_BUFFER_BIT)
-    step = 1 if Kind.IMAGE_1D_ARRAY in (read.kind, draw.kind) else rows
-    for row in range(0, rows, step):
-        start = _attach_row(read, GL.READ_FRAMEBUFFER, read_y + row, read_z)
-        end = _attach_row(draw, GL.DRAW_FRAMEBUFFER, draw_y + row, draw_z)
-        driver.gl.glBlitFramebuffer(0, start, width, start + step, 0, end, width, end + step, planes, GL.NEAREST)
-
-
-def _attach_row(storage: Storage, framebuffer: int, y: int, z: int) -> int:
-    """Where row `y` then is. A 1D array's rows are layers, which a framebuffer holds one at a time."""
-    rows_are_layers = storage.kind == Kind.IMAGE_1D_ARRAY
-    attach(storage, framebuffer, y if rows_are_layers else z)
-    return 0 if rows_are_layers else y
+    planes = planes or (GL.DEPTH_BUFFER_BIT if read.pixels.shared.depth_bits else GL.COLOR_BUFFER_BIT)
+    step = 1 if Kind.IMAGE_1D_ARRAY in (read.kind, draw.kind) else source.height
+    for row in range(0, source.height, step):
+        edges: list[int] = []
+        for storage, box, framebuffer in ((read, source, GL.READ_FRAMEBUFFER), (draw, target, GL.DRAW_FRAMEBUFFER)):
+            ((x, y, z, width, height, _),) = _rectangles(storage, box._replace(y=box.y + row, height=step))
+            attach(storage, framebuffer, z)
+            edges += x, y, x + width, y + height
+        driver.gl.glBlitFramebuffer(*edges, planes, GL.NEAREST)

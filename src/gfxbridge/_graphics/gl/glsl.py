@@ -1,0 +1,215 @@
+"""The text of the compute shaders that move texels, or bytes, to and from storage buffer 0.
+
+A dispatch moves a box, and each z of its work groups is one slice. `size` is the box's width and height and its first
+byte in the buffer. `corners` is where it starts in the texture. With several units, each slice is another texture.
+"""
+
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+from gfxbridge._core.formats import Encoding, Format
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
+from gfxbridge._graphics.gl.textures import CUBE_FACES
+
+SIZE, CORNERS = 0, 1  # the uniforms' locations
+# Work groups, as large as ES promises. A tile's invocations move two rows each.
+TILE, LINE = (32, 4), 128
+
+# By texel size: the unsigned image format that sees the bits unchanged.
+RAW_FORMATS = {
+    1: (GL.R8UI, "r8ui"),
+    2: (GL.R16UI, "r16ui"),
+    4: (GL.R32UI, "r32ui"),
+    8: (GL.RG32UI, "rg32ui"),
+    16: (GL.RGBA32UI, "rgba32ui"),
+}
+_ELEMENTS = {4: "uint", 8: "uvec2", 16: "uvec4"}
+# Each target's GLSL suffix, and its coordinate from the ivec3 `p`.
+_TARGETS = {
+    GL.TEXTURE_1D: ("1D", "p.x"),
+    GL.TEXTURE_1D_ARRAY: ("1DArray", "p.xy"),
+    GL.TEXTURE_2D: ("2D", "p.xy"),
+    GL.TEXTURE_RECTANGLE: ("2DRect", "p.xy"),
+    GL.TEXTURE_2D_ARRAY: ("2DArray", "p"),
+    GL.TEXTURE_3D: ("3D", "p"),
+}
+# By target: the coordinate of the middle of texel `p`, given `extent` as textureSize has it.
+MIDDLES = {
+    GL.TEXTURE_2D: "(vec2(p.xy) + 0.5) / vec2(extent)",
+    GL.TEXTURE_2D_ARRAY: "vec3((vec2(p.xy) + 0.5) / vec2(extent.xy), p.z)",
+    GL.TEXTURE_3D: "(vec3(p) + 0.5) / vec3(extent)",
+}
+# The direction of each face's texel at (s, t) in -1…1.
+_FACE_DIRECTIONS = ("1, -t, -s", "-1, -t, s", "s, 1, t", "s, -1, -t", "s, -t, 1", "-s, -t, -1")
+
+_HEAD = """
+layout(local_size_x = {group[0]}, local_size_y = {group[1]}) in;
+layout(std430, binding = 0) buffer Words {{ {element} words[]; }};
+layout(location = 0) uniform uvec4 size;
+#define SLICE gl_WorkGroupID.z
+#define IN_LINE (gl_GlobalInvocationID.y * gl_NumWorkGroups.x * gl_WorkGroupSize.x + gl_GlobalInvocationID.x)
+"""
+
+_PLACES = """
+layout(location = 1) uniform uvec4 corners[{units}];
+ivec3 place(uvec2 at) {{ return ivec3(corners[{unit}].xyz + uvec3(at, {z})); }}
+uint byte_of(uvec2 at) {{ return size.z + ((SLICE * size.y + at.y) * size.x + at.x) * {texel}u; }}
+"""
+
+# Two rows at a time keep more loads in flight. An odd last row is moved twice.
+_BY_TEXEL = """
+void main() {{
+    uvec2 upper = gl_GlobalInvocationID.xy * uvec2(1, 2), lower = uvec2(upper.x, min(upper.y + 1u, size.y - 1u));
+    if (upper.x >= size.x || upper.y >= size.y) return;
+    uvec4 first = {get}(upper), second = {get}(lower);
+    {put}(upper, first);
+    {put}(lower, second);
+}}
+"""
+
+# For texels that do not fill the buffer's words. A word at either end of a slice may be shared with the next slice.
+_BY_WORD = """
+void main() {{
+    uint first = byte_of(uvec2(0)), end = first + size.x * size.y * {texel}u, at = first / 4u + IN_LINE;
+    if (at * 4u >= end) return;
+    uint word = 0u, ours = 0u;
+    for (uint k = 0u; k < 4u; k += {channel}u) {{
+        if (at * 4u + k < first || at * 4u + k >= end) continue;
+        uint within = at * 4u + k - first, texel = within / {texel}u;
+        word |= load(uvec2(texel % size.x, texel / size.x))[within % {texel}u / {channel}u] << 8u * k;
+        ours |= {mask}u << 8u * k;
+    }}
+    if (ours == ~0u) {{
+        words[at] = word;
+    }} else {{
+        atomicAnd(words[at], ~ours);
+        atomicOr(words[at], word);
+    }}
+}}
+"""
+
+# packHalf2x16 may flush the smallest numbers to zero.
+_HALF_BITS = """
+uint half_bits(float v) {
+    if (!(abs(v) < 0.00006103515625)) return packHalf2x16(vec2(v, 0.0));
+    return floatBitsToUint(v) >> 16 & 0x8000u | uint(abs(v) * 16777216.0);
+}
+"""
+
+# Here `size` is the number of elements, the first to read and the first to write.
+_BETWEEN_BUFFERS = """
+layout(std430, binding = 1) buffer Copies {{ {element} copies[]; }};
+void main() {{
+    if (IN_LINE < size.x) copies[size.z + IN_LINE] = words[size.y + IN_LINE];
+}}
+"""
+
+
+class Via(Enum):
+    RAW_IMAGE = auto()  # an image unit, in one of `RAW_FORMATS`
+    SAMPLER = auto()  # a texture unit, outward only
+
+
+class Kernel(NamedTuple):
+    """All that a shader's text depends on."""
+
+    via: Via
+    pixels: Format
+    target: int
+    outward: bool
+    units: int = 1
+
+    @property
+    def goes_by_word(self) -> bool:
+        return self.outward and self.pixels.texel_bytes not in _ELEMENTS
+
+    @property
+    def first_unit(self) -> int:
+        return 0 if self.via == Via.SAMPLER else IMAGE_UNIT + 1 - self.units
+
+
+def between_buffers(element_bytes: int) -> str:
+    return (_HEAD + _BETWEEN_BUFFERS).format(group=(LINE, 1), element=_ELEMENTS[element_bytes])
+
+
+@cache
+def source_of(kernel: Kernel) -> str:
+    """`load` and `store` reach the texture, `unpack` and `pack` the buffer. All take a channel's bits as a uint."""
+    texel = kernel.pixels.texel_bytes
+    channel = min(texel, 4) if kernel.via == Via.RAW_IMAGE else kernel.pixels.dtype.itemsize
+    unit, z = ("SLICE", "0") if kernel.units > 1 else ("0", "SLICE")
+    text = _HEAD.format(group=(LINE, 1) if kernel.goes_by_word else TILE, element=_ELEMENTS.get(texel, "uint"))
+    text += _PLACES.format(units=kernel.units, unit=unit, z=z, texel=texel)
+    text += _sampler(kernel, unit) if kernel.via == Via.SAMPLER else _image(kernel, unit)
+    if kernel.goes_by_word:
+        return text + _BY_WORD.format(texel=texel, channel=channel, mask=_mask(channel))
+    if kernel.outward:
+        return text + _pack(texel, channel) + _BY_TEXEL.format(get="load", put="pack")
+    return text + _unpack(texel, channel) + _BY_TEXEL.format(get="unpack", put="store")
+
+
+def _mask(nbytes: int) -> int:
+    return (1 << 8 * nbytes) - 1
+
+
+def _image(kernel: Kernel, unit: str) -> str:
+    suffix, where = _TARGETS[kernel.target]
+    layout = f"layout(binding = {kernel.first_unit}, {RAW_FORMATS[kernel.pixels.texel_bytes][1]})"
+    access = "readonly" if kernel.outward else "writeonly"
+    text = f"{layout} uniform {access} uimage{suffix} images[{kernel.units}];\n"
+    if kernel.outward:
+        return text + f"uvec4 load(uvec2 at) {{ ivec3 p = place(at); return imageLoad(images[{unit}], {where}); }}\n"
+    return text + f"void store(uvec2 at, uvec4 v) {{ ivec3 p = place(at); imageStore(images[{unit}], {where}, v); }}\n"
+
+
+def _sampler(kernel: Kernel, unit: str) -> str:
+    pixels, target, source = kernel.pixels, kernel.target, f"sources[{unit}]"
+    prefix = pixels.dtype.kind if pixels.encoding == Encoding.INTEGER else ""
+    suffix, where = ("Cube", "") if target in CUBE_FACES else _TARGETS[target]
+    setup, fetch = "", f"texelFetch({source}, {where}{'' if target == GL.TEXTURE_RECTANGLE else ', 0'})"
+    if target in CUBE_FACES:
+        setup = f"vec2 st = vec2(2 * p.xy + 1) / vec2(textureSize({source}, 0)) - 1.0; float s = st.x, t = st.y;"
+        fetch = f"textureLod({source}, vec3({_FACE_DIRECTIONS[CUBE_FACES.index(target)]}), 0.0)"
+    elif pixels.srgb:
+        # texelFetch decodes sRGB, whatever the sampler says.
+        setup = f"ivec{2 if target == GL.TEXTURE_2D else 3} extent = textureSize({source}, 0);"
+        fetch = f"textureLod({source}, {MIDDLES[target]}, 0.0)"
+    return (
+        f"layout(binding = 0) uniform highp {prefix}sampler{suffix} sources[{kernel.units}];{_HALF_BITS}"
+        f"uvec4 load(uvec2 at) {{ ivec3 p = place(at); {setup} {prefix}vec4 v = {fetch}; return {_bits(pixels)}; }}\n"
+    )
+
+
+def _bits(pixels: Format) -> str:
+    """The stored bits of the sampled texel `v`."""
+    mask = _mask(pixels.dtype.itemsize)
+    if pixels.encoding == Encoding.INTEGER:
+        return f"uvec4(v) & {mask}u"
+    if pixels.encoding == Encoding.NORMALISED:
+        return f"uvec4(v * {mask}.0 + 0.5)"
+    if pixels.dtype == "f2":
+        return "uvec4(half_bits(v.r), half_bits(v.g), half_bits(v.b), half_bits(v.a))"
+    return "floatBitsToUint(v)"
+
+
+def _pack(texel: int, channel: int) -> str:
+    words = (
+        " | ".join(f"v[{(start + k) // channel}] << {8 * k}u" for k in range(0, 4, channel))
+        for start in range(0, texel, 4)
+    )
+    element = f"{_ELEMENTS[texel]}({', '.join(words)})"
+    return f"void pack(uvec2 at, uvec4 v) {{ words[byte_of(at) / {texel}u] = {element}; }}\n"
+
+
+def _unpack(texel: int, channel: int) -> str:
+    starts = range(0, texel, channel)
+    if texel in _ELEMENTS:
+        setup = f"uvec4 e = uvec4(words[b / {texel}u]{', 0' * (4 - texel // 4)});"
+        channels = [f"e[{start // 4}] >> {start % 4 * 8}u" for start in starts]
+    else:
+        setup, channels = "", [f"words[(b + {start}u) / 4u] >> (b + {start}u) % 4u * 8u" for start in starts]
+    # Where RGB is stored as four channels, the fourth stays opaque.
+    value = f"uvec4({', '.join([*channels, '~0u', '~0u', '~0u'][:4])}) & {_mask(channel)}u"
+    return f"uvec4 unpack(uvec2 at) {{ uint b = byte_of(at); {setup} return {value}; }}\n"
