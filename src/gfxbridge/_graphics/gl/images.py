@@ -113,6 +113,10 @@ class GLImage(Resource):
     def write(self, address: int, band: Band) -> None:
         self.write_box(address, self._box_of(band))
 
+    def upload(self, pointer: int, band: Band) -> None:
+        """`write`, inside a scope that has set the pixel buffer."""
+        self.transfer(pointer, self._box_of(band), outward=False)
+
     def _box_of(self, band: Band) -> Box:
         return Box(0, band.y, band.z, self.description.width, band.height, band.depth)
 
