@@ -27,9 +27,11 @@ __all__ = [
     "DeviceLostError",
     "DriverError",
     "FormatError",
+    "Frames",
     "InteropError",
     "OutOfMemoryError",
     "OwnershipError",
+    "Part",
     "ResourceError",
     "Route",
     "RouteError",
@@ -50,6 +52,8 @@ _HOMES = {
     "Bridge": "_api.bridge",
     "connect": "_api.connect",
     "egl_device_index": "_api.egl_devices",
+    "Frames": "_api.shared",
+    "Part": "_api.access",
     "Shared": "_api.shared",
     "Route": "_routes.base",
     "Viewer": "_viewer.viewer",
@@ -60,10 +64,11 @@ if _typing.TYPE_CHECKING:
     from gfxbridge import compat as compat
     from gfxbridge import d3d9, d3d10, d3d11, gl
     from gfxbridge import khr as khr
+    from gfxbridge._api.access import Part
     from gfxbridge._api.bridge import Bridge
     from gfxbridge._api.connect import connect
     from gfxbridge._api.egl_devices import egl_device_index
-    from gfxbridge._api.shared import Shared
+    from gfxbridge._api.shared import Frames, Shared
     from gfxbridge._routes.base import Route
     from gfxbridge._viewer.viewer import Viewer
 else:

@@ -70,6 +70,7 @@ class Array:
     """A copy of `data` on the device, whose work goes to `stream`. An index gives a view, as NumPy's does."""
 
     def __init__(self, data, stream=LEGACY):
+        self.shape = data.shape
         self._like = np.empty(data.shape, data.dtype)
         address = int(call(cu.cuMemAlloc, data.nbytes))
         weakref.finalize(self, call, cu.cuMemFree, address).atexit = False

@@ -84,6 +84,13 @@ class OpenCLSide(Side):
 
         return to_device(self.bridge.queue, data)
 
+    def watch(self):
+        """A function that tells whether the work enqueued so far is done."""
+        from pyopencl import enqueue_marker
+
+        event = enqueue_marker(self.bridge.queue)
+        return lambda: event.command_execution_status == 0
+
 
 class CUDASide(Side):
     @staticmethod
@@ -101,6 +108,12 @@ class CUDASide(Side):
         import cupy
 
         return cupy.asarray(data)
+
+    def watch(self):
+        import cupy
+
+        event = cupy.cuda.get_current_stream().record()
+        return lambda: event.done
 
 
 class RawCUDASide(Side):

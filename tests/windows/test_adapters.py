@@ -1,13 +1,13 @@
 """Which compute device is on a Direct3D device's GPU."""
 
-import json
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 import gfxbridge as gb
-from gfxbridge._cli import main
+from gfxbridge._cli.doctor import survey
+from gfxbridge._cli.doctor.isolation import Outcome, Step
 from gfxbridge._compute.opencl.devices import list_devices
 from gfxbridge._core.identity import same_device
 from gfxbridge._graphics.d3d import dxgi
@@ -73,11 +73,13 @@ def test_a_luid_that_is_not_valid_matches_nothing(device, opencl):
 
 
 @on("d3d11")
-def test_doctor_lists_the_adapters_with_their_compute_devices(device, opencl, monkeypatch, capsys):
+def test_doctor_lists_the_adapters_with_their_compute_devices(device, opencl, monkeypatch):
     opencl.state.luid[:], opencl.state.node_mask = device.luid(), 1
-    monkeypatch.setattr("gfxbridge._cli.doctor.survey.loader", lambda: opencl.api)
-    assert main(["doctor", "--json"]) == 0
-    first = json.loads(capsys.readouterr().out)["dxgi"][0]
+    monkeypatch.setattr("gfxbridge._cli.doctor.apis.compute.loader", lambda: opencl.api)
+    # The stand-in lives in this process, so the probes must too. The round trips have tests of their own.
+    monkeypatch.setattr(survey, "isolated", lambda probe, _: Outcome([r for r in probe() if type(r) is not Step], None))
+    monkeypatch.setattr(survey.apis, "GRAPHICS", ())
+    first = survey.examine().dxgi[0]
     assert first["luid"] == device.luid()[::-1].hex()
     assert "OpenCL device 0" in first["compute"]
     assert "cpu" not in first["compute"]

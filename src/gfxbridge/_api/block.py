@@ -1,10 +1,14 @@
 """The `with` block in which compute owns resources."""
 
+from collections.abc import Sequence
 from types import TracebackType
-from typing import Any
+from typing import Any, Protocol
 
+from gfxbridge._api.indexing import Selection
 from gfxbridge._api.linked_array import LinkedArray
+from gfxbridge._api.placement import Parts, place
 from gfxbridge._compute.arrays import Arrays
+from gfxbridge._core.conversion import packed
 from gfxbridge._core.errors import InteropError
 from gfxbridge._engine.engine import Engine
 from gfxbridge._engine.leases import Lease
@@ -12,46 +16,67 @@ from gfxbridge._integrations.torch_compile import graph_break
 from gfxbridge._routes.base import Link
 
 
-class Block:
-    """Yields a tuple of views or, if `alone`, the one view. It keeps `owners`, whose collection would close them."""
+class Target(Protocol):
+    """What a hand-off takes. Collecting it may close the resource."""
 
-    __slots__ = ("_alone", "_arrays", "_discard", "_engine", "_held", "_members", "_owners", "_queue", "_stream")
+    _parts: Parts
+    _selection: Selection | None
+
+
+def arrays_of(targets: Sequence[Target], *, exclusive: bool) -> list[LinkedArray]:
+    if len(targets) == 1 and targets[0]._selection is None:
+        return [targets[0]._parts.whole]
+    return place([(target._parts, target._selection) for target in targets], exclusive=exclusive)
+
+
+def links_of(members: Sequence[LinkedArray]) -> tuple[Link, ...]:
+    """Parts may have a link in common."""
+    return tuple(dict.fromkeys([member.link for member in members if not member.is_empty]))
+
+
+class Block:
+    """Yields a tuple of views or, if `alone`, the one view."""
+
+    __slots__ = ("_alone", "_arrays", "_discard", "_engine", "_held", "_links", "_queue", "_stream", "_targets")
 
     def __init__(
-        self,
-        engine: Engine,
-        arrays: Arrays[Any],
-        members: list[LinkedArray],
-        owners: object,
-        discard: bool,
-        stream: object,
-        alone: bool,
+        self, engine: Engine, arrays: Arrays[Any], targets: Sequence[Target], discard: bool, stream: object, alone: bool
     ) -> None:
-        self._engine, self._arrays, self._members, self._owners = engine, arrays, members, owners
+        self._engine, self._arrays, self._targets = engine, arrays, targets
         self._discard, self._stream, self._alone = discard, stream, alone
         self._held: list[LinkedArray] = []
 
     @graph_break
     def __enter__(self) -> Any:
-        arrays, members = self._arrays, self._members
+        engine, arrays, load = self._engine, self._arrays, not self._discard
+        members = arrays_of(self._targets, exclusive=True)
         for member in members:
             member.check_alive()
             if not member.writable and (self._discard or member.link.request.access != "r"):
                 raise member.not_writable()
+            engine.require_usable(member.link)
+            load = load or member.shares_memory
         if not members:
             return ()
-        self._engine.require_open()
+        self._links = links = (member.link,) if len(members) == 1 and not member.is_empty else links_of(members)
         queue = arrays.begin(self._stream)
         try:
-            links = tuple([member.link for member in members])
-            self._engine.acquire(links, queue, load=not self._discard, recall=self._recall)
+            if links:
+                engine.acquire(links, queue, load=load, recall=self._recall)
         except BaseException:
             arrays.end(queue)
             raise
         self._queue, self._held = queue, members
         try:
+            views = []
+            for member in members:
+                if member.is_empty:
+                    views.append(arrays.empty(packed(member.stored.element, member.shape), member.dtype, queue)[0])
+                    continue
+                if member.packing and not self._discard:
+                    member.packing.copy(member.link.memory, queue, packs=True)
+                views.append(member.view.open(member.memory(member.link.request.image, queue), queue))
             arrays.opened(queue)
-            views = [member.view.open(member.link.memory_as(member.link.request.image), queue) for member in members]
             return views[0] if self._alone else tuple(views)
         except BaseException:
             self._release(members, store=False)
@@ -71,20 +96,31 @@ class Block:
                 raise
             error.add_note(f"Handing the resources back also failed: {failure}")
 
-    def _recall(self, link: Link) -> None:
-        if members := [member for member in self._held if member.link is link]:
+    def _recall(self, root: Link) -> None:
+        if members := [member for member in self._held if member.link.root is root]:
             self._release(members, store=True)
 
     def _release(self, members: list[LinkedArray], store: bool) -> None:
-        queue, stored = self._queue, tuple([store and member.writable for member in members])
-        self._held = [] if members is self._held else [each for each in self._held if each not in members]
+        queue, links = self._queue, self._links
+        if members is self._held:
+            self._held = []
+        else:
+            self._held = [each for each in self._held if each not in members]
+            links, self._links = links_of(members), links_of(self._held)
+        stored = []
         try:
             try:
                 for member in members:
                     member.view.revoke()
                 self._arrays.closing(queue)
+                for member in members if store else ():
+                    if member.writable:
+                        if member.packing:
+                            member.packing.copy(member.link.memory, queue, packs=False)
+                        stored.append(member.link)
             finally:
-                self._engine.release(Lease(tuple([member.link for member in members]), queue, stored))
+                if links:
+                    self._engine.release(Lease(links, queue, tuple(map(stored.__contains__, links))))
         finally:
             if not self._held:
                 self._arrays.end(queue)

@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 from numpy.typing import DTypeLike
 
 from gfxbridge._api import backends, interpretation
-from gfxbridge._api.block import Block
+from gfxbridge._api.access import ArrayT, Part, Readable
+from gfxbridge._api.block import Block, arrays_of
+from gfxbridge._api.indexing import Texels
 from gfxbridge._api.linked_array import LinkedArray
-from gfxbridge._api.shared import ArrayT, Shared
+from gfxbridge._api.shared import Frames, Shared
 from gfxbridge._api.transfer import Transfers
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._core.conversion import Layout, Options
-from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.errors import ArgumentError, OwnershipError
+from gfxbridge._core.frames import description_of
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._core.records import Access, Copies
+from gfxbridge._core.records import Access, Copies, Kind
+from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack
 from gfxbridge._engine.engine import Engine
@@ -159,11 +163,48 @@ class Bridge(Generic[ArrayT]):
         link = self._engine.new_buffer(nbytes, Request(route=route, require=require))
         return Shared(self, self._transfers, LinkedArray(link, self._arrays, extents, element))
 
+    def frames(self, source: Shared | Part, count: int) -> Frames[ArrayT]:
+        """Room on the graphics side for `count` pictures of `source`, a 2D image or a part of one.
+
+        This is for renderers that draw each picture into one framebuffer: capture each, then read them all in
+        one hand-off, as an array of shape (count, H, W, C). A slot starts as zeros.
+
+        Raises:
+            ArgumentError: `source` is not a 2D image, or `count` is not a positive integer.
+            OwnershipError: `source` is closed, acquired, or shared with access="w".
+            OutOfMemoryError: That many pictures are past a device's limit, or memory ran out.
+
+        Example:
+            frames = bridge.frames(camera, 64)
+        """
+        self._require_ours([source])
+        root, part = source._parts.whole.link, source._selection or source._parts.everything
+        number = interpretation.to_count(count)
+        is_picture = isinstance(part, Texels) and part.is_picture and root.description.kind != Kind.IMAGE_1D_ARRAY
+        if not (is_picture and all(part.shape)):
+            raise ArgumentError(f"{source!r} is not a 2D image with pixels. Pass one, or such a part of an image.")
+        if "r" not in root.request.access:
+            raise OwnershipError(f'{root.description.label} is shared with access="w". Use "r" or "rw" to capture it.')
+        assert isinstance(part, Texels)
+        picture = Region(root.resource, part.box) if source._selection else root.resource
+
+        def open_frames(graphics: Graphics) -> Resource:
+            self._engine.compute.require_room(description_of(picture, number))
+            return graphics.create_frames(picture, number)
+
+        source._parts.whole.check_alive()
+        # A capture is itself a copy on the device.
+        require: Copies | None = "device" if root.request.require == "none" else root.request.require
+        request = Request("r", route=root.request.route, require=require)
+        link = self._engine.share(open_frames, request, beside=root)
+        array = LinkedArray(link, self._arrays, link.description.shape, link.description.dtype)
+        return Frames(source, self._transfers, array)
+
     @graph_break
     def acquire(
-        self, *resources: Shared, discard: bool = False, stream: object = None
+        self, *resources: Shared | Part, discard: bool = False, stream: object = None
     ) -> AbstractContextManager[tuple[ArrayT, ...]]:
-        """Give several resources to compute in one hand-off, for a `with` block that yields their views.
+        """Give several resources or parts to compute in one hand-off, for a `with` block that yields their views.
 
         It takes all of them or none, and raises as `Shared.acquire` does.
 
@@ -171,12 +212,13 @@ class Bridge(Generic[ArrayT]):
             with bridge.acquire(source, target) as (pixels, blurred):
                 blur(bridge.queue, size, None, pixels.data, blurred.data)
         """
-        return Block(self._engine, self._arrays, self._members(resources), resources, discard, stream, False)
+        self._require_ours(resources)
+        return Block(self._engine, self._arrays, resources, discard, stream, False)
 
     @graph_break
     def read(
         self,
-        *resources: Shared,
+        *resources: Shared | Part | Frames,
         out: Sequence[Any] | None = None,
         layout: Layout = "HWC",
         flip: bool = False,
@@ -191,25 +233,24 @@ class Bridge(Generic[ArrayT]):
         Example:
             colours, depths = bridge.read(colour, depth, flip=True, channels=["RGB", None])
         """
-        members = self._members(resources)
+        self._require_ours(resources)
         if not isinstance(out, list | tuple | None):
             raise ArgumentError(f"out= is a {type(out).__name__}. Pass a list with an array or None for each resource.")
-        targets = out or [None] * len(members)
-        orders: Sequence[Any] = channels if isinstance(channels, list | tuple) else [channels] * len(members)
+        targets = out or [None] * len(resources)
+        orders: Sequence[Any] = channels if isinstance(channels, list | tuple) else [channels] * len(resources)
         for what, given in (("out= has {} arrays", targets), ("channels= has {} orders", orders)):
-            if len(given) != len(members):
-                raise ArgumentError(f"{what.format(len(given))} for {len(members)} resources. Pass one each.")
+            if len(given) != len(resources):
+                raise ArgumentError(f"{what.format(len(given))} for {len(resources)} resources. Pass one each.")
         options = [Options(layout, bool(flip), order) for order in orders]
-        return tuple(self._transfers.read(members, targets, options, dtype, stream))
+        return tuple(self._transfers.read(arrays_of(resources, exclusive=False), targets, options, dtype, stream))
 
-    def _members(self, resources: Sequence[Shared]) -> list[LinkedArray]:
+    def _require_ours(self, resources: Sequence[object]) -> None:
         for resource in resources:
-            if not isinstance(resource, Shared):
+            if not isinstance(resource, Readable):
                 cure = "Unpack it with *" if isinstance(resource, list | tuple) else "Pass what share() returned"
                 raise ArgumentError(f"A {type(resource).__name__} is not shared. {cure}.")
-            if resource._bridge is not self:
-                raise ArgumentError(f"{resource._array.label} belongs to another bridge. Use that bridge.")
-        return [resource._array for resource in resources]
+            if resource._transfers is not self._transfers:
+                raise ArgumentError(f"{resource._parts.whole.label} belongs to another bridge. Use that bridge.")
 
     def close(self) -> None:
         """Wait for compute work, then free everything shared through this bridge. Repeatable, on any thread."""

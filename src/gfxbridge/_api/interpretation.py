@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -44,6 +44,12 @@ def _to_shape(given: Any) -> Shape:
         return tuple(map(operator.index, given)) if np.iterable(given) else (operator.index(given),)
     except TypeError as cause:
         raise ArgumentError(f"shape is {given!r}. Pass a tuple of integers.") from cause
+
+
+def to_count(given: Any) -> int:
+    if isinstance(given, bool) or not isinstance(given, SupportsIndex) or operator.index(given) < 1:
+        raise ArgumentError(f"count is {given!r}. Pass a positive integer.")
+    return operator.index(given)
 
 
 def of_new_buffer(dtype: DTypeLike, shape: int | Sequence[int]) -> tuple[Shape, np.dtype[Any], int]:

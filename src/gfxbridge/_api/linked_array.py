@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gfxbridge._api.packing import Packing
 from gfxbridge._compute.arrays import Arrays
+from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Stored
 from gfxbridge._core.elements import element_of
 from gfxbridge._core.errors import ArgumentError, InteropError, OwnershipError, ResourceError
@@ -13,20 +15,31 @@ from gfxbridge._routes.base import Link
 
 
 class LinkedArray:
-    """Its shape and type, the view that blocks yield, and the conversions that were prepared for it."""
+    """Its shape and type, the view that blocks yield, and the conversions that were prepared for it.
 
-    def __init__(self, link: Link, arrays: Arrays[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    A part's may be empty, and so move nothing, or have a `packing`, whose memory kernels use in place of the link's.
+    """
+
+    def __init__(
+        self, link: Link, arrays: Arrays[Any], shape: tuple[int, ...], dtype: np.dtype[Any], is_column: bool = False
+    ) -> None:
         self.link = link
         self.label = link.description.label
         self.shape = shape
         self.dtype = dtype
-        self.stored = Stored(self.label, element_of(dtype), shape, link.description.format)
+        self.stored = Stored(self.label, element_of(dtype), shape, link.description.format, is_column)
         self.writable = "w" in link.request.access and not link.description.read_only
+        self.is_empty = 0 in shape
+        self.packing: Packing | None = None
+        # Whether the link's memory also holds what is not this array's, which a write must load in order to keep.
+        self.shares_memory = False
         self.view = arrays.view(self.label, shape, dtype, self.writable)
-        link.on_close.append(self.view.close)
         self.conversions: dict[Hashable, Any] = {}
         self._objects: Sequence[object] = ()
         self._alive: Sequence[Callable[[], bool]] = ()
+
+    def memory(self, image: bool, queue: Queue) -> Memory[Any]:
+        return self.packing.memory(queue) if self.packing else self.link.memory_as(image)
 
     def guard(self, objects: Sequence[object], alive: Sequence[Callable[[], bool]]) -> None:
         """Keep a library's objects from being collected, and notice when it deletes them."""

@@ -86,7 +86,7 @@ class Arrays(ABC, Generic[Q]):
         """A new packed array that the caller will own. Without `dtype`, the geometry's element decides."""
 
     def operand_in(self, memory: Memory[Q], geometry: Geometry, offset: int) -> Operand:
-        """An array laid out in linear memory of our own. Only APIs with their own memory need it."""
+        """An array laid out in linear memory of our own."""
         raise NotImplementedError
 
     def supports(self, element_name: str) -> bool:

@@ -146,6 +146,11 @@ class NumPyArrays(Arrays[_Immediate]):
         array = np.empty(geometry.shape, numpy_dtype(geometry, dtype))
         return array, Operand(geometry, array)
 
+    def operand_in(self, memory: Memory[_Immediate], geometry: Geometry, offset: int) -> Operand:
+        assert isinstance(memory, HostMemory)
+        element, shape, strides = geometry
+        return Operand(geometry, np.ndarray(shape, element.storage, memory.block, offset, strides))
+
     def converter(self, plan: Plan, memory: Memory[_Immediate]) -> Converter:
         return partial(_run, plan)
 

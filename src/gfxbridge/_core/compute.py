@@ -98,6 +98,8 @@ class NativeSharing(ABC, Generic[Q]):
     vouches_for_device = True
     # Whether an acquire goes on calling the graphics API, from the driver's own thread, until the queue has run it.
     calls_graphics_later = False
+    # Whether a release works only on a thread that may call the graphics API.
+    needs_graphics_current = False
 
     def copies(self, name: NativeName) -> Copies:
         """What the driver itself is known to copy at each hand-off of this resource."""
@@ -108,6 +110,10 @@ class NativeSharing(ABC, Generic[Q]):
 
     @abstractmethod
     def acquire_list(self, memories: Sequence[Memory[Q]]) -> AcquireList[Q]: ...
+
+    def side_queue(self) -> Q:
+        """A queue of its own that no other waits for. Needed where the driver `orders_itself`."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Never raises. All registered memory has been closed."""

@@ -37,6 +37,7 @@ class Stored(NamedTuple):
     element: Element
     shape: tuple[int, ...]
     format: Format | None
+    is_column: bool = False  # a part whose only axis runs down the rows
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ def plan(stored: Stored, array: Geometry, options: Options, *, writes: bool) -> 
     own, names = stored.format.order, _channel_names(stored, count, options, writes)
     have, want = (names, own) if writes else (own, names)
     recipe = Recipe(writes, source, target, len(have), _picks(stored, have, want), normalised)
-    extents = (1, 1, *stored.shape[:-1])[-3:]
-    strides, offset = (0, 0, *strides)[-3:], 0
+    extents = (1, 1, 1, *stored.shape[:-1], *[1] * stored.is_column)[-3:]
+    strides, offset = (0, 0, 0, *strides, *[0] * stored.is_column)[-3:], 0
     if options.flip:
         offset = (extents[1] - 1) * strides[1]
         strides = (strides[0], -strides[1], strides[2])

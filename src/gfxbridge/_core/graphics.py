@@ -3,18 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import Protocol
 
 from gfxbridge._core.errors import ArgumentError, RouteError
 from gfxbridge._core.frames import FrameArray, HostFrames
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Exported, NativeContext
 from gfxbridge._core.resource import Resource
+from gfxbridge._core.waiting import Fence
 
 
 class GraphicsSemaphore(ABC):
     """A binary semaphore that a `StagingCopy` waits for or signals."""
 
     @abstractmethod
+    def close(self) -> None:
+        """Never raises; safe on any thread."""
+
+
+class GraphicsFence(Fence, Protocol):
     def close(self) -> None:
         """Never raises; safe on any thread."""
 
@@ -29,7 +36,7 @@ class StagingCopy(ABC):
         """Issue these steps in order, behind earlier graphics work and ahead of later work.
 
         Wait for `wait`. Copy back the resources that `store` marks: it is empty unless compute has just given
-        them up. With `load`, copy each resource into its buffer. Signal `signal`, and submit.
+        them up. Or, with `load`, copy each resource into its buffer. Signal `signal`, and submit.
         """
 
 
@@ -85,8 +92,12 @@ class Graphics(ABC):
     def finish(self) -> None:
         """Wait, with a deadline, for all graphics work issued so far."""
 
-    def quick_check(self, resources: Sequence[Resource]) -> Callable[[], bool] | None:
-        """A test that is true only if `check` would pass for all of `resources`, where that is quicker."""
+    def fence(self) -> GraphicsFence | None:
+        """A fence after the work so far, which is submitted. Without one, callers `finish`."""
+        return None
+
+    def quick_check(self, resources: Sequence[Resource], *, lent: bool) -> Callable[[], bool] | None:
+        """A test that is true only if `require_current` would pass, and each resource's `check` or `check_lent`."""
         return None
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> Resource:

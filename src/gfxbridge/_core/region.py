@@ -15,11 +15,14 @@ class Region(Resource):
         self.whole: Resource = outer.whole if isinstance(outer, Region) else outer
         self._corner: tuple[int, int, int] = outer.box[:3] if isinstance(outer, Region) else (0, 0, 0)
         self._like = replace(outer.description, label=f"a part of {outer.description.label}")
+        self._placed: Box | None = None
         self.move(box)
         self._capacity = max(capacity, self.description.nbytes)
 
     def move(self, box: Box) -> None:
-        x, y, z = self._corner
+        if box == self._placed:
+            return
+        self._placed, (x, y, z) = box, self._corner
         self.box: Box = Box(x + box.x, y + box.y, z + box.z, *box[3:])
         like = self._like
         self.description = Description(like.label, like.kind, *box[3:], like.format, like.samples, like.read_only)

@@ -19,6 +19,7 @@ class Resource(ABC):
 
     description: Description
     native: NativeName | None = None  # None where no driver could register it as it is
+    owner: object = None  # the graphics library's own object, where the API has those
     # Whether the object's bytes are one linear block that `map` may expose.
     is_linear = False
 
@@ -40,7 +41,7 @@ class Resource(ABC):
         """`check` while a driver's own sharing holds the object, which the API may show as a mapping."""
         self.check()
 
-    def storage_watch(self) -> Callable[[], bool] | None:
+    def storage_watch(self) -> Callable[[], object] | None:
         """Tells whether the object has had new storage of the same size since this call, if the API can."""
         return None
 

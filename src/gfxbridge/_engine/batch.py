@@ -15,7 +15,13 @@ class Batch:
 
     def __init__(self, links: Sequence[Link], images: Sequence[bool]) -> None:
         self.links = links
-        self._is_unchanged = links[0].route.graphics.quick_check([link.resource for link in links])
+        self.roots = tuple(dict.fromkeys([link.root for link in links]))
+        graphics, resources = links[0].route.graphics, [root.resource for root in self.roots]
+        # True only if graphics can be called and no resource has changed. If not, the slow checks say why.
+        self.is_ready = graphics.quick_check(resources, lent=False) or _never
+        self.is_still_ready = graphics.quick_check(resources, lent=True) or _never
+        for link in links:
+            link.reserve()
         positions: dict[BaseRoute[Any], list[int]] = {}
         for position, link in enumerate(links):
             positions.setdefault(link.route, []).append(position)
@@ -23,19 +29,15 @@ class Batch:
         copies = {n: copy for n, link in enumerate(links) if (copy := link.image_copy(images[n]))}
         self.handoff = _Combined(groups, copies) if copies or len(groups) > 1 else groups[0][0]
 
-    def check(self) -> None:
-        if not (self._is_unchanged and self._is_unchanged()):
-            for link in self.links:
-                link.resource.check()
-
     def check_and_release(self, queue: Queue, store: tuple[bool, ...]) -> None:
         """Hand everything back, but store nothing into an object that changed while compute had it."""
-        if True not in store or (self._is_unchanged and self._is_unchanged()):
-            self.handoff.release(queue, store)
-            return
         with _first_failure() as succeeds:
             sound = [keep and succeeds(link.check_held) for link, keep in zip(self.links, store, strict=True)]
             succeeds(partial(self.handoff.release, queue, tuple(sound)))
+
+
+def _never() -> bool:
+    return False
 
 
 class _Combined(Handoff):
@@ -44,11 +46,11 @@ class _Combined(Handoff):
     def __init__(self, groups: list[tuple[Handoff, list[int]]], copies: dict[int, ImageCopy[Any]]) -> None:
         self._groups, self._copies = groups, copies
 
-    def acquire(self, queue: Queue, load: bool) -> None:
+    def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
         acquired = 0
         try:
             for handoff, _ in self._groups:
-                handoff.acquire(queue, load)
+                handoff.acquire(queue, load, one_way)
                 acquired += 1
             for copy in self._copies.values() if load else ():
                 copy.load(queue)

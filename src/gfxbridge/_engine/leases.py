@@ -24,13 +24,13 @@ class Leases:
     """Only the engine changes these, under its lock."""
 
     def __init__(self) -> None:
-        self.held: dict[Link, Recall | None] = {}
+        self.held: dict[Link, Recall | None] = {}  # by root
         # Their releases were asked for where graphics could not be reached.
         self.stranded: deque[Lease] = deque()
 
     def require(self, links: Sequence[Link], *, held: bool) -> None:
         for link in links:
-            if (link in self.held) != held:
+            if (link.root in self.held) != held:
                 label = link.description.label
                 raise OwnershipError(
                     f"{label} is not acquired. Acquire it first."
@@ -40,10 +40,10 @@ class Leases:
 
     def end(self, links: Iterable[Link]) -> None:
         for link in links:
-            self.held.pop(link, None)
+            self.held.pop(link.root, None)
 
     def still_held(self, lease: Lease) -> Lease | None:
-        kept = [(link, store) for link, store in zip(lease.links, lease.store, strict=True) if link in self.held]
+        kept = [(link, store) for link, store in zip(lease.links, lease.store, strict=True) if link.root in self.held]
         return (
             Lease(tuple([link for link, _ in kept]), lease.queue, tuple([store for _, store in kept])) if kept else None
         )

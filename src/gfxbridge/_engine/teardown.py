@@ -21,7 +21,7 @@ class OpenLinks:
         self.closing: set[Link] = set()
 
     def require_usable(self, link: Link) -> None:
-        if link not in self.usable:
+        if link.root not in self.usable:
             label = link.description.label
             raise OwnershipError(f"{label} is no longer shared: it or its bridge was closed. Share it again.")
 
@@ -37,14 +37,14 @@ class OpenLinks:
 
     def free(self, links: list[Link]) -> bool:
         """Whether compute came to rest. If not, a leak is better than a kernel's write to freed memory."""
-        if not self._wait_for_compute():
+        if not self.wait_for_compute():
             never_freed.extend(links)
             return False
         for link in links:
             link.close()
         return True
 
-    def _wait_for_compute(self) -> bool:
+    def wait_for_compute(self) -> bool:
         try:
             try:
                 self._compute.finish()

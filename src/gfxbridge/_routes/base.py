@@ -9,7 +9,7 @@ from gfxbridge._core.compute import Compute, ImageCopy, Memory, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import same_device
-from gfxbridge._core.records import Access, Copies, Description
+from gfxbridge._core.records import Access, Band, Copies, Description
 from gfxbridge._core.resource import Resource
 
 RouteName = Literal["native", "external", "mapped", "staged"]
@@ -44,11 +44,15 @@ class Link:
 
     memory: Memory[Any]  # in the route's own form: linear, or a driver's image
     choice: Route
+    is_alias = False  # whether `memory` is the resource's own
 
     def __init__(self, route: "BaseRoute[Any]", resource: Resource, request: Request) -> None:
         self.route = route
         self.resource = resource
         self.request = request
+        # For a part, the link to the whole resource. Compute holds that as one, whichever parts it uses.
+        self.root = self
+        self.parts: list[Link] = []
         self.check_held: Callable[[], None] = resource.check
         self.on_close: list[Callable[[], object]] = []
         self._image_copy: ImageCopy[Any] | None = None
@@ -71,22 +75,59 @@ class Link:
         copy = self.memory.is_image != image and self.image_copy(image)
         return copy.memory if copy else self.memory
 
-    def follow_storage(self, new_memory: Callable[[], Memory[Any]]) -> None:
-        """Replace memory that stands for storage which the resource no longer has."""
+    def require_replaceable_memory(self) -> None:
+        """Call before replacing memory that stands for storage which the resource no longer has."""
         if self.request.fixed_memory:
             raise ResourceError(f"{self.description.label} has new storage. Share it again.")
-        stale, self.memory = self.memory, new_memory()
-        stale.close()
+
+    def trim(self) -> None:
+        """Free memory that no hand-off has used, until `reserve`."""
+
+    def reserve(self) -> None:
+        """Undo `trim`."""
 
     def free(self) -> None:
         """Free what the route made. No compute work may still use it."""
         while self.on_close:
             self.on_close.pop()()
+        self._free_memory()
+
+    def _free_memory(self) -> None:
         self.memory.close()
 
     def close(self) -> None:
+        while self.parts:
+            self.parts.pop().close()
         self.free()
         self.resource.close()
+
+
+class CopiedLink(Link):
+    """One whose memory is a plain allocation, which the host fills and empties in bands of about `band_bytes`."""
+
+    def __init__(
+        self, route: "BaseRoute[Any]", resource: Resource, request: Request, band_bytes: int, *, host_visible: bool
+    ) -> None:
+        super().__init__(route, resource, request)
+        self._band_bytes, self._host_visible = band_bytes, host_visible
+        self._banded: Description | None = None
+        self._is_trimmed = True
+        self.reserve()
+
+    @property
+    def bands(self) -> list[Band]:
+        if self._banded is not self.resource.description:
+            self._bands, self._banded = self.resource.bands(self._band_bytes), self.resource.description
+        return self._bands
+
+    def trim(self) -> None:
+        self._is_trimmed = True
+        self.memory.close()
+
+    def reserve(self) -> None:
+        if self._is_trimmed:
+            self.memory = self.route.compute.allocate(self.resource.capacity, host_visible=self._host_visible)
+            self._is_trimmed = False
 
 
 L = TypeVar("L", bound=Link)
@@ -96,8 +137,11 @@ class Handoff(ABC):
     """Some links' trip to compute and back, prepared once and used every frame."""
 
     @abstractmethod
-    def acquire(self, queue: Queue, load: bool) -> None:
-        """Give the links to `queue`, with their contents if `load`. On failure, graphics keeps all of them."""
+    def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
+        """Give the links to `queue`, with their contents if `load`. On failure, graphics keeps all of them.
+
+        With `one_way`, compute only reads what it loads or only fills what it does not, and will do so again.
+        """
 
     @abstractmethod
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:

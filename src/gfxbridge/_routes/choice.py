@@ -37,7 +37,8 @@ class Router:
         self._compute = compute
         self._routes: list[BaseRoute[Any]] = [route(graphics, compute) for route in _FASTEST_FIRST]
 
-    def link(self, resource: Resource, request: Request) -> Link:
+    def link(self, resource: Resource, request: Request, beside: Link | None = None) -> Link:
+        """What stands `beside` another link takes that link's route, or a slower one."""
         description = resource.description
         if request.image and not self._compute.has_images:
             raise ArgumentError('image=True gives an OpenCL image. Connect with compute="opencl", or drop it.')
@@ -46,7 +47,7 @@ class Router:
         if request.access == "w" and description.read_only:
             raise ArgumentError(f'{description.label} is {description.read_only}. Share it with access="r".')
         self._compute.require_room(description)
-        return self._choose(description.label, request, lambda route: self._open(route, resource, request))
+        return self._choose(description.label, request, lambda route: self._open(route, resource, request), beside)
 
     def link_new_buffer(self, nbytes: int, request: Request) -> Link:
         def attempt(route: BaseRoute[Any]) -> tuple[Link, Copies]:
@@ -68,9 +69,16 @@ class Router:
             raise RouteError(f"it copies {'on the device' if copies == 'device' else 'through the host'}")
         return route.link(resource, request), copies
 
-    def _choose(self, label: str, request: Request, attempt: Callable[[BaseRoute[Any]], tuple[Link, Copies]]) -> Link:
+    def _choose(
+        self,
+        label: str,
+        request: Request,
+        attempt: Callable[[BaseRoute[Any]], tuple[Link, Copies]],
+        beside: Link | None = None,
+    ) -> Link:
         _check(request)
         candidates = [route for route in self._routes if request.route in (None, route.name)]
+        candidates = self._routes[self._routes.index(beside.route) :] if beside else candidates
         passed_over: list[str] = []
         for route in candidates:
             try:
@@ -86,10 +94,12 @@ class Router:
                     raise
                 passed_over.append(f"Not {route.name}: {str(refusal).rstrip('.')}.")
                 continue
-            forced = [f'Forced by route="{request.route}".'] if request.route else []
+            forced = [f'Forced by route="{request.route}".'] if request.route == route.name else []
             reason = " ".join([f"{route.summary}.", *forced, *passed_over])
             _log.debug("%s takes the %s route: %s", label, route.name, reason)
-            if copies == "host" and not request.route and self._wastes_a_gpu():
+            if beside and beside.route is route:
+                reason = beside.choice.reason
+            elif copies == "host" and request.route != route.name and self._wastes_a_gpu():
                 warn_of_host_copies(" ".join(passed_over))
             link.choice = Route(route.name, copies, reason)
             return link

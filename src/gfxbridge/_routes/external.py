@@ -1,6 +1,6 @@
 """One allocation that graphics exports and compute imports, ordered by shared semaphores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,9 @@ from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.graphics import Exporter, Graphics, GraphicsSemaphore
 from gfxbridge._core.records import Copies, Kind
 from gfxbridge._core.resource import Resource
-from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
+from gfxbridge._routes.base import Request
+from gfxbridge._routes.device import DeviceLink, DeviceRoute
+from gfxbridge._routes.exchange import Exchange, Pending, SharedBuffer
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 
 
@@ -27,93 +29,113 @@ class _Semaphores(NamedTuple):
             semaphore.close()
 
 
-class _Link(Link):
-    """With no `resource`, the exported buffer is the resource."""
-
-    route: "External"
-
-    def __init__(self, route: "External", resource: Resource | None, request: Request, nbytes: int) -> None:
-        padded = route.graphics.staging_bytes(resource) if resource else nbytes
+class _ImportedBuffer(SharedBuffer):
+    def __init__(self, route: "External", nbytes: int, padded: int, *, is_staging: bool) -> None:
         with ExitStack() as undo:
-            with route.exporter.buffer(padded) as (self.buffer, export):
-                self.memory = route.importer.import_memory(export(), nbytes)
-                undo.callback(self.memory.close)
+            with route.exporter.buffer(padded) as (buffer, export):
+                memory = route.importer.import_memory(export(), nbytes)
+                undo.callback(memory.close)
             undo.pop_all()
-        super().__init__(route, resource or self.buffer, request)
-        # A binary semaphore may not be signalled twice in a row, so batches that can be held at the
-        # same time need their own. A batch uses those of its first member.
+        super().__init__(buffer, memory, is_staging=is_staging)
+        self._spares = route.spare_semaphores
+        # A binary semaphore may not be signalled twice in a row, so buffers that can be in use at the same time
+        # need their own. An exchange uses those of its first buffer.
         self.semaphores: _Semaphores | None = None
+        self._spoiled: list[_Semaphores] = []
 
-    def drop_semaphores(self, queue: Queue) -> None:
-        """After a failure they may be out of step. Until there are new ones, the host does the waiting."""
-        if self.semaphores:
-            self.on_close.append(self.semaphores.close)
-            self.semaphores = None
+    def spoil_semaphores(self) -> None:
+        """They are out of step, or may be. Until there are new ones, the host does the waiting."""
+        self._spoiled += filter(None, [self.semaphores])
+        self.semaphores = None
+
+    def _free(self) -> None:
+        super()._free()
+        for semaphores in self._spoiled:
+            semaphores.close()
+        self._spares += filter(None, [self.semaphores])
+
+
+class _SemaphoreOrdered(Exchange):
+    def __init__(self, route: "External", resources: Sequence[Resource], buffers: Sequence[SharedBuffer]) -> None:
+        objects = route.importer.acquire_list([buffer.memory for buffer in buffers])
+        super().__init__(route.graphics, resources, buffers, objects)
+        assert isinstance(buffers[0], _ImportedBuffer)
+        self._route, self._first = route, buffers[0]
+
+    def abandon(self, then: Callable[[], None]) -> None:
+        if self.pending:
+            self._first.spoil_semaphores()
+        super().abandon(then)
+
+    def _lend(self, queue: Queue, load: bool, early: bool) -> None:
+        if not (self._first.semaphores or self.pending):
+            self._first.semaphores = self._route.take_semaphores()
+        if semaphores := self._first.semaphores:
+            self._advance(queue, semaphores, (), load, True)
+        else:
+            super()._lend(queue, load, early)
+
+    def _claim(self, queue: Queue) -> None:
+        if not (semaphores := self._first.semaphores):
+            super()._claim(queue)
+            return
+        self._step(queue, None, semaphores.compute_waits.wait, queue)
+        try:
+            self._acquire_objects(queue)
+        except BaseException:
+            self._note_left(queue)
+            raise
+
+    def _note_left(self, queue: Queue) -> None:
+        if semaphores := self._first.semaphores:
+            self._step(queue, "left", semaphores.compute_signals.signal, queue)
+        else:
+            super()._note_left(queue)
+
+    def _reclaim(self, queue: Queue) -> None:
+        if semaphores := self._first.semaphores:
+            self._advance(queue, semaphores, (), False, False)
+        else:
+            super()._reclaim(queue)
+
+    def _return(self, queue: Queue, store: tuple[bool, ...], lends: bool) -> None:
+        if not (semaphores := self._first.semaphores):
+            super()._return(queue, store, lends)
+            return
+        try:
+            self._leave(queue)
+        except BaseException:
+            # Graphics may not read what compute still holds, but must not overtake it either.
+            with suppress(InteropError):
+                self._reclaim(queue)
+            raise
+        self._advance(queue, semaphores, store, False, lends)
+
+    def _advance(self, queue: Queue, semaphores: _Semaphores, store: tuple[bool, ...], load: bool, lends: bool) -> None:
+        """Reclaim the buffers, copy, and lend them again if `lends`, all in one submission of graphics."""
+        if self.pending == "lent":
+            # Only a wait takes a signal back.
+            self._step(queue, None, semaphores.compute_waits.wait, queue)
+            self._note_left(queue)
+        wait, signal = (
+            semaphores.graphics_waits if self.pending else None,
+            semaphores.graphics_signals if lends else None,
+        )
+        self._step(queue, "lent" if lends else None, self._copy, wait, store, load, signal)
+
+    def _step(self, queue: Queue, leads_to: Pending, call: Callable[..., None], *arguments: object) -> None:
+        try:
+            call(*arguments)
+            self.pending = leads_to
+        except BaseException:
+            self._first.spoil_semaphores()
+            self.pending = None
             with suppress(InteropError):
                 queue.finish()
-
-    def free(self) -> None:
-        super().free()
-        if self.buffer is not self.resource:
-            self.buffer.close()
-        if self.semaphores:
-            self.route.spare_semaphores.append(self.semaphores)
-
-
-class _Handoff(Handoff):
-    def __init__(self, route: "External", links: Sequence[_Link]) -> None:
-        self._route = route
-        self._copy = route.graphics.staging_copy([(link.resource, link.buffer) for link in links])
-        self._objects = route.importer.acquire_list([link.memory for link in links])
-        self._first = links[0]
-        self._nothing = (False,) * len(links)
-
-    def acquire(self, queue: Queue, load: bool) -> None:
-        first = self._first
-        if first.semaphores is None:
-            first.semaphores = self._route.take_semaphores()
-        if semaphores := first.semaphores:
-            try:
-                self._copy.run(None, (), load, semaphores.graphics_signals)
-                semaphores.compute_waits.wait(queue)
-            except BaseException:
-                first.drop_semaphores(queue)
-                raise
-        else:
-            self._copy.run(None, (), load, None)
-            self._route.graphics.finish()
-        if self._objects:
-            try:
-                self._objects.acquire(queue)
-            except BaseException:
-                self._return(queue, self._nothing)
-                raise
-
-    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        try:
-            if self._objects:
-                self._objects.release(queue)
-        except InteropError:
-            # Graphics may not read what compute still holds.
-            store = self._nothing
             raise
-        finally:
-            self._return(queue, store)
-
-    def _return(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        if semaphores := self._first.semaphores:
-            try:
-                semaphores.compute_signals.signal(queue)
-                self._copy.run(semaphores.graphics_waits, store, False, None)
-            except BaseException:
-                self._first.drop_semaphores(queue)
-                raise
-        else:
-            queue.finish()
-            self._copy.run(None, store, False, None)
 
 
-class External(BaseRoute[_Link]):
+class External(DeviceRoute):
     name = "external"
     summary = "both sides import one allocation on the GPU"
     is_asynchronous = True
@@ -143,7 +165,7 @@ class External(BaseRoute[_Link]):
             return None
         with closing(self.graphics.create_buffer(SAMPLE_BYTES)) as sample:
             try:
-                round_trip(_Link(self, sample, Request(), SAMPLE_BYTES))
+                round_trip(DeviceLink(self, sample, Request(), self.staging_buffer(sample, Request())))
             except RouteError as fault:
                 return str(fault)
         return None
@@ -166,21 +188,26 @@ class External(BaseRoute[_Link]):
     def copies(self, resource: Resource, request: Request) -> Copies:
         return "host" if request.image and resource.description.kind == Kind.IMAGE_1D_ARRAY else "device"
 
-    def link(self, resource: Resource, request: Request) -> _Link:
-        return self._link(resource, request, resource.description.nbytes)
+    def link(self, resource: Resource, request: Request) -> DeviceLink:
+        self._require_sound()
+        return DeviceLink(self, resource, request, self.staging_buffer(resource, request))
 
-    def link_new_buffer(self, nbytes: int, request: Request) -> _Link:
-        return self._link(None, request, nbytes)
+    def link_new_buffer(self, nbytes: int, request: Request) -> DeviceLink:
+        self._require_sound()
+        buffer = _ImportedBuffer(self, nbytes, nbytes, is_staging=False)
+        return DeviceLink(self, buffer.resource, request, buffer)
 
-    def _link(self, resource: Resource | None, request: Request, nbytes: int) -> _Link:
+    def _require_sound(self) -> None:
         if not self.graphics.has_staging_buffers:
             raise RouteError(f"it does not serve {self.graphics.native.api}")
         if self._fault:
             raise RouteError(self._fault)
-        return _Link(self, resource, request, nbytes)
 
-    def handoff(self, links: Sequence[_Link]) -> Handoff:
-        return _Handoff(self, links)
+    def staging_buffer(self, resource: Resource, request: Request) -> SharedBuffer:
+        return _ImportedBuffer(self, resource.capacity, self.graphics.staging_bytes(resource), is_staging=True)
+
+    def exchange(self, resources: Sequence[Resource], buffers: Sequence[SharedBuffer]) -> Exchange:
+        return _SemaphoreOrdered(self, resources, buffers)
 
     def close(self) -> None:
         while self.spare_semaphores:

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 from gfxbridge._core.compute import Memory, Queue
@@ -11,7 +10,7 @@ from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Copies
 from gfxbridge._core.resource import Resource
-from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
+from gfxbridge._routes.base import BaseRoute, CopiedLink, Handoff, Link, Request
 
 # Some drivers count a transfer's bytes in 32 bits.
 _BAND_BYTES = 1 << 30
@@ -54,6 +53,8 @@ class _Link(Link):
 class _Alias(_Link):
     """A buffer: compute's memory is the mapping itself."""
 
+    is_alias = True
+
     def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
         super().__init__(route, resource, request)
         self._address = self._map(load=False)
@@ -75,8 +76,9 @@ class _Alias(_Link):
         address = self._map(load)
         try:
             if address != self._address:
-                self.follow_storage(partial(self._adopt, address))
-                self._address = address
+                self.require_replaceable_memory()
+                stale, self.memory, self._address = self.memory, self._adopt(address), address
+                stale.close()
             self.memory.note_host_writes(queue)
         except BaseException:
             self._unmap(store=False)
@@ -101,6 +103,8 @@ class _Alias(_Link):
 class _Shadow(_Alias):
     """Compute's memory is the mapping of the resource's shadow, so the host copies nothing."""
 
+    is_alias = False
+
     def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
         assert isinstance(resource, _Shadowed)
         self._shadowed: _Shadowed = resource
@@ -113,13 +117,11 @@ class _Shadow(_Alias):
         self._shadowed.unmap_shadow(store)
 
 
-class _Direct(_Link):
+class _Direct(CopiedLink, _Link):
     """Graphics copies the resource straight into compute's memory, one copy each way."""
 
     def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
-        super().__init__(route, resource, request)
-        self.memory = route.compute.allocate(resource.description.nbytes, host_visible=True)
-        self._bands = resource.bands(_BAND_BYTES)
+        super().__init__(route, resource, request, _BAND_BYTES, host_visible=True)
 
     def acquire(self, queue: Queue, load: bool) -> None:
         if load:
@@ -134,7 +136,7 @@ class _Direct(_Link):
         address = self.memory.map(queue, overwrite=to_compute)
         try:
             queue.finish()
-            for band in self._bands:
+            for band in self.bands:
                 move(address + band.offset, band)
         finally:
             self.memory.unmap(queue)
@@ -144,9 +146,9 @@ class _Handoff(Handoff):
     def __init__(self, graphics: Graphics, links: Sequence[_Link]) -> None:
         self._graphics = graphics
         self._links = links
-        self._aliases = any(type(link) is _Alias for link in links)
+        self._aliases = any(link.is_alias for link in links)
 
-    def acquire(self, queue: Queue, load: bool) -> None:
+    def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
         if load or self._aliases:
             # Mapping and reading would wait too, but with no deadline.
             self._graphics.finish()

@@ -1,16 +1,18 @@
 """The driver's own sharing."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
-from gfxbridge._core.compute import Compute, Memory, NativeSharing, Queue
-from gfxbridge._core.errors import InteropError, OutOfMemoryError, RouteError
+from gfxbridge._core.compute import Compute, NativeSharing, Queue
+from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Copies
 from gfxbridge._core.resource import Resource
-from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
+from gfxbridge._routes.base import Request
+from gfxbridge._routes.device import DeviceLink, DeviceRoute
+from gfxbridge._routes.exchange import Exchange, SharedBuffer
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
 
 
@@ -29,86 +31,104 @@ def _is_direct(resource: Resource, request: Request) -> bool:
     return request.image or (resource.description.format is None and resource.native is not None)
 
 
-class _Link(Link):
-    """`registered` is what the driver shares: the resource, or a staging buffer."""
+class _DirectLink(DeviceLink):
+    """The driver shares the resource itself."""
 
-    def __init__(self, route: "Native", resource: Resource, request: Request, registered: Resource) -> None:
-        super().__init__(route, resource, request)
-        self._sharing = route.sharing
-        self.registered = registered
-        self.is_stale = None
-        if registered is resource:
-            self.check_held = resource.check_lent
-            self.is_stale = resource.storage_watch()
-        self.memory = self._register()
+    route: "Native"
 
-    def _register(self) -> Memory[Any]:
-        if self.registered.native is None:
-            raise RouteError("drivers cannot share this kind of object")
-        return self._sharing.register(self.registered.native, self.registered.description, self.request.access)
+    def __init__(self, route: "Native", resource: Resource, request: Request) -> None:
+        self._is_stale = resource.storage_watch()
+        super().__init__(route, resource, request, route.register(resource, request, is_staging=False))
+        self.check_held = resource.check_lent
 
-    def renew(self) -> None:
-        """A driver goes on sharing the storage that an object had when it was registered."""
-        self.follow_storage(self._register)
-        self.is_stale = self.resource.storage_watch()
-
-    def free(self) -> None:
-        super().free()
-        if self.registered is not self.resource:
-            self.registered.close()
+    def choose_buffer(self, load: bool, one_way: bool) -> bool:
+        if self._is_stale and self._is_stale():
+            # A driver goes on sharing the storage that an object had when it was registered.
+            self.require_replaceable_memory()
+            stale, self.buffers[0] = self.buffers[0], self.route.register(self.resource, self.request, is_staging=False)
+            self.memory = self.buffers[0].memory
+            stale.close()
+            self._is_stale = self.resource.storage_watch()
+        return False
 
 
-class _Handoff(Handoff):
-    def __init__(self, graphics: Graphics, sharing: NativeSharing[Any], links: Sequence[_Link]) -> None:
-        self._graphics = graphics
-        self._sharing = sharing
-        self._links = links
-        pairs = [(link.resource, link.registered) for link in links]
-        self._copy = graphics.staging_copy(pairs) if graphics.has_staging_buffers else None
-        self._is_staged = any(link.registered is not link.resource for link in links)
-        self._memories: list[Memory[Any]] = []
+class _HostOrdered(Exchange):
+    def __init__(self, route: "Native", resources: Sequence[Resource], buffers: Sequence[SharedBuffer]) -> None:
+        self._sharing, self._own_queue = route.sharing, route.compute.queue
+        objects = self._sharing.acquire_list([buffer.memory for buffer in buffers])
+        super().__init__(route.graphics, resources, buffers, objects)
 
-    def _follow_memories(self) -> None:
-        if (memories := [link.memory for link in self._links]) != self._memories:
-            self._objects, self._memories = self._sharing.acquire_list(memories), memories
-
-    def acquire(self, queue: Queue, load: bool) -> None:
-        for link in self._links:
-            if link.is_stale and link.is_stale():
-                link.renew()
-        self._follow_memories()
-        if self._copy and self._is_staged and load:
-            self._copy.run(None, (), True, None)
-        if not self._sharing.orders_itself:
-            self._graphics.finish()
-        acquired = False
-        try:
-            self._objects.acquire(queue)
-            acquired = True
-            if self._sharing.calls_graphics_later:
+    def _acquire_objects(self, queue: Queue) -> None:
+        super()._acquire_objects(queue)
+        if self._sharing.calls_graphics_later:
+            try:
                 queue.finish()
-        except BaseException as failure:
-            # Python raises a Ctrl-C after the driver's call has returned.
-            if acquired or isinstance(failure, KeyboardInterrupt):
+            except BaseException:
                 with suppress(InteropError):
-                    self._objects.release(queue)
+                    self._release_objects(queue)
+                raise
+
+
+class _DriverOrdered(_HostOrdered):
+    """The driver's acquire waits for all graphics work so far, and its release holds up all that follows.
+
+    So a one-way hand-off makes its early acquire, or its late release, on a side queue. The host joins that queue
+    to the caller's, a frame or two later: a wait between two queues would make an NVIDIA GPU spin out its time slice.
+    """
+
+    def abandon(self, then: Callable[[], None]) -> None:
+        def release() -> None:
+            if self.pending:
+                with suppress(InteropError):
+                    self._wait()
+                self.pending = None
+                with suppress(InteropError):
+                    self._release_objects(self._own_queue)
+            then()
+
+        if self.pending and self._sharing.needs_graphics_current:
+            self._graphics.when_current(release)
+        else:
+            release()
+
+    def _lend(self, queue: Queue, load: bool, early: bool) -> None:
+        if self.pending:
+            self._reclaim(queue)
+        if load and self._is_staged:
+            self._copy(None, (), True, None)
+        if early:
+            side = self._sharing.side_queue()
+            self._acquire_objects(side)
+            self._wait, self.pending = side.finish, "lent"
+            self._wait = side.fence().wait
+
+    def _claim(self, queue: Queue) -> None:
+        if self.pending:
+            self._wait()
+            self.pending = None
+        else:
+            self._acquire_objects(queue)
+
+    def _leave(self, queue: Queue) -> None:
+        self._note_left(queue)
+
+    def _reclaim(self, queue: Queue) -> None:
+        self._wait()
+        side, pending, self.pending = self._sharing.side_queue(), self.pending, None
+        try:
+            self._release_objects(side)
+        except InteropError:
+            self.pending = pending
             raise
 
-    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        self._follow_memories()
-        try:
-            self._objects.release(queue)
-        except OutOfMemoryError:
-            # Graphics would never get its objects back. An empty queue has room.
-            queue.finish()
-            self._objects.release(queue)
-        if not self._sharing.orders_itself:
-            queue.finish()
-        if self._copy:
-            self._copy.run(None, store, False, None)
+    def _return(self, queue: Queue, store: tuple[bool, ...], lends: bool) -> None:
+        self._release_objects(queue)
+        self._copy(None, store, False, None)
+        if lends:
+            self._lend(queue, False, True)
 
 
-class Native(BaseRoute[_Link]):
+class Native(DeviceRoute):
     name = "native"
     summary = "the driver's own sharing"
 
@@ -130,29 +150,49 @@ class Native(BaseRoute[_Link]):
         return self.graphics.has_staging_buffers and not _is_direct(resource, request)
 
     def copies(self, resource: Resource, request: Request) -> Copies:
+        sharing = self.sharing
         name = None if self._is_staged(resource, request) else resource.native
-        by_driver = self.sharing.copies(name) if name else "none"
+        by_driver = sharing.copies(name) if name else "none"
         return "device" if by_driver == "none" and not _is_direct(resource, request) else by_driver
 
-    def link(self, resource: Resource, request: Request) -> _Link:
-        sharing, registered = self.sharing, resource
-        with ExitStack() as undo:
-            if self._is_staged(resource, request):
-                registered = self.graphics.create_buffer(self.graphics.staging_bytes(resource), zeroed=False)
-                undo.callback(registered.close)
-            if not sharing.is_proven and registered.native:
-                self._require_proof(registered)
-            link = _Link(self, resource, request, registered)
-            undo.callback(link.memory.close)
+    def link(self, resource: Resource, request: Request) -> DeviceLink:
+        if self._is_staged(resource, request):
+            link = DeviceLink(self, resource, request, self.staging_buffer(resource, request))
+        else:
+            self._require_proof(resource)
+            link = _DirectLink(self, resource, request)
+        try:
             # Some drivers accept an object and refuse it only when it is acquired.
             trial = self.handoff([link])
-            trial.acquire(self.compute.queue, False)
+            trial.acquire(self.compute.queue, False, False)
             trial.release(self.compute.queue, (False,))
-            undo.pop_all()
+        except BaseException:
+            link.free()
+            raise
         return link
+
+    def staging_buffer(self, resource: Resource, request: Request) -> SharedBuffer:
+        with ExitStack() as undo:
+            buffer = self.graphics.create_buffer(self.graphics.staging_bytes(resource), zeroed=False)
+            undo.callback(buffer.close)
+            self._require_proof(buffer)
+            shared = self.register(buffer, request, is_staging=True)
+            undo.pop_all()
+        return shared
+
+    def register(self, resource: Resource, request: Request, *, is_staging: bool) -> SharedBuffer:
+        if resource.native is None:
+            raise RouteError("drivers cannot share this kind of object")
+        memory = self.sharing.register(resource.native, resource.description, request.access)
+        return SharedBuffer(resource, memory, is_staging=is_staging)
+
+    def exchange(self, resources: Sequence[Resource], buffers: Sequence[SharedBuffer]) -> Exchange:
+        return (_DriverOrdered if self.sharing.orders_itself else _HostOrdered)(self, resources, buffers)
 
     def _require_proof(self, resource: Resource) -> None:
         """A driver that has not been seen to work with this code shows it on a resource of our own."""
+        if self.sharing.is_proven or not resource.native:
+            return
         key = resource.sample_kind if isinstance(resource, _Sampled) else None
         if key not in self._verdicts:
             sample = resource.sample() if isinstance(resource, _Sampled) else self.graphics.create_buffer(SAMPLE_BYTES)
@@ -163,13 +203,10 @@ class Native(BaseRoute[_Link]):
 
     def _fault_in(self, sample: Resource) -> str | None:
         try:
-            round_trip(_Link(self, sample, Request(), sample))
+            round_trip(_DirectLink(self, sample, Request()))
         except RouteError as fault:
             return str(fault)
         return None
-
-    def handoff(self, links: Sequence[_Link]) -> Handoff:
-        return _Handoff(self.graphics, self.sharing, links)
 
     def close(self) -> None:
         if "sharing" in vars(self):

@@ -42,7 +42,7 @@ def _round_trip(link: Link) -> None:
         sample.write(host, whole)
         ctypes.memset(host, 0, whole.nbytes)
 
-        handoff.acquire(queue, True)
+        handoff.acquire(queue, True, False)
         try:
             # A driver may tell an image's layout only once it has been acquired.
             copy, linear = link.image_copy(image=False), link.memory_as(image=False)

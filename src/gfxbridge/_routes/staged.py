@@ -9,17 +9,10 @@ from gfxbridge._core.errors import DeadlineError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Band, Copies
 from gfxbridge._core.resource import Resource
-from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
+from gfxbridge._routes.base import BaseRoute, CopiedLink, Handoff, Request
 
 # Large enough to hide the cost of a call, small enough that staging is no second copy of a big resource.
 BAND_BYTES = 4 << 20
-
-
-class _Link(Link):
-    def __init__(self, route: "Staged", resource: Resource, request: Request, bands: list[Band]) -> None:
-        super().__init__(route, resource, request)
-        self.bands = bands
-        self.memory = route.compute.allocate(resource.description.nbytes)
 
 
 class _Slot:
@@ -65,7 +58,7 @@ class _Slot:
 class _Handoff(Handoff):
     """Two slots take turns, so that the device copies one band while graphics copies the next."""
 
-    def __init__(self, graphics: Graphics, slots: deque[_Slot], links: Sequence[_Link]) -> None:
+    def __init__(self, graphics: Graphics, slots: deque[_Slot], links: Sequence[CopiedLink]) -> None:
         self._graphics = graphics
         self._slots = slots
         self._links = links
@@ -74,7 +67,7 @@ class _Handoff(Handoff):
         self._slots.rotate()
         return self._slots[0]
 
-    def acquire(self, queue: Queue, load: bool) -> None:
+    def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
         if not load:
             return
         self._graphics.finish()
@@ -101,7 +94,7 @@ class _Handoff(Handoff):
         resource.write(slot.address(), band)
 
 
-class Staged(BaseRoute[_Link]):
+class Staged(BaseRoute[CopiedLink]):
     name = "staged"
     summary = "bytes are copied through pinned host memory"
 
@@ -112,13 +105,14 @@ class Staged(BaseRoute[_Link]):
     def copies(self, resource: Resource, request: Request) -> Copies:
         return "host"
 
-    def link(self, resource: Resource, request: Request) -> _Link:
-        bands = resource.bands(BAND_BYTES)
+    def link(self, resource: Resource, request: Request) -> CopiedLink:
+        # A region's bands change as it moves.
+        largest = max(min(BAND_BYTES, resource.capacity), *(band.nbytes for band in resource.bands(BAND_BYTES)))
         for slot in self._slots:
-            slot.reserve(self.compute, max(band.nbytes for band in bands))
-        return _Link(self, resource, request, bands)
+            slot.reserve(self.compute, largest)
+        return CopiedLink(self, resource, request, BAND_BYTES, host_visible=False)
 
-    def handoff(self, links: Sequence[_Link]) -> Handoff:
+    def handoff(self, links: Sequence[CopiedLink]) -> Handoff:
         return _Handoff(self.graphics, self._slots, links)
 
     def close(self) -> None:

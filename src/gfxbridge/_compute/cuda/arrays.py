@@ -1,5 +1,6 @@
 """The edge where CUDA memory meets torch, CuPy, JAX and anything else that speaks their protocols."""
 
+import math
 from collections import deque
 from contextlib import suppress
 from functools import cache, cached_property
@@ -86,9 +87,11 @@ class CUDAArrays(Arrays[Stream]):
         current = streams.current_streams(self._ordinal)
         callers = current if stream is None else [streams.handle_of(stream)]
         # A side stream is a choice that the caller made; the legacy stream is only a default.
-        queue = Stream(self._device, max(callers) if callers else LEGACY, self.compute.timeout)
+        queue = Stream(
+            self._device, max(callers) if callers else LEGACY, self.compute.timeout, self.compute.spare_events
+        )
         if len(callers) > 1 or self._own_streams:
-            queue.others = {*callers, *self._own_streams} - {queue.handle}
+            queue.others = frozenset({*callers, *self._own_streams} - {queue.handle})
         # Whatever `stream` is, a framework's array is ordered with that framework's current stream.
         self.compute.require_no_capture({queue.handle, *current, *self._own_streams})
         self.compute.continue_on(queue)
@@ -200,11 +203,11 @@ class CUDAArrays(Arrays[Stream]):
         # Nothing tells this array's library that we are still using it, so it must not be dropped yet.
         while self._in_use and self._in_use[0][0].is_done():
             self._in_use.popleft()
-        self._in_use.append((queue.fence(), source.holder))
+        self._in_use.append((queue.event(), source.holder))
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Stream) -> tuple[Any, Operand]:
-        element, shape, strides = geometry
-        memory = Linear(*self._pool.allocate(shape[0] * strides[0] if shape else element.size, queue.handle))
+        element, shape, _ = geometry
+        memory = Linear(*self._pool.allocate(max(math.prod(shape), 1) * element.size, queue.handle))
         array = Owned(memory, shape, element.storage if dtype is None else dtype, element, queue)
         return array, Operand(geometry, memory.address, array)
 

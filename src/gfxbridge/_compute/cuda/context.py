@@ -41,7 +41,8 @@ class Context(Compute[Stream]):
         self.adapter = device.adapter
         self.device = primary(device.ordinal)
         self.timeout = timeout
-        self.queue = Stream(self.device, LEGACY, timeout)
+        self.spare_events: list[Event] = []
+        self.queue = Stream(self.device, LEGACY, timeout, self.spare_events)
         self._last_stream = LEGACY
         self._last_work = Event(self.device, timeout)
 
@@ -87,10 +88,10 @@ class Context(Compute[Stream]):
         return _SurfaceCopy(self.device, original, description)
 
     def native_sharing(self, graphics: NativeContext) -> GraphicsSharing:
-        return GraphicsSharing(self.device, graphics.api)
+        return GraphicsSharing(self.device, graphics.api, self.timeout)
 
     def importer(self) -> CUDAImporter:
         return CUDAImporter(self.device)
 
     def close(self) -> None:
-        pass
+        self.spare_events.clear()

@@ -162,7 +162,7 @@ class Owned(DeviceArray):
     def written(self, stream: Stream) -> None:
         self._stream = stream
         # The caller may destroy any other stream before the array is used.
-        self._ready = None if self._stream.handle == LEGACY else self._stream.fence()
+        self._ready = None if self._stream.handle == LEGACY else self._stream.event()
 
     def _lend_to(self, stream: int | None) -> None:
         if stream is None:

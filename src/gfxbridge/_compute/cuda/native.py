@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from gfxbridge._compute.cuda import d3d11
 from gfxbridge._compute.cuda.driver import Primary, checked, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
-from gfxbridge._compute.cuda.streams import Stream
+from gfxbridge._compute.cuda.streams import NON_BLOCKING, Stream
 from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import Access, Description, Kind, NativeName
@@ -99,12 +99,15 @@ class _AcquireList(AcquireList[Stream]):
 
 class GraphicsSharing(NativeSharing[Stream]):
     orders_itself = True
+    needs_graphics_current = True
     vouches_for_device = False  # On another GPU, CUDA only fails.
 
-    def __init__(self, device: Primary, api: str) -> None:
+    def __init__(self, device: Primary, api: str, timeout: float) -> None:
         if api not in REGISTRARS:
             raise RouteError(f"CUDA sharing is not offered for {api}")
         self._device = device
+        self._timeout = timeout
+        self._side_queue: Stream | None = None
         self._registrar = REGISTRARS[api]
         self.is_proven = api == "gl" and sys.platform == "linux"
 
@@ -122,3 +125,13 @@ class GraphicsSharing(NativeSharing[Stream]):
         registered = [memory for memory in memories if isinstance(memory, _Buffer | _Image)]
         assert len(registered) == len(memories)
         return _AcquireList(self._device, registered)
+
+    def side_queue(self) -> Stream:
+        if self._side_queue is None:
+            handle = int(self._device.call(cu.cuStreamCreate, NON_BLOCKING))
+            self._side_queue = Stream(self._device, handle, self._timeout)
+        return self._side_queue
+
+    def close(self) -> None:
+        if self._side_queue:
+            self._device.free(cu.cuStreamDestroy, self._side_queue.handle)

@@ -5,11 +5,10 @@ from functools import cache
 
 from gfxbridge._compute.cuda.driver import Primary, checked, cu
 from gfxbridge._compute.cuda.memory import Owner
-from gfxbridge._compute.cuda.streams import Event
+from gfxbridge._compute.cuda.streams import NON_BLOCKING, Event
 from gfxbridge._core.errors import DriverError
 
 _KEPT_BYTES = 1 << 30
-_NON_BLOCKING = 1
 _CONTEXT_EVENTS_SINCE = 12050
 
 
@@ -23,7 +22,7 @@ class Pool:
         properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         properties.location.id = device.ordinal
         self._pool = device.call(cu.cuMemPoolCreate, properties)
-        self._stream = int(device.call(cu.cuStreamCreate, _NON_BLOCKING))
+        self._stream = int(device.call(cu.cuStreamCreate, NON_BLOCKING))
         self._everything = Event(device, timeout=0)
         self._has_context_events = checked(cu.cuDriverGetVersion) >= _CONTEXT_EVENTS_SINCE
         self._returned: deque[int] = deque()

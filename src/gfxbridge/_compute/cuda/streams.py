@@ -12,6 +12,7 @@ from gfxbridge._core.waiting import wait_until
 
 # The default stream of torch and CuPy. Unlike other handles, it can never have been destroyed.
 LEGACY = 1
+NON_BLOCKING = 1  # a flag of cuStreamCreate
 
 _PER_THREAD = 2
 _NO_TIMING = 2
@@ -112,20 +113,49 @@ class Event:
         wait_until(self.is_done, "CUDA work", self._timeout)
 
 
+class _Fence:
+    """Borrows an event from `spares` until it has been waited for."""
+
+    __slots__ = ("_event", "_spares")
+
+    def __init__(self, event: Event, spares: list[Event]) -> None:
+        self._event: Event | None = event
+        self._spares = spares
+
+    def wait(self) -> None:
+        if event := self._event:
+            if not event.is_done():
+                event.wait()
+            self._event = None
+            self._spares.append(event)
+
+
 class Stream:
-    """The stream of one hand-off, and the caller's other streams that take part in it."""
+    """The stream of one hand-off, and the caller's other streams that take part in it.
 
-    __slots__ = ("_kept", "device", "handle", "others", "timeout")
+    Events are slow to make, so streams may share a list of `spares`.
+    """
 
-    def __init__(self, device: Primary, handle: int, timeout: float) -> None:
+    __slots__ = ("_kept", "_spares", "device", "handle", "others", "timeout")
+
+    def __init__(self, device: Primary, handle: int, timeout: float, spares: list[Event] | None = None) -> None:
         self.device = device
         self.handle = handle
         self.timeout = timeout
-        self.others: set[int] = set()
+        self.others: frozenset[int] = frozenset()
+        self._spares = [] if spares is None else spares
         self._kept: tuple[object, ...] = ()
 
-    def fence(self) -> Event:
-        return Event(self.device, self.timeout).record(self.handle)
+    def event(self, on: int = 0) -> Event:
+        """An event of the caller's own, after the work so far here or `on` another stream."""
+        try:
+            event = self._spares.pop()
+        except IndexError:
+            event = Event(self.device, self.timeout)
+        return event.record(on or self.handle)
+
+    def fence(self) -> _Fence:
+        return _Fence(self.event(), self._spares)
 
     def finish(self) -> None:
         self.fence().wait()
@@ -133,12 +163,17 @@ class Stream:
     def follow(self, other: int) -> None:
         """Make later work here wait for what `other` holds now."""
         if other != self.handle:
-            Event(self.device, self.timeout).record(other).precede(self.handle)
+            self._order(other, self.handle)
 
     def lead(self, other: int) -> None:
         """Make later work in `other` wait for what is here now."""
         if other != self.handle:
-            self.fence().precede(other)
+            self._order(self.handle, other)
+
+    def _order(self, first: int, second: int) -> None:
+        event = self.event(first)
+        event.precede(second)
+        self._spares.append(event)
 
     def admit(self, other: int) -> None:
         """Let `other` use what this hand-off acquired, as it is now."""
@@ -147,4 +182,4 @@ class Stream:
             if other not in self.others and (cupy := cuda_cupy()):
                 # CuPy destroys a stream with its object, and the release still has to wait for this one.
                 self._kept += (cupy.cuda.get_current_stream(self.device.ordinal),)
-            self.others.add(other)
+            self.others |= {other}

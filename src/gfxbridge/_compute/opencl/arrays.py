@@ -36,14 +36,14 @@ def _follow(queue: cl.CommandQueue, events: list[cl.Event]) -> None:
 class _View(View):
     def __init__(self, queue: cl.CommandQueue, label: str, shape: tuple[int, ...], dtype: np.dtype[Any]):
         self._queue, self._label, self._shape, self._dtype = queue, label, shape, dtype
-        self._memory: Memory[Any] | None = None
+        self._objects: dict[Memory[Any], Any] = {}  # Two staging buffers may take turns.
         self._object: Any = None
 
     def open(self, memory: Memory[Any], queue: Any) -> Any:
-        if memory is not self._memory:
-            self.close()
-            self._object = self._wrap(memory)
-            self._memory = memory
+        if memory not in self._objects:
+            self._drop([each for each in self._objects if not handle_of(each)])
+            self._objects[memory] = self._wrap(memory)
+        self._object = self._objects[memory]
         if not memory.is_image:
             self._object.__class__ = Array
         return self._object
@@ -65,9 +65,13 @@ class _View(View):
                 array.events.clear()
 
     def close(self) -> None:
-        if isinstance(self._object, Array):
-            self._object.base_data = None
-        self._memory = self._object = None
+        self._drop(list(self._objects))
+
+    def _drop(self, memories: list[Memory[Any]]) -> None:
+        self._object = None
+        for memory in memories:
+            if isinstance(wrapper := self._objects.pop(memory), Array):
+                wrapper.base_data = None
 
 
 class PyOpenCLArrays(Arrays[Queue]):
@@ -109,8 +113,8 @@ class PyOpenCLArrays(Arrays[Queue]):
             array = Array(self.queue, geometry.shape, numpy_dtype(geometry, dtype))
         except cl.Error as cause:
             raise OutOfMemoryError(f"No room for a result of shape {geometry.shape}: {cause}") from cause
-        assert isinstance(array.base_data, cl.Buffer)
-        return array, Operand(geometry, (array.base_data.int_ptr, 0), array)
+        handle = array.base_data.int_ptr if isinstance(array.base_data, cl.Buffer) else 0  # An empty one has none.
+        return array, Operand(geometry, (handle, 0), array)
 
     def operand_in(self, memory: Memory[Queue], geometry: Geometry, offset: int) -> Operand:
         return Operand(geometry, (handle_of(memory), offset))

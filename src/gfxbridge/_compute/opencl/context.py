@@ -94,7 +94,15 @@ class Context(Compute[Queue]):
         listed = self.api.numbers("clGetContextInfo", self.handle, CL.CONTEXT_PROPERTIES)
         if not set(graphics.properties) <= set(zip(listed[::2], listed[1::2], strict=False)):
             raise RouteError(self._unshared_because)
-        return CheckedSharing(extension(self.device, self.handle, graphics))
+        return CheckedSharing(extension(self.device, self.handle, graphics), self._new_queue)
+
+    def _new_queue(self) -> Queue:
+        handle = self.api.create("clCreateCommandQueue", self.handle, self.device.handle, 0)
+        try:
+            return Queue(self.api, handle, self.queue.timeout)
+        except BaseException:
+            self.api.clReleaseCommandQueue(handle)
+            raise
 
     def importer(self) -> OpenCLImporter:
         devices = self.api.numbers("clGetContextInfo", self.handle, CL.CONTEXT_DEVICES)

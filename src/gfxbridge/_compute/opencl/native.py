@@ -1,6 +1,6 @@
 """Which of a driver's sharing extensions serves each graphics API."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from gfxbridge._compute.opencl.d3d_sharing import D3D10Sharing, D3D11Sharing, MediaSharing
@@ -47,8 +47,9 @@ def is_graphics_device(device: Device, adapter: Adapter, graphics: NativeContext
 class CheckedSharing(NativeSharing[Queue]):
     """Declines images to which the driver gave a format that would not carry the same values."""
 
-    def __init__(self, sharing: NativeSharing[Queue]) -> None:
-        self._sharing = sharing
+    def __init__(self, sharing: NativeSharing[Queue], new_queue: Callable[[], Queue]) -> None:
+        self._sharing, self._new_queue = sharing, new_queue
+        self._side_queue: Queue | None = None
         self.orders_itself = sharing.orders_itself
         self.calls_graphics_later = sharing.calls_graphics_later
 
@@ -69,5 +70,11 @@ class CheckedSharing(NativeSharing[Queue]):
     def acquire_list(self, memories: Sequence[Memory[Queue]]) -> AcquireList[Queue]:
         return self._sharing.acquire_list(memories)
 
+    def side_queue(self) -> Queue:
+        self._side_queue = self._side_queue or self._new_queue()
+        return self._side_queue
+
     def close(self) -> None:
+        if queue := self._side_queue:
+            queue.api.clReleaseCommandQueue(queue.handle)
         self._sharing.close()

@@ -3,10 +3,12 @@
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import permutations
 
 from gfxbridge._core.errors import DriverError, OwnershipError, ResourceError, RouteError
 from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._core.resource import Resource
+from gfxbridge._ffi.call_list import CallList, Expect, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.queries import Queries
@@ -64,7 +66,7 @@ class GLBuffer(Resource):
         self._exists = gl.prepare("glIsBuffer", name)
         self._state = Queries(gl, [(*query, GL.BUFFER_SIZE), (*query, GL.BUFFER_ACCESS_FLAGS)])
         self._storage = Queries(gl, [(*query, GL.BUFFER_IMMUTABLE_STORAGE), (*query, GL.BUFFER_STORAGE_FLAGS)])
-        self._mapped_by_us = False
+        self._mapped_by_us = self._is_for_mapping = False
         self._size = self._ask(self._state)[0]
         if not self._size:
             raise ResourceError(f"{label} is empty. Give it storage, with glBufferData, before sharing it.")
@@ -115,6 +117,15 @@ class GLBuffer(Resource):
         immutable, flags = self._ask(self._storage) if self._driver.features.buffer_storage else (0, 0)
         return flags if immutable else _MUTABLE_FLAGS
 
+    def guard(self, *, lent: bool) -> list[Step] | None:
+        """Steps that stop a list unless `check` or `check_lent` would pass, if steps can tell."""
+        if not self._direct or (lent and self._is_for_mapping):
+            return None
+        asked = [GL.BUFFER_SIZE] if lent else [GL.BUFFER_SIZE, GL.BUFFER_ACCESS_FLAGS]
+        state = Queries(self._driver.gl, [("glGetNamedBufferParameteri64v", self.name, each) for each in asked])
+        state.expect([self._size])
+        return [*(self.watched.guard() if self.watched else ()), Expect(self._exists, 1), *state.guard()]
+
     def check_lent(self) -> None:
         self._check_size()
 
@@ -131,12 +142,12 @@ class GLBuffer(Resource):
             )
         return access
 
-    def storage_watch(self) -> Callable[[], bool] | None:
+    def storage_watch(self) -> Callable[[], object] | None:
         if "GL_NV_shader_buffer_load" not in self._driver.features.extensions:
             return None
         address = Queries(self._driver.gl, [("glGetNamedBufferParameterui64vNV", self.name, GL.BUFFER_GPU_ADDRESS_NV)])
         address.note()
-        return address.changed
+        return CallList(address.guard()).run
 
     def check(self) -> None:
         access = self._check_size()
@@ -209,13 +220,21 @@ class GLBuffer(Resource):
             scope.raise_errors()  # Or another byte would come back.
             copy(_WRITE, _READ, 0, 0, 1)
 
+    def steps_to_note_foreign_use(self, spare: "GLBuffer", *, written: bool) -> list[Step]:
+        """`note_foreign_use` for a list, with direct state access."""
+        gl = self._driver.gl
+        out, back = (
+            gl.prepare("glCopyNamedBufferSubData", *ends, 0, 0, 1) for ends in permutations((self.name, spare.name))
+        )
+        return [out, Expect(gl.prepare("glGetError"), 0), back] if written and self.is_imported else [out]
+
     def _can_map(self, flags: int) -> bool:
         return self._storage_flags() & flags == flags and not self._ask(self._state)[1]
 
     def require_mappable(self, access: Access) -> None:
         if not self._can_map(_map_flags(access)):
             raise RouteError("the buffer's storage flags forbid mapping it, or the program has it mapped")
-        driver = self._driver
+        driver, self._is_for_mapping = self._driver, True
         if driver.features.buffer_textures and not self._keeper:
             # A deleted buffer lives on while a texture holds it, so a running kernel keeps its memory.
             with driver.scope(f"sharing {self._label}") as scope:

@@ -1,9 +1,10 @@
 """The host program's state that a dispatch displaces. It is saved and restored twice a frame, so both are prepared."""
 
-import ctypes
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from gfxbridge._ffi import Call, Functions
+from gfxbridge._ffi.call_list import CallList, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.queries import Queries, Query
@@ -36,12 +37,16 @@ def _binding(index: int, buffer: int, start: int, size: int) -> Query:
     return "glBindBufferBase", GL.SHADER_STORAGE_BUFFER, index, buffer
 
 
-def _run(calls: list[Call]) -> None:
-    for call in calls:
-        call()
+class Restoration(NamedTuple):
+    """The way back to one state."""
+
+    guard: list[Step]  # stops a list if there is no way back after all
+    calls: list[Call]
 
 
 class ComputeState:
+    """The program, our image unit and storage buffer 0."""
+
     def __init__(self, gl: Functions, features: Features) -> None:
         self._gl = gl
         first = [
@@ -52,33 +57,35 @@ class ComputeState:
             *(("glGetIntegeri_v", parameter, IMAGE_UNIT) for parameter in _IMAGE_BINDING if not features.es),
         ]
         self._first, self._second = Queries(gl, first), Queries(gl, _storage_queries(1))
-        self._doomed, self._linked = ctypes.c_int32(), ctypes.c_int32()
         self._prepared = lru_cache(maxsize=64)(self._prepare)
 
+    def snapshot(self) -> bytes:
+        self._first.refresh()
+        return bytes(self._first.answers)
+
     def save(self) -> Call | None:
-        """What restores the program, our image unit and storage buffer 0; None if nothing could."""
-        inspect_program, restore = self._prepared(*self._first.ask())
-        if inspect_program:
-            inspect_program()
-            # Leaving a deleted program destroys it, and there is no way back to one whose last link failed.
-            if self._doomed.value or not self._linked.value:
-                return None
-        return restore
+        """What restores the state as it is now; None if nothing could."""
+        is_lost, restore = self._prepared(self.snapshot())
+        return None if is_lost() else restore
 
     def save_second_storage_buffer(self) -> Call:
         name, *arguments = _binding(1, *self._second.ask())
         return partial(getattr(self._gl, name), *arguments)
 
-    def _prepare(self, program: int, capturing: int, generic: int, *rest: int) -> tuple[Call | None, Call | None]:
+    def _prepare(self, snapshot: bytes) -> tuple[Call, Call | None]:
+        way = self.restoration(snapshot)
+        return (CallList(way.guard).run, CallList(way.calls).run) if way else (lambda: True, None)
+
+    def restoration(self, snapshot: bytes) -> Restoration | None:
+        program, capturing, generic, *rest = memoryview(snapshot).cast("q")
         if capturing:
-            return None, None  # No program may change during transform feedback.
+            return None  # No program may change during transform feedback.
         gl, storage, image = self._gl, rest[:3], rest[3:]
         calls: list[Query] = [("glBindImageTexture", IMAGE_UNIT, *image)] if image else []
         calls += [("glDispatchCompute", 0, 0, 0)] if image and image[0] else []  # Does nothing but avert that crash.
         calls += [("glUseProgram", program), _binding(0, *storage)]
         calls += [("glBindBuffer", GL.SHADER_STORAGE_BUFFER, generic)] if generic != storage[0] else []
-        status = [
-            gl.prepare("glGetProgramiv", program, GL.DELETE_STATUS, ctypes.byref(self._doomed)),
-            gl.prepare("glGetProgramiv", program, GL.LINK_STATUS, ctypes.byref(self._linked)),
-        ]
-        return partial(_run, status) if program else None, partial(_run, [gl.prepare(*call) for call in calls])
+        # Leaving a deleted program destroys it, and there is no way back to one whose last link failed.
+        status = Queries(gl, [("glGetProgramiv", program, each) for each in (GL.DELETE_STATUS, GL.LINK_STATUS)])
+        status.expect([False, True])
+        return Restoration(status.guard() if program else [], [gl.prepare(*call) for call in calls])

@@ -1,37 +1,36 @@
 """The host program's GL context, as the routes use it."""
 
-import ctypes
 import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError
 from gfxbridge._core.frames import FrameArray
 from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.records import NativeContext
+from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import layers_of
+from gfxbridge._core.stack import Stack
 from gfxbridge._ffi import TEXT, Functions
+from gfxbridge._ffi.call_list import CallList, Expect, Step
 from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
 from gfxbridge._graphics.gl.copies import staging_bytes
-from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.driver import Driver, GLFence
 from gfxbridge._graphics.gl.external import GLExporter
 from gfxbridge._graphics.gl.features import identify
 from gfxbridge._graphics.gl.frames import create_frames
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
+from gfxbridge._graphics.gl.queries import Queries
 from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.staging import GLStagingCopy
-from gfxbridge._graphics.gl.storage import joint_watch
 from gfxbridge._graphics.gl.window_system import current_binding
-
-_FEWEST_CHECKED_TOGETHER = 3
 
 # Deletions asked for on the wrong thread, by context handle. They outlive the bridges that left them.
 _postponed: dict[int, deque[tuple["GLContext", Callable[[], None]]]] = {}
@@ -53,17 +52,13 @@ class _Marker:
         except BaseException:
             gl.glDeleteShader(self.name)
             raise
-        self._exists = gl.prepare("glIsShader", self.name)
-        self._length = ctypes.c_int32()
-        self._ask = gl.prepare("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH, ctypes.byref(self._length))
-        self._ask()
-        self._expected = self._length.value
+        length = Queries(gl, [("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH)])
+        length.note()
+        self.guard: list[Step] = [Expect(gl.prepare("glIsShader", self.name), 1), *length.guard()]
+        self._is_hidden = CallList(self.guard).run
 
     def is_visible(self) -> bool:
-        if not self._exists():
-            return False
-        self._ask()
-        return self._length.value == self._expected
+        return not self._is_hidden()
 
 
 class GLContext(Graphics):
@@ -126,22 +121,13 @@ class GLContext(Graphics):
         with self.scope("inspecting an object"):
             return open_handle(self.driver, self.shaders, self.scratch, handle, image)
 
-    def quick_check(self, resources: Sequence[Resource]) -> Callable[[], bool] | None:
-        layers = [layer for resource in resources for layer in layers_of(resource)]
-        images = [layer for layer in layers if isinstance(layer, GLImage)]
-        if len(images) < max(len(layers), _FEWEST_CHECKED_TOGETHER):
+    def quick_check(self, resources: Sequence[Resource], *, lent: bool) -> Callable[[], bool] | None:
+        guards = [_guard(resource, lent) for resource in resources]
+        if None in guards:
             return None
-        parts = [watched for image in images for watched in image.watched]
-        if any(part.binds for part in parts):
-            return None  # Binding a deleted name could make a new object.
-        changed = joint_watch(self.gl, parts)
-
-        def unchanged() -> bool:
-            with self.scope("checking resources") as scope:
-                found = changed()
-                return not (scope.take_errors() or found)
-
-        return unchanged
+        steps = [Expect(partial(self._current), self.handle), *self._marker.guard]
+        is_stopped = CallList(steps + [step for guard in guards for step in guard or ()]).run
+        return lambda: not (is_stopped() or _postponed)
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
         return create_buffer(self.driver, nbytes, zeroed=zeroed)
@@ -162,6 +148,9 @@ class GLContext(Graphics):
     def exporter(self) -> Exporter:
         return GLExporter(self.driver, self.adapter)
 
+    def fence(self) -> GLFence:
+        return GLFence(self.driver)
+
     def finish(self) -> None:
         self.driver.finish()
 
@@ -175,3 +164,17 @@ class GLContext(Graphics):
             self._spare.close()
         self.shaders.delete()
         self.gl.glDeleteShader(self._marker.name)
+
+
+def _guard(resource: Resource, lent: bool) -> list[Step] | None:
+    """Steps that stop a list unless the resource's check would pass, if steps can tell."""
+    if isinstance(resource, Region):
+        return _guard(resource.whole, lent)
+    if isinstance(resource, Stack):
+        guards = [_guard(member, lent) for member in resource.members]
+        return None if None in guards else [step for guard in guards for step in guard or ()]
+    if isinstance(resource, GLBuffer):
+        return resource.guard(lent=lent)
+    if isinstance(resource, GLImage) and not any(watched.binds for watched in resource.watched):
+        return [step for watched in resource.watched for step in watched.guard()]
+    return None

@@ -2,10 +2,12 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import cached_property, partial
 
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import Call, Functions
 from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.compute_state import ComputeState
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.scope import Scope, failure
 
@@ -28,22 +30,53 @@ class Driver:
         if self.features.memory_barriers:
             self.barrier = gl.prepare("glMemoryBarrier", GL.ALL_BARRIER_BITS)
 
+    @cached_property
+    def compute_state(self) -> ComputeState:
+        return ComputeState(self.gl, self.features)
+
     def finish(self) -> None:
-        gl = self.gl
-        with self.scope("waiting for graphics work") as scope:
-            self.barrier()
-            fence = ctypes.c_void_p(gl.glFenceSync(GL.SYNC_GPU_COMMANDS_COMPLETE, 0))
-            scope.raise_errors()
-            slice_ns = int(min(_WAIT_SLICE_NS, self.timeout * 1e9))
-
-            def signalled() -> bool:
-                status = gl.glClientWaitSync(fence, GL.SYNC_FLUSH_COMMANDS_BIT, slice_ns)
-                if status == GL.WAIT_FAILED:
-                    scope.raise_errors()
-                    raise failure(GL.CONTEXT_LOST, "waiting for graphics work")
-                return bool(status != GL.TIMEOUT_EXPIRED)
-
+        with self.scope("waiting for graphics work"):
+            sync = self.new_sync()
             try:
-                wait_until(signalled, "Graphics work", self.timeout, spin=self.timeout)
+                self.wait_for(sync)
             finally:
-                gl.glDeleteSync(fence)
+                self.gl.glDeleteSync(sync)
+
+    def new_sync(self) -> ctypes.c_void_p:
+        """Inside a scope."""
+        self.barrier()
+        sync = ctypes.c_void_p(self.gl.glFenceSync(GL.SYNC_GPU_COMMANDS_COMPLETE, 0))
+        self.scope.raise_errors()
+        return sync
+
+    def wait_for(self, sync: ctypes.c_void_p) -> None:
+        """Inside a scope."""
+        slice_ns = int(min(_WAIT_SLICE_NS, self.timeout * 1e9))
+
+        def signalled() -> bool:
+            status = self.gl.glClientWaitSync(sync, GL.SYNC_FLUSH_COMMANDS_BIT, slice_ns)
+            if status == GL.WAIT_FAILED:
+                self.scope.raise_errors()
+                raise failure(GL.CONTEXT_LOST, "waiting for graphics work")
+            return bool(status != GL.TIMEOUT_EXPIRED)
+
+        wait_until(signalled, "Graphics work", self.timeout, spin=self.timeout)
+
+
+class GLFence:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        with driver.scope("making a fence"):
+            self._sync = driver.new_sync()
+            try:
+                driver.gl.glFlush()
+            except BaseException:
+                self.close()
+                raise
+
+    def wait(self) -> None:
+        with self._driver.scope("waiting for graphics work"):
+            self._driver.wait_for(self._sync)
+
+    def close(self) -> None:
+        self._driver.when_current(partial(self._driver.gl.glDeleteSync, self._sync))

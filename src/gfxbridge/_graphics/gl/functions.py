@@ -44,6 +44,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glBufferSubData": (None, U32, SIZE, SIZE, PTR),
     "glGetBufferSubData": (None, U32, SIZE, SIZE, PTR),
     "glCopyBufferSubData": (None, U32, U32, SIZE, SIZE, SIZE),
+    "glCopyNamedBufferSubData": (None, U32, U32, SIZE, SIZE, SIZE),
     "glMapBufferRange": (PTR, U32, SIZE, SIZE, U32),
     "glUnmapBuffer": (BYTE, U32),
     "glGetBufferParameteri64v": (None, U32, U32, PTR),

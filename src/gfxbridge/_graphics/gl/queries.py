@@ -2,9 +2,11 @@
 
 import ctypes
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from gfxbridge._ffi import Functions
+from gfxbridge._ffi import Call, Functions
+from gfxbridge._ffi.call_list import CallList, Step, expect_equal
 
 # A function's name, and its arguments before the pointer that receives the answer.
 Query = tuple[Any, ...]
@@ -14,19 +16,16 @@ class Queries:
     def __init__(self, gl: Functions, queries: Sequence[Query]) -> None:
         # Each answer has 64 bits to itself. A 32-bit query leaves the upper half zero.
         self.answers = (ctypes.c_int64 * len(queries))()
+        self._noted = type(self.answers)()
         self._calls = [
             gl.prepare(name, *arguments, ctypes.byref(self.answers, 8 * index))
             for index, (name, *arguments) in enumerate(queries)
         ]
-        self._queries = queries
-        self._noted = b""
 
-    @classmethod
-    def joined(cls, gl: Functions, parts: Sequence["Queries"]) -> "Queries":
-        """One set that has changed when any of `parts` has."""
-        whole = cls(gl, [query for part in parts for query in part._queries])
-        whole._noted = b"".join(part._noted for part in parts)
-        return whole
+    @cached_property
+    def refresh(self) -> Call:
+        """Fills `answers`. For those who ask every frame, since the list takes time to make."""
+        return CallList(self._calls).run
 
     def ask(self) -> list[int]:
         for call in self._calls:
@@ -34,12 +33,17 @@ class Queries:
         return self.answers[:]
 
     def note(self) -> list[int]:
-        """Ask, and remember the answers for `changed`."""
-        answers = self.ask()
-        self._noted = bytes(self.answers)
+        """Ask, and remember the answers for `guard`."""
+        return self.expect(self.ask())
+
+    def expect(self, answers: list[int]) -> list[int]:
+        self._noted[: len(answers)] = answers  # type: ignore[assignment]
         return answers
 
-    def changed(self) -> bool:
-        for call in self._calls:
-            call()
-        return bytes(self.answers) != self._noted
+    def guard(self, *, leading: int = 0) -> list[Step]:
+        """Steps that stop a list if an answer has changed. The rest are asked only if the `leading` ones have not."""
+        steps: list[Step] = list(self._calls)
+        for count in filter(None, (len(steps), leading)):
+            kind = ctypes.c_int64 * count
+            steps.insert(count, expect_equal(kind.from_buffer(self.answers), kind.from_buffer(self._noted)))
+        return steps

@@ -1,10 +1,12 @@
 """What GL has stored behind a texture level or a renderbuffer, and noticing when that changes."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from gfxbridge._core.errors import FormatError, ResourceError
 from gfxbridge._core.records import Kind
-from gfxbridge._ffi import Functions
+from gfxbridge._ffi import Call, Functions
+from gfxbridge._ffi.call_list import CallList, Expect, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
@@ -43,26 +45,36 @@ class Watched:
             if bind:
                 bind()
             self.answers = self._queries.note()
+        # What else may be asked of an attachment depends on the first answer, its kind of object.
+        self._leading = int(bool(queries) and "Attachment" in queries[0][0])
+
+    def guard(self) -> list[Step]:
+        """Steps that stop a list if the object is gone or has changed. Not for one that `binds`."""
+        return [Expect(self._exists, 1), *self._queries.guard(leading=self._leading)]
+
+    @cached_property
+    def _differs(self) -> Call:
+        return CallList(self._queries.guard(leading=self._leading)).run
 
     def changed(self) -> bool:
         if self._bind is None:
-            return self._queries.changed()
+            return bool(self._differs())
         with self._scope(f"inspecting {self._label}"):
             self._bind()
-            return self._queries.changed()
+            return bool(self._differs())
 
     def check(self) -> None:
         if not self._exists():
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
-        if self.changed() if self._bind else self._queries.changed():
+        if self.changed():
             raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
 
 
-def joint_watch(gl: Functions, parts: Sequence[Watched]) -> Callable[[], bool]:
-    """Whether any of `parts` has changed, in one pass. Asking about a deleted object is a GL error."""
+def joint_watch(gl: Functions, parts: Sequence[Watched]) -> Callable[[], object]:
+    """Is true once any of `parts` has changed. Asking about a deleted object is a GL error."""
     if any(part.binds for part in parts):
         return lambda: any(part.changed() for part in parts)
-    return Queries.joined(gl, [part._queries for part in parts]).changed
+    return CallList([step for part in parts for step in part._queries.guard(leading=part._leading)]).run
 
 
 class Storage:

@@ -1,0 +1,159 @@
+"""The hand-offs that resources, their parts and frames have in common."""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gfxbridge._api.block import Block, arrays_of
+from gfxbridge._api.indexing import Selection
+from gfxbridge._api.placement import Parts
+from gfxbridge._api.transfer import Transfers
+from gfxbridge._core.conversion import Layout, Options
+from gfxbridge._integrations.torch_compile import graph_break
+
+# The type of views and results. Type checkers take a bare `Shared` or `Bridge` to have any.
+if TYPE_CHECKING:
+    import typing_extensions
+
+    ArrayT = typing_extensions.TypeVar("ArrayT", covariant=True, default=Any)
+else:
+    ArrayT = TypeVar("ArrayT", covariant=True)
+OutT = TypeVar("OutT")
+
+
+class Readable(Generic[ArrayT]):
+    def __init__(self, parent: object, transfers: Transfers, parts: Parts, selection: Selection | None = None) -> None:
+        self._parent = parent  # Collecting it would close this.
+        self._transfers = transfers
+        self._parts = parts
+        self._selection = selection
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of a view. Images are (W, C), (H, W, C) or (D, H, W, C), with the graphics API's row 0 first."""
+        return (self._selection or self._parts.whole).shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of a view's elements: for an image, the stored type."""
+        return (self._selection or self._parts.whole).dtype
+
+    @overload
+    def read(
+        self,
+        out: None = None,
+        *,
+        layout: Layout = "HWC",
+        flip: bool = False,
+        dtype: DTypeLike | None = None,
+        channels: str | None = None,
+        stream: object = None,
+    ) -> ArrayT: ...
+
+    @overload
+    def read(
+        self,
+        out: OutT,
+        *,
+        layout: Layout = "HWC",
+        flip: bool = False,
+        dtype: DTypeLike | None = None,
+        channels: str | None = None,
+        stream: object = None,
+    ) -> OutT: ...
+
+    @graph_break
+    def read(
+        self,
+        out: Any = None,
+        *,
+        layout: Layout = "HWC",
+        flip: bool = False,
+        dtype: DTypeLike | None = None,
+        channels: str | None = None,
+        stream: object = None,
+    ) -> Any:
+        """Copy the contents into `out`, or into a new array of the views' kind that the caller owns.
+
+        `layout` is "HWC" or "CHW", `flip` reverses the rows, and `channels` names the array's channel
+        order, such as "BGR". Normalised integers read as floats run from 0 to 1.
+
+        Raises:
+            ArgumentError: `out` or an option does not fit the resource.
+            InteropError: As `Shared` lists.
+
+        Example:
+            picture = camera.read(flip=True, channels="RGB", dtype="f4")
+        """
+        members = arrays_of([self], exclusive=False)
+        return self._transfers.read(members, [out], [Options(layout, bool(flip), channels)], dtype, stream)[0]
+
+
+class Writable(Readable[ArrayT]):
+    __iter__ = None  # Python would otherwise walk the first axis, a hand-off's worth at a time.
+
+    @graph_break
+    def acquire(self, discard: bool = False, *, stream: object = None) -> AbstractContextManager[ArrayT]:
+        """Give the resource to compute for a `with` block, which yields a view that is valid only inside it.
+
+        The view is a `pyopencl.array.Array` or `pyopencl.Image`, a NumPy array, or on CUDA a `DeviceArray`.
+        `discard=True` promises that compute overwrites everything. On CUDA, `stream` replaces the caller's
+        current stream.
+
+        Raises:
+            InteropError: As `Shared` lists, when the block starts or ends.
+
+        Example:
+            with points.acquire() as view:
+                torch.from_dlpack(view).add_(velocity)
+        """
+        transfers = self._transfers
+        return Block(transfers.engine, transfers.arrays, (self,), discard, stream, True)
+
+    @graph_break
+    def write(
+        self,
+        array: Any,
+        *,
+        layout: Layout = "HWC",
+        flip: bool = False,
+        channels: str | None = None,
+        stream: object = None,
+    ) -> None:
+        """Replace the contents with `array`, which may have any strides and lie on any device.
+
+        The options are those of `read`. Floats written to normalised integers are clamped and rounded.
+        Grey fills red, green and blue, and a missing alpha is opaque.
+
+        Raises:
+            ArgumentError: `array` or an option does not fit the resource.
+            InteropError: As `Shared` lists.
+
+        Example:
+            screen.write(model(latent), layout="CHW", flip=True)
+        """
+        member = self._parts.place([self._selection])[0] if self._selection else self._parts.whole
+        self._transfers.write(member, array, Options(layout, bool(flip), channels), stream)
+
+    def __getitem__(self, index: object) -> "Part[ArrayT]":
+        """The part at a NumPy index, in the view's own coordinates.
+
+        It takes integers and slices of step 1, on an image's axes before the channels or on a buffer's first
+        axis, or the name of a structured buffer's field.
+
+        Raises:
+            ArgumentError: The index is of another kind, or an integer is out of range.
+
+        Example:
+            points[:alive]["position"].write(xyz)
+        """
+        return Part(self, self._transfers, self._parts, (self._selection or self._parts.everything).select(index))
+
+
+class Part(Writable[ArrayT]):
+    """Some of a shared resource, made by indexing it. It is cheap to make, and a hand-off moves only this much."""
+
+    def __repr__(self) -> str:
+        return f"<Part of {self._parts.whole.label}: {self.dtype} {self.shape}>"

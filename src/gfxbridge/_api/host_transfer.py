@@ -1,0 +1,60 @@
+"""Reads and writes of host arrays, on a device with memory of its own."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxbridge._api.packing import Scratch
+from gfxbridge._compute.arrays import Arrays, Converter
+from gfxbridge._core.compute import Memory, Queue
+from gfxbridge._core.conversion import Geometry
+from gfxbridge._core.records import Band
+
+
+class HostTransfers:
+    def __init__(self, arrays: Arrays[Any]) -> None:
+        self._arrays = arrays
+        self._scratch = Scratch(arrays)
+        self._in_flight: list[NDArray[Any]] = []
+
+    def move(
+        self,
+        host: NDArray[Any],
+        geometry: Geometry,
+        convert: Converter | None,
+        writes: bool,
+        memory: Memory[Any],
+        queue: Queue,
+    ) -> None:
+        """Move a dense array's bytes as they are, and unless they are a plain copy, convert them on the device."""
+        low, high = np.lib.array_utils.byte_bounds(host)
+        whole = Band(0, high - low)
+        device = self._scratch.reserve(whole.nbytes, queue) if convert else memory
+        try:
+            if self._arrays.host_copies_block:
+                queue.finish()
+            if writes:
+                device.upload(queue, low, whole)
+            if convert:
+                convert(self._arrays.operand_in(device, geometry, host.ctypes.data - low), memory, queue)
+            if not writes:
+                device.download(queue, low, whole)
+            queue.finish()
+        except BaseException:
+            self._in_flight.append(host)
+            raise
+
+    def close(self) -> None:
+        self._scratch.close()
+        self._in_flight.clear()
+
+
+def is_dense(array: NDArray[Any]) -> bool:
+    """Whether the elements fill one block with no gaps, in any order of axes and directions."""
+    expected = array.itemsize
+    for stride, extent in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if stride != expected:
+            return False
+        expected *= extent
+    return True

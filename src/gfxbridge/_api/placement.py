@@ -1,0 +1,115 @@
+"""Finding a link and an array for each part of a hand-off."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+from gfxbridge._api.indexing import Elements, Selection, Texels
+from gfxbridge._api.linked_array import LinkedArray
+from gfxbridge._api.packing import Packing, Scratch
+from gfxbridge._compute.arrays import Arrays
+from gfxbridge._core.errors import OwnershipError
+from gfxbridge._core.records import Box
+from gfxbridge._engine.engine import Engine
+from gfxbridge._routes.base import Link
+
+_MOST_ARRAYS = 64
+
+
+class Parts:
+    """The parts of one shared resource. Their arrays are kept, with their conversions, for parts of the same shape."""
+
+    def __init__(self, engine: Engine, arrays: Arrays[Any], whole: LinkedArray) -> None:
+        self._engine, self._arrays = engine, arrays
+        self.whole = whole
+        self.everything: Selection = (Texels if whole.stored.format else Elements).whole(whole.shape, whole.dtype)
+        self._kept: dict[Hashable, LinkedArray] = {}
+        self._links: set[Link] = set()
+        self._scratches: list[Scratch] = []
+        whole.link.on_close += [whole.view.close, self._close]
+
+    def place(self, selections: Sequence[Any]) -> list[LinkedArray]:
+        """An array for each selection of one hand-off, where None is the whole."""
+        self.whole.check_alive()
+        root = self.whole.link
+        moved = {n: each for n, each in enumerate(selections) if each is not None and 0 not in each.shape}
+        if isinstance(self.everything, Texels):
+            links = self._engine.parts(root, [each.box for each in moved.values()])
+            arrays = {n: self._array(n, link, each) for (n, each), link in zip(moved.items(), links, strict=True)}
+        else:
+            arrays = self._in_a_buffer(moved)
+        return [
+            self.whole if each is None else arrays.get(n) or self._array(n, root, each)
+            for n, each in enumerate(selections)
+        ]
+
+    def _in_a_buffer(self, parts: dict[int, Elements]) -> dict[int, LinkedArray]:
+        root = self.whole.link
+        if root.is_alias:
+            self._engine.parts(root, [])
+            return {n: self._array(n, root, each, each.offset) for n, each in parts.items()}
+        # Fields of the same rows travel together, or one's copy of the rows would be stored over another's.
+        spans: list[list[int]] = []
+        span_of = {}
+        for n, each in sorted(parts.items(), key=lambda item: item[1].offset):
+            if not spans or each.offset >= spans[-1][1]:
+                spans.append([each.offset, each.end])
+            spans[-1][1], span_of[n] = max(spans[-1][1], each.end), len(spans) - 1
+        links = self._engine.parts(root, [Box(start, 0, 0, end - start) for start, end in spans])
+        return {n: self._array(n, links[k], parts[n], parts[n].offset - spans[k][0]) for n, k in span_of.items()}
+
+    def _array(self, number: int, link: Link, part: Selection, offset: int = 0) -> LinkedArray:
+        layout = part.axes if isinstance(part, Texels) else part.strides
+        key = number, link, part.shape, part.dtype, layout, offset
+        array = self._kept.get(key)
+        if array is None:
+            if link not in self._links:
+                self._links.add(link)
+                link.on_close.append(partial(self._forget, link))
+            if len(self._kept) >= _MOST_ARRAYS + number:
+                self._kept.pop(next(iter(self._kept))).view.close()
+            is_column = isinstance(part, Texels) and part.is_column
+            array = self._kept[key] = LinkedArray(link, self._arrays, part.shape, part.dtype, is_column)
+            if isinstance(part, Elements) and not array.is_empty and (offset or part.has_gaps):
+                self._scratches += [Scratch(self._arrays) for _ in range(number + 1 - len(self._scratches))]
+                array.packing = Packing(self._arrays, part._replace(offset=offset), self._scratches[number])
+                array.shares_memory = part.has_gaps
+        return array
+
+    def _forget(self, link: Link) -> None:
+        self._links.remove(link)
+        for key in [key for key, array in self._kept.items() if array.link is link]:
+            self._kept.pop(key).view.close()
+
+    def _close(self) -> None:
+        for scratch in self._scratches:
+            scratch.close()
+
+
+def place(wanted: Sequence[tuple[Parts, Selection | None]], *, exclusive: bool) -> list[LinkedArray]:
+    """The arrays of one hand-off. If it is `exclusive`, parts that compute may write must not overlap."""
+    positions: dict[Parts, list[int]] = {}
+    for position, (parts, _) in enumerate(wanted):
+        positions.setdefault(parts, []).append(position)
+    arrays = [parts.whole for parts, _ in wanted]
+    for parts, members in positions.items():
+        selections = [wanted[position][1] for position in members]
+        if selections.count(None) > 1:
+            raise OwnershipError(f"{parts.whole.label} is in the batch twice. List it once.")
+        if exclusive and parts.whole.writable and len(selections) > 1:
+            _require_apart(parts, selections)
+        for position, array in zip(
+            members, [parts.whole] if selections == [None] else parts.place(selections), strict=True
+        ):
+            arrays[position] = array
+    return arrays
+
+
+def _require_apart(parts: Parts, selections: Sequence[Selection | None]) -> None:
+    filled: list[Any] = [each or parts.everything for each in selections if not (each and 0 in each.shape)]
+    if any(first.overlaps(second) for first, second in combinations(filled, 2)):
+        raise OwnershipError(
+            f"Two parts of {parts.whole.label} in the batch overlap, so one's writes would undo the other's. "
+            "Acquire one part that covers both."
+        )

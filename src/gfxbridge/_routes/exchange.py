@@ -1,0 +1,163 @@
+"""Passing buffers that both sides know from one to the other, in order.
+
+A hand-off has four steps. Graphics lends the buffers, compute claims them, compute leaves them, and graphics
+reclaims them. A one-way hand-off moves a step to where it holds nobody up: after a write, graphics lends the buffers
+again at once, ahead of its later work; after a read, it reclaims them only when it next needs them.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+from gfxbridge._core.compute import AcquireList, Memory, Queue
+from gfxbridge._core.errors import InteropError, OutOfMemoryError
+from gfxbridge._core.graphics import Graphics, GraphicsFence
+from gfxbridge._core.resource import Resource
+
+# Between hand-offs: lent and not yet claimed, left and not yet reclaimed, or simply with graphics.
+Pending = Literal["lent", "left"] | None
+
+
+class SharedBuffer:
+    """One object as each side knows it: a staging buffer, which it closes, or the resource itself."""
+
+    def __init__(self, resource: Resource, memory: Memory[Any], *, is_staging: bool) -> None:
+        self.resource = resource
+        self.memory = memory
+        self.is_staging = is_staging
+        self.exchange: Exchange | None = None  # the last that it took part in
+
+    def close(self) -> None:
+        """Compute must be idle."""
+        exchange, self.exchange = self.exchange, None
+        if exchange:
+            exchange.abandon(then=self._free)
+        else:
+            self._free()
+
+    def _free(self) -> None:
+        self.memory.close()
+        if self.is_staging:
+            self.resource.close()
+
+
+class Exchange:
+    """One buffer for each resource of a batch. Here the host does the waiting; subclasses leave it to the device."""
+
+    def __init__(
+        self,
+        graphics: Graphics,
+        resources: Sequence[Resource],
+        buffers: Sequence[SharedBuffer],
+        objects: AcquireList[Any] | None,
+    ) -> None:
+        self.pending: Pending = None
+        self._graphics, self._buffers, self._objects = graphics, buffers, objects
+        pairs = [(resource, buffer.resource) for resource, buffer in zip(resources, buffers, strict=True)]
+        self._copy: Callable[..., None] = graphics.staging_copy(pairs).run if graphics.has_staging_buffers else _no_copy
+        self._is_staged = any(buffer.is_staging for buffer in buffers)
+        self._one_way = False
+        self._fence: GraphicsFence | None = None
+        self._wait: Callable[[], None] = graphics.finish  # for the step that is pending
+
+    def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
+        self._take_over(queue)
+        if load or self.pending != "lent":
+            self._lend(queue, load, False)
+        self._claim(queue)
+        self._one_way = one_way
+
+    def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
+        self._take_over(queue)
+        one_way, self._one_way = self._one_way, False
+        if one_way and True not in store:
+            self._leave(queue)
+        else:
+            self._return(queue, store, one_way)
+
+    def lend_early(self, queue: Queue) -> None:
+        self._take_over(queue)
+        if self.pending != "lent":
+            self._lend(queue, False, True)
+
+    def abandon(self, then: Callable[[], None]) -> None:
+        """Give up what is pending, since a buffer is closing. Compute is idle, and graphics may be out of reach."""
+        self.pending = None
+        self._drop_fence()
+        then()
+
+    def _take_over(self, queue: Queue) -> None:
+        for buffer in self._buffers:
+            if buffer.exchange is not self:
+                if buffer.exchange and buffer.exchange.pending:
+                    buffer.exchange._reclaim(queue)
+                buffer.exchange = self
+
+    def _lend(self, queue: Queue, load: bool, early: bool) -> None:
+        self._reclaim(queue)
+        if load and self._is_staged:
+            self._copy(None, (), True, None)
+        self._fence = self._graphics.fence() if early else None
+        self._wait, self.pending = self._fence.wait if self._fence else self._graphics.finish, "lent"
+
+    def _claim(self, queue: Queue) -> None:
+        self._wait()
+        self.pending = None
+        self._drop_fence()
+        self._acquire_objects(queue)
+
+    def _leave(self, queue: Queue) -> None:
+        try:
+            self._release_objects(queue)
+        finally:
+            self._note_left(queue)
+
+    def _reclaim(self, queue: Queue) -> None:
+        """Bring the buffers back to graphics from wherever they are pending."""
+        if self.pending == "left":
+            self._wait()
+        self.pending = None
+        self._drop_fence()
+
+    def _return(self, queue: Queue, store: tuple[bool, ...], lends: bool) -> None:
+        """Leave and reclaim, copy back what `store` marks, and lend again if `lends`."""
+        self._leave(queue)
+        self._reclaim(queue)
+        self._copy(None, store, False, None)
+        if lends:
+            self._lend(queue, False, True)
+
+    def _note_left(self, queue: Queue) -> None:
+        # Should the fence fail, the work is under way all the same.
+        self._wait, self.pending = queue.finish, "left"
+        self._wait = queue.fence().wait
+
+    def _drop_fence(self) -> None:
+        if fence := self._fence:
+            self._fence = None
+            fence.close()
+
+    def _acquire_objects(self, queue: Queue) -> None:
+        if not self._objects:
+            return
+        try:
+            self._objects.acquire(queue)
+        except KeyboardInterrupt:
+            # Python raises this after the driver's call has returned.
+            with suppress(InteropError):
+                self._objects.release(queue)
+            raise
+
+    def _release_objects(self, queue: Queue) -> None:
+        if not self._objects:
+            return
+        try:
+            self._objects.release(queue)
+        except OutOfMemoryError:
+            # Graphics would never get its objects back. An empty queue has room.
+            queue.finish()
+            self._objects.release(queue)
+
+
+def _no_copy(*_: object) -> None:
+    pass
