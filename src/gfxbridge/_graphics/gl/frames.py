@@ -12,10 +12,9 @@ from gfxbridge._core.errors import ArgumentError, FormatError, RouteError
 from gfxbridge._core.formats import Encoding
 from gfxbridge._core.frames import FrameArray, HostFrames, description_of
 from gfxbridge._core.graphics import Graphics, StagingCopy
+from gfxbridge._core.placement import locate
 from gfxbridge._core.records import Band, Box
-from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import Stack, layers_of
 from gfxbridge._ffi import U32, Call
 from gfxbridge._ffi.call_list import CallList
 from gfxbridge._graphics.gl import enums as GL
@@ -37,7 +36,7 @@ _REMEMBERED_STATES = 64
 def create_frames(
     graphics: Graphics, driver: Driver, shaders: Shaders, pool: ScratchTextures, source: Resource, count: int
 ) -> FrameArray:
-    image, box = _locate(source)
+    image, box = locate(source)
     with driver.scope("making room for frames"):
         most = get_integer(driver.gl, GL.MAX_ARRAY_TEXTURE_LAYERS)
         if count > most:
@@ -50,18 +49,6 @@ def create_frames(
             with suppress(FormatError):
                 return GLFrames(graphics, shaders, pool, source, image.storage, box, count)
     return HostFrames(source, count, graphics.finish)
-
-
-def _locate(source: Resource) -> tuple[Resource, Box]:
-    """The object that holds a picture, and where."""
-    box = Box(0, 0, 0, source.description.width, source.description.height)
-    while isinstance(source, Region | Stack):
-        if isinstance(source, Region):
-            x, y, z = source.box[:3]
-            source, box = source.whole, box._replace(x=box.x + x, y=box.y + y, z=box.z + z)
-        else:
-            source, box = layers_of(source)[box.z], box._replace(z=0)
-    return source, box
 
 
 def _zeros(driver: Driver, owner: ExitStack, like: PixelFormat, width: int, height: int, count: int) -> TextureStorage:
