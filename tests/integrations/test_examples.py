@@ -6,7 +6,7 @@ from support.desktop import ROOT, python, the_desktop
 RING = r"now light [456]\d\d pixels"  # a thin one, 128 pixels across
 # What each example prints.
 HEADLESS = {
-    "mujoco_frames": r"colour \(240, 320, 3\) torch.uint8, depth \(240, 320, 1\) torch.float32",
+    "mujoco_frames": r"colour \(8, 120, 160, 3\) torch.uint8, depth \(8, 120, 160, 1\) torch.float32",
     "opencl_kernel": RING,
     "render_to_tensors": r"colour \(8, 4, 256, 256\), depth \(8, 1, 256, 256\) from 0\.25 to 1\.00",
     "shader_in_pipeline": "swapped: True",

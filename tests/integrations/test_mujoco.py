@@ -2,6 +2,7 @@ import importlib
 
 import numpy as np
 import pytest
+from support.desktop import ROOT, python
 
 import gfxbridge as gb
 
@@ -16,6 +17,16 @@ SCENE = """
     <geom type="box" size=".2 .2 .2" pos="0 0 .4" euler="20 30 0" rgba="1 .4 .1 1"/>
   </worldbody>
 </mujoco>
+"""
+AGAINST_THE_RENDERER = """
+import runpy, sys, mujoco, numpy as np
+example = runpy.run_path(sys.argv[1])
+colour = example["colour"].cpu().numpy()
+assert len({picture.tobytes() for picture in colour}) == example["COUNT"]
+with mujoco.Renderer(example["model"], example["HEIGHT"], example["WIDTH"]) as renderer:
+    for world, picture in zip(example["worlds"], colour, strict=True):
+        renderer.update_scene(world)
+        np.testing.assert_array_equal(picture, renderer.render())
 """
 
 
@@ -52,3 +63,35 @@ def test_a_frame_equals_mujoco_s_own_readback(mujoco, bridge, samples):
             assert len(np.unique(reference)) > 20
             np.testing.assert_array_equal(mine, reference)
     context.free()
+
+
+@pytest.mark.parametrize("samples", [0, 4])
+@pytest.mark.parametrize("bridge", ON_ANY_MACHINE, indirect=True)
+def test_frames_of_a_corner_equal_mujoco_s_own_readback(mujoco, bridge, samples):
+    model = mujoco.MjModel.from_xml_string(SCENE.format(2 * WIDTH, 2 * HEIGHT, samples))
+    data, scene, camera = mujoco.MjData(model), mujoco.MjvScene(model, maxgeom=10), mujoco.MjvCamera()
+    context, view = mujoco.MjrContext(model, 100), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
+    context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
+    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+    mujoco.mj_forward(model, data)
+    attachments = [bridge.share(gb.gl.Framebuffer(context.offFBO, part), access="r") for part in ("color", "depth")]
+    sets = [bridge.frames(attachment[:HEIGHT, :WIDTH], 3) for attachment in attachments]
+
+    theirs = np.empty((3, HEIGHT, WIDTH, 3), np.uint8), np.empty((3, HEIGHT, WIDTH), np.float32)
+    for slot, camera.azimuth in enumerate((90, 200, 310)):
+        mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene)
+        mujoco.mjr_render(view, scene, context)
+        for frames in sets:
+            frames.capture(slot)
+        mujoco.mjr_readPixels(theirs[0][slot], theirs[1][slot], view, context)
+    ours = bridge.read(*sets, out=[np.empty_like(each) for each in theirs])
+    for mine, reference in zip(ours, theirs, strict=True):
+        assert len(np.unique(reference)) > 20
+        np.testing.assert_array_equal(mine, reference)
+    context.free()
+
+
+@pytest.mark.parametrize("machine", ["any", pytest.param("a GPU", marks=pytest.mark.gpu)])
+def test_the_example_equals_mujoco_s_renderer(mujoco, machine, tmp_path):
+    result = python("-c", AGAINST_THE_RENDERER, ROOT / "examples/mujoco_frames.py", cwd=tmp_path, MUJOCO_GL="egl")
+    assert result.returncode == 0, result.stderr
