@@ -81,5 +81,5 @@ class ImageUnits(_UnitState):
         step = len(_IMAGE_BINDING)
         for unit in range(IMAGE_UNIT):
             yield self._gl.prepare("glBindImageTexture", unit, *answers[unit * step : (unit + 1) * step])
-        if any(answers[::step]):
-            yield self._gl.prepare("glDispatchCompute", 0, 0, 0)  # See IMAGE_UNIT.
+        # This makes NVIDIA's driver forget that a dispatch has used them, which averts the crash told of at IMAGE_UNIT.
+        yield self._gl.prepare("glDispatchCompute", 0, 0, 0)
