@@ -7,6 +7,7 @@ BIN := $(VENV)/bin
 DEMO := build/demo
 INTEL := build/intel
 LAYER := src/gfxbridge/_layer
+FFI := src/gfxbridge/_ffi
 
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
@@ -20,11 +21,14 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
 DEMO_PACKAGES := gcc libc6-dev libegl1 libgl1 libgl1-mesa-dri libvulkan1 pocl-opencl-icd
 QT_PACKAGES := libdbus-1-3 libfontconfig1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 \
 	libxkbcommon-x11-0
-TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) git libegl-dev libgl-dev libgles2 libglu1-mesa \
+TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) g++ git libegl-dev libgl-dev libgles2 libglu1-mesa \
 	mesa-vulkan-drivers ocl-icd-opencl-dev python3-dev vulkan-validationlayers xauth xdotool xvfb
 
+CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_accelerators handoffs conversions buffers \
+	one_way parts) $(patsubst %,tests/reliability/test_%.py,one_way model)
+
 # Longest first, so that the cores finish together.
-SUITES := test-contract test-reliability test-release test-integrations test-cli test-khronos test-profiles test-unit
+SUITES := test-contract test-reliability test-cli test-release test-integrations test-cuda test-khronos test-profiles test-unit
 
 .PHONY: demo doctor test $(SUITES) test-intel test-drivers test-windows test-gpu lint
 .PHONY: python setup setup-demo setup-test setup-windows demo-packages test-packages
@@ -46,6 +50,10 @@ test-unit:
 test-contract:
 	$(PYTEST) tests/contract --exhaustive
 
+# A process keeps its CUDA driver for life, and this one is a stand-in.
+test-cuda:
+	$(PYTEST) $(CUDA_TESTS) --sides cuda-native,cuda-external,cuda-staged
+
 # Mesa reads its overrides once, so each kind of GL context has a process of its own.
 test-profiles:
 	$(PYTEST) tests/contract --gl-debug --profile compat --sides cpu-mapped,opencl-external
@@ -54,6 +62,8 @@ test-profiles:
 	$(PYTEST) tests/contract/test_formats.py tests/contract/test_device_copies.py \
 		--gl-debug --profile gl33+ --sides opencl-native
 	$(XVFB) $(PYTEST) tests/contract --binding glx --sides cpu-mapped,opencl-staged
+	$(PYTEST) $(patsubst %,tests/contract/test_%.py,handoffs one_way misuse) \
+		--no-helper --sides opencl-native,opencl-external
 
 test-khronos:
 	POCL_DEVICES='pthread pthread' $(PYTEST) tests/khr tests/compat tests/layer
@@ -77,6 +87,7 @@ test-windows:
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
 test-gpu:
 	$(CC) -O2 -shared -fPIC -pthread $(LAYER)/layer.c -o $(LAYER)/libgfxbridge_layer.so -ldl
+	$(CC) -O2 -shared -fPIC $(FFI)/replay.c -o $(FFI)/libgfxbridge_replay.so
 	PYTHON=$(PYTHON) scripts/test-gpu $(ARGS)
 
 lint:
@@ -120,7 +131,7 @@ $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
 	@touch $@
 
 # This compiles the OpenCL layer, so it waits for the compiler.
-$(VENV)/gfxbridge.installed: setup.py $(wildcard $(LAYER)/*.[ch]) $(VENV)/groups.installed | test-packages
+$(VENV)/gfxbridge.installed: setup.py $(wildcard $(LAYER)/*.[ch] $(FFI)/*.c) $(VENV)/groups.installed | test-packages
 	$(BIN)/python $(PIP_INSTALL) --editable .
 	@touch $@
 

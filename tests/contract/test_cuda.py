@@ -77,3 +77,11 @@ def test_a_graph_capture_is_refused_and_stays_valid(side, objects, captured, mod
         image.assert_holds(image.data)
         shared.write(array, **given)
         image.assert_holds(~image.data)
+
+
+@pytest.mark.only(lambda case: case.side_name == "cuda-external")
+def test_what_needs_a_staging_buffer_takes_external_and_the_rest_native(side, objects):
+    image, buffer = side.bridge.share(objects.image().handle), side.bridge.share(objects.buffer(np.zeros(4)).handle)
+    with image, buffer:
+        assert (image.route.name, buffer.route.name) == ("external", "native")
+        assert "Not native: it copies as much" in image.route.reason

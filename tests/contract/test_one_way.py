@@ -8,6 +8,8 @@ from support import enums as GL
 from support.formats import assert_same_bits
 from support.slow import draw_slowly, increment_slowly
 
+import gfxbridge as gb
+
 SYNC_GPU_COMMANDS_COMPLETE, TIMEOUT_EXPIRED = 0x9117, 0x911B
 on_the_device = pytest.mark.only(lambda case: case.gpu and case.route in ("native", "external"))
 
@@ -118,16 +120,21 @@ def test_closing_one_of_a_batch_leaves_the_other_usable(side, objects, last):
 
 
 @on_the_device
-def test_a_write_does_not_wait_for_a_slow_draw(side, objects, image):
+def test_a_write_does_not_wait_for_graphics(side, objects, image):
+    """Graphics is held up by another bridge's kernel. A slow draw would also keep the GPU from running ours."""
     gl, shared, array = objects.gl, side.share(image), side.device_array(image.data)
     shared.write(array)
-    gl.Finish()
-    draw_slowly(objects, image, 1, gpu=True)
-    drawn = gl.FenceSync(SYNC_GPU_COMMANDS_COMPLETE, 0)
-    shared.write(array)
-    side.get(array)  # This waits for the write's kernel.
-    assert gl.ClientWaitSync(drawn, 0, 0) == TIMEOUT_EXPIRED
-    gl.DeleteSync(drawn)
+    side.get(array)
+    with gb.connect(compute=side.bridge.compute) as other:
+        obstacle = other.buffer(1, "u4", route=side.route)
+        for turns in (1, 200_000_000):
+            with side.apart(), obstacle.acquire() as view:
+                increment_slowly(other, view, turns)
+        drawn = gl.FenceSync(SYNC_GPU_COMMANDS_COMPLETE, 0)
+        shared.write(array)
+        side.get(array)  # This waits for the write's kernel.
+        assert gl.ClientWaitSync(drawn, 0, 0) == TIMEOUT_EXPIRED
+        gl.DeleteSync(drawn)
     image.assert_holds(image.data)
 
 

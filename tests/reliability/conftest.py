@@ -3,7 +3,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
-from support import sides, standins
+from support import cuda_standin, sides, standins
 from support.matrix import *  # noqa: F403
 
 import gfxbridge as gb
@@ -20,6 +20,10 @@ class Rig:
         self.compute, self.route = name.split("-")
         self.pretends = name == "opencl-external" and not gpu
         self._context = None
+        self._on_standin = self.compute == "cuda" and not gpu
+        if self._on_standin:
+            cuda_standin.pair_with(gl)
+            cuda_standin.make_current()
 
     def connect(self, *, afresh=False, **options):
         if self.gpu and self.compute == "opencl" and not afresh:
@@ -28,7 +32,7 @@ class Rig:
             self._context = bridge.context
         else:
             bridge = standins.connect(self.name, self._gl, gpu=self.gpu, semaphores=True, **options)
-        return sides.SIDES[self.compute](bridge, self.route)
+        return (sides.RawCUDASide if self._on_standin else sides.SIDES[self.compute])(bridge, self.route)
 
     @contextmanager
     def audit(self, *faults):

@@ -27,7 +27,7 @@ def site(depth):
     frame, lines = sys._getframe(), []
     while frame and len(lines) != depth:
         module = frame.f_globals["__name__"]
-        if module.startswith("gfxbridge") and not module.endswith("cuda.driver"):
+        if module.startswith("gfxbridge") and not module.endswith(("cuda.driver", "call_list")):
             lines.append(f"{module.removeprefix('gfxbridge.')}:{frame.f_lineno}")
         frame = frame.f_back
     return tuple(lines)
@@ -55,7 +55,8 @@ class Fault:
             return error
         if not self.struck and re.match(self._calls, call.name) and self.applies_to(call):
             where = (call.name, *site(self._depth))
-            if where not in self._tried:
+            # With no line of ours, the call is the test's own.
+            if where[1:] and where not in self._tried:
                 self._tried.add(where)
                 self.struck, self.where, self.is_active = call, where, True
                 self.callers = callers()

@@ -59,6 +59,9 @@ def _dispatch(name, real, *arguments):
             gc.enable()
 
 
+_dispatch.restype = None  # So that a watched call passes for a C function, and is recorded as one.
+
+
 def _bind(table, name, bind=Functions.__getattr__):
     if name not in table.signatures:
         raise AttributeError(name)

@@ -114,6 +114,52 @@ def conversions(program):
     return partial(program.share, image), write, read
 
 
+def one_way(program):
+    """Each kind comes often enough to use both staging buffers, and to be recorded and replayed."""
+    image = program.add(program.objects.image())
+
+    def write():
+        program.shared[image].write(program.offer(image))
+
+    def read():
+        assert_same_bits(program.shared[image].read(np.empty(image.shape, "u1")), program.contents[image])
+
+    return partial(program.share, image), *[write] * 6, *[read] * 3, write, partial(program.frame, image)
+
+
+def parts(program):
+    image, buffer = program.add(program.objects.image()), program.add(program.objects.buffer(random_array((8, 3))))
+    record = np.dtype([("head", "u1"), ("tail", "u1", 2)])
+
+    def offer(resource, index):
+        new, offered = program.offer(resource)[index].copy(), program.contents[resource].copy()
+        offered[index], program.offered[resource] = new, offered
+        return new
+
+    def patch():
+        program.shared[image][2:5, 3:].write(offer(image, np.s_[2:5, 3:]))
+
+    def field():
+        with program.shared[buffer][2:6]["tail"].acquire() as view:
+            assert_same_bits(program.side.get(view), program.contents[buffer][2:6, 1:])
+            program.side.put(view, offer(buffer, np.s_[2:6, 1:]))
+
+    return partial(program.share, image), partial(program.share, buffer, dtype=record), patch, field
+
+
+def captures(program):
+    image = program.add(program.objects.image())
+
+    def make():
+        program.shared["frames"] = program.side.bridge.frames(program.shared[image], 2)
+
+    def read():
+        expected = np.stack([np.zeros_like(image.data), program.contents[image]])
+        assert_same_bits(program.shared["frames"].read(np.empty_like(expected)), expected)
+
+    return partial(program.share, image), make, *[lambda: program.shared["frames"].capture(1)] * 2, read
+
+
 def opencl_image(program):
     image = program.add(program.objects.image())
 
@@ -232,7 +278,7 @@ def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, 
             trusted = trial(rig, objects, build, fault, trusted)
 
     has_images = rig.compute == "opencl" and rig.route != "native"
-    for build in [frames, attachments, new_buffer, conversions, *[opencl_image] * has_images]:
+    for build in [frames, attachments, new_buffer, conversions, one_way, parts, captures, *[opencl_image] * has_images]:
         # Drivers open some descriptors on first use.
         context.make_current()
         with closing(Objects(context)) as objects:

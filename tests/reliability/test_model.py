@@ -53,6 +53,8 @@ class Thing:
     is_stale: bool = False  # deleted or resized since it was shared
     is_deleted: bool = False
     pending: np.ndarray | None = None  # what compute has, while it holds the object
+    frames: gb.Frames | None = None
+    pictures: np.ndarray | None = None
 
 
 @dataclass(eq=False)
@@ -183,6 +185,7 @@ class Program(RuleBasedStateMachine):
     def link(self, thing, access):
         thing.shared = self.side.bridge.share(thing.object.handle, access=access, route=self.rig.route)
         thing.access, thing.is_closed, thing.is_stale = access, False, False
+        thing.frames = None
 
     @rule(pick=picks, access=st.sampled_from(["rw", "r", "w"]))
     def share_again(self, pick, access):
@@ -195,7 +198,7 @@ class Program(RuleBasedStateMachine):
     def close_or_collect(self, pick, collect):
         thing = self.choose(pick, lambda each: each.shared)
         if thing and collect and not any(thing in block.owners for block in self.blocks):
-            thing.shared, thing.is_closed = None, True
+            thing.shared, thing.frames, thing.is_closed = None, None, True
             gc.collect()
         elif thing:
             thing.shared.close()
@@ -217,7 +220,7 @@ class Program(RuleBasedStateMachine):
         self.side.bridge.close()
         for thing in self.things:
             self.note_closed(thing)
-            thing.shared = None
+            thing.shared = thing.frames = None
 
     # Compute
 
@@ -301,6 +304,55 @@ class Program(RuleBasedStateMachine):
             return
         thing.contents = self.random(thing)
         shared.write(thing.contents if on_host else self.side.device_array(thing.contents))
+
+    def some_rows(self, thing, pick):
+        return slice(pick % len(thing.contents), pick // 7)
+
+    @rule(pick=picks, rows=picks, use=st.sampled_from(["read", "write", "acquire", "discard"]))
+    def use_a_part(self, pick, rows, use):
+        if not (thing := self.choose(pick, lambda each: each.shared and not each.is_stale)):
+            return
+        index = self.some_rows(thing, rows)
+        part, new = thing.shared[index], self.random(thing)[index]
+
+        def step():
+            if use == "read":
+                assert_same_bits(part.read(np.empty_like(new)), thing.contents[index])
+                return
+            if use == "write":
+                part.write(new)
+            else:
+                with part.acquire(discard=use == "discard") as view:
+                    if use == "acquire" and new.size:
+                        assert_same_bits(self.side.get(view), thing.contents[index])
+                    if "w" not in thing.access or not new.size:
+                        return
+                    self.side.put(view, new)
+            thing.contents = thing.contents.copy()
+            thing.contents[index] = new
+
+        if errors := self.refusals([thing], {"read": "r", "acquire": ""}.get(use, "w")):
+            with pytest.raises(errors):
+                step()
+        else:
+            step()
+
+    @rule(pick=picks, slot=st.integers(0, 2), reads=st.booleans())
+    def capture(self, pick, slot, reads):
+        thing = self.choose(pick, lambda each: each.shared and each.contents.ndim == 3 and "r" in each.access)
+        if not thing:
+            return
+        if errors := self.refusals([thing]):
+            with pytest.raises(errors):
+                thing.frames.capture(slot) if thing.frames else self.side.bridge.frames(thing.shared, 3)
+            return
+        if not thing.frames:
+            thing.frames = self.side.bridge.frames(thing.shared, 3)
+            thing.pictures = np.zeros(thing.frames.shape, thing.frames.dtype)
+        thing.frames.capture(slot)
+        thing.pictures[slot] = thing.contents
+        if reads:
+            assert_same_bits(self.side.get(thing.frames.read()), thing.pictures)
 
     def teardown(self):
         with self.stack:

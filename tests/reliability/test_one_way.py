@@ -10,7 +10,7 @@ from reliability import spy
 on_the_device = pytest.mark.only(lambda case: case.route in ("native", "external"))
 # Each of these makes the other side wait for all that this side has issued.
 LENDS = re.compile("glSignalSemaphore|glFenceSync|cuGraphicsMapResources|clEnqueueAcquireGLObjects")
-RECLAIMS = re.compile("glWaitSemaphore|cuGraphicsUnmapResources|clWaitForEvents|cuEventQuery")
+RECLAIMS = re.compile("glWaitSemaphore|cuGraphicsUnmapResources|clWaitForEvents")
 CONVERTS = re.compile("cuLaunchKernel|clEnqueueNDRangeKernel")
 
 

@@ -1,6 +1,7 @@
 """A compute API on one route, with one way to reach its arrays whatever their kind."""
 
 import re
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -84,6 +85,10 @@ class OpenCLSide(Side):
 
         return to_device(self.bridge.queue, data)
 
+    def apart(self):
+        """A block whose work on another bridge is not ordered with this one's."""
+        return nullcontext()
+
     def watch(self):
         """A function that tells whether the work enqueued so far is done."""
         from pyopencl import enqueue_marker
@@ -114,6 +119,12 @@ class CUDASide(Side):
 
         event = cupy.cuda.get_current_stream().record()
         return lambda: event.done
+
+    def apart(self):
+        import cupy
+
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        return self._stream
 
 
 class RawCUDASide(Side):

@@ -100,6 +100,8 @@ class NativeSharing(ABC, Generic[Q]):
     calls_graphics_later = False
     # Whether a release works only on a thread that may call the graphics API.
     needs_graphics_current = False
+    # Whether one-way hand-offs are known to overlap better through shared semaphores.
+    prefers_semaphores = False
 
     def copies(self, name: NativeName) -> Copies:
         """What the driver itself is known to copy at each hand-off of this resource."""

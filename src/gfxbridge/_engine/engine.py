@@ -113,6 +113,8 @@ class Engine:
                 self._release(lease)
         except BaseException:
             self.release_later(lease)
+            # After a Ctrl-C, graphics is still within reach.
+            self._lock.clean_up(self._release_stranded, wait=False)
             raise
 
     def release_later(self, lease: Lease) -> None:
@@ -250,8 +252,8 @@ class Engine:
     def _sweep(self) -> None:
         for link in list(self._links.usable) if self._is_closing else ():
             self._links.start_closing(link)
-        links = self._links.take_unheld(self._leases.held)
-        is_last = self._is_closing and not (self._links.closing or self._lock.closed)
+        links = [link for link in self._links.closing if link not in self._leases.held]
+        is_last = self._is_closing and len(links) == len(self._links.closing) and not self._lock.closed
         if not (links or is_last):
             return
         self._forget(links)

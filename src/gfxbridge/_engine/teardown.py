@@ -1,7 +1,6 @@
 """Freeing links once compute has let go of them and its work is done."""
 
 import logging
-from collections.abc import Container
 from typing import Any
 
 from gfxbridge._core.compute import Compute
@@ -30,14 +29,11 @@ class OpenLinks:
             self.closing.add(link)
             self.usable.discard(link)
 
-    def take_unheld(self, held: Container[Link]) -> list[Link]:
-        links = [link for link in self.closing if link not in held]
-        self.closing.difference_update(links)
-        return links
-
     def free(self, links: list[Link]) -> bool:
         """Whether compute came to rest. If not, a leak is better than a kernel's write to freed memory."""
-        if not self.wait_for_compute():
+        is_idle = self.wait_for_compute()
+        self.closing.difference_update(links)
+        if not is_idle:
             never_freed.extend(links)
             return False
         for link in links:

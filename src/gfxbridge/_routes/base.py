@@ -170,6 +170,10 @@ class BaseRoute(ABC, Generic[L]):
     @abstractmethod
     def handoff(self, links: Sequence[L]) -> Handoff: ...
 
+    def why_second(self, resource: Resource, request: Request) -> str | None:
+        """Why the next route, if it can serve `resource`, is faster than this one."""
+        return None
+
     def link_new_buffer(self, nbytes: int, request: Request) -> L | None:
         """A new buffer in memory of the route's own, or None if a plain buffer serves it as well."""
         return None

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 from gfxbridge._core.compute import Compute
@@ -47,7 +48,14 @@ class Router:
         if request.access == "w" and description.read_only:
             raise ArgumentError(f'{description.label} is {description.read_only}. Share it with access="r".')
         self._compute.require_room(description)
-        return self._choose(description.label, request, lambda route: self._open(route, resource, request), beside)
+        routes, passed_over = self._candidates(request), {}
+        if beside:
+            routes = self._routes[self._routes.index(beside.route) :]
+        elif len(routes) > 1 and (why := routes[0].why_second(resource, request)):
+            passed_over[routes[0]] = why
+            routes[:2] = routes[1], routes[0]
+        attempt = partial(self._open, resource=resource, request=request)
+        return self._choose(description.label, request, routes, attempt, passed_over, beside)
 
     def link_new_buffer(self, nbytes: int, request: Request) -> Link:
         def attempt(route: BaseRoute[Any]) -> tuple[Link, Copies]:
@@ -60,7 +68,7 @@ class Router:
                 buffer.close()
                 raise
 
-        return self._choose("the new buffer", request, attempt)
+        return self._choose("the new buffer", request, self._candidates(request), attempt, {})
 
     @staticmethod
     def _open(route: BaseRoute[Any], resource: Resource, request: Request) -> tuple[Link, Copies]:
@@ -69,18 +77,21 @@ class Router:
             raise RouteError(f"it copies {'on the device' if copies == 'device' else 'through the host'}")
         return route.link(resource, request), copies
 
+    def _candidates(self, request: Request) -> list[BaseRoute[Any]]:
+        _check(request)
+        return [route for route in self._routes if request.route in (None, route.name)]
+
     def _choose(
         self,
         label: str,
         request: Request,
+        routes: list[BaseRoute[Any]],
         attempt: Callable[[BaseRoute[Any]], tuple[Link, Copies]],
+        passed_over: dict[BaseRoute[Any], str],
         beside: Link | None = None,
     ) -> Link:
-        _check(request)
-        candidates = [route for route in self._routes if request.route in (None, route.name)]
-        candidates = self._routes[self._routes.index(beside.route) :] if beside else candidates
-        passed_over: list[str] = []
-        for route in candidates:
+        for route in routes:
+            passed_over.pop(route, None)
             try:
                 link, copies = attempt(route)
             except (DeadlineError, DeviceLostError):
@@ -90,23 +101,23 @@ class Router:
                 is_fault = isinstance(refusal, OutOfMemoryError) or (
                     isinstance(refusal, DriverError) and isinstance(route, Staged)
                 )
-                if is_fault and route is candidates[-1]:
+                if is_fault and route is routes[-1]:
                     raise
-                passed_over.append(f"Not {route.name}: {str(refusal).rstrip('.')}.")
+                passed_over[route] = str(refusal)
                 continue
             forced = [f'Forced by route="{request.route}".'] if request.route == route.name else []
-            reason = " ".join([f"{route.summary}.", *forced, *passed_over])
-            _log.debug("%s takes the %s route: %s", label, route.name, reason)
+            reason = " ".join([f"{route.summary}.", *forced, *_sentences(passed_over)])
             if beside and beside.route is route:
                 reason = beside.choice.reason
-            elif copies == "host" and request.route != route.name and self._wastes_a_gpu():
-                warn_of_host_copies(" ".join(passed_over))
+            elif copies == "host" and not forced and self._wastes_a_gpu():
+                warn_of_host_copies(" ".join(_sentences(passed_over)))
+            _log.debug("%s takes the %s route: %s", label, route.name, reason)
             link.choice = Route(route.name, copies, reason)
             return link
         demands = (("route", request.route), ("require", request.require))
         asked = " and ".join(f'{name}="{value}"' for name, value in demands if value)
-        cure = f"Remove the cause, or drop {asked}." if asked else ""
-        raise RouteError(f"No route can share {label} as asked. {' '.join(passed_over)} {cure}".rstrip())
+        cure = [f"Remove the cause, or drop {asked}."] if asked else []
+        raise RouteError(" ".join([f"No route can share {label} as asked.", *_sentences(passed_over), *cure]))
 
     def _wastes_a_gpu(self) -> bool:
         return not self._compute.is_the_host and (self._graphics.adapter.is_gpu or self._compute.adapter.is_gpu)
@@ -114,6 +125,10 @@ class Router:
     def close(self) -> None:
         for route in self._routes:
             route.close()
+
+
+def _sentences(passed_over: dict[BaseRoute[Any], str]) -> list[str]:
+    return [f"Not {route.name}: {why.rstrip('.')}." for route, why in passed_over.items()]
 
 
 def _check(request: Request) -> None:

@@ -149,6 +149,12 @@ class Native(DeviceRoute):
         # Packed bytes cost a copy anyway, so graphics makes it, into a buffer that never changes.
         return self.graphics.has_staging_buffers and not _is_direct(resource, request)
 
+    def why_second(self, resource: Resource, request: Request) -> str | None:
+        with suppress(InteropError):  # `link` will report it.
+            if self._is_staged(resource, request) and self.sharing.prefers_semaphores:
+                return "it copies as much as external, and lets frames overlap less"
+        return None
+
     def copies(self, resource: Resource, request: Request) -> Copies:
         sharing = self.sharing
         name = None if self._is_staged(resource, request) else resource.native

@@ -111,3 +111,11 @@ def is_loaded():
 def pair_with(gl):
     """From here on, the stand-in's device is the one that `gl` runs on."""
     load().uuid[:] = gl.ask("GetUnsignedBytei_vEXT", GL.DEVICE_UUID_EXT, 0, count=16, dtype="u1")
+
+
+def make_current():
+    """Leave the primary context current on this thread, as torch and CuPy do."""
+    from cuda.bindings import driver as cu
+
+    cu.cuInit(0)
+    cu.cuCtxPushCurrent(cu.cuDevicePrimaryCtxRetain(cu.cuDeviceGet(0)[1])[1])

@@ -102,7 +102,9 @@ class _Survey:
             drivers = f"{_driver(*compute)} with {_driver(*graphics)}"
             outcome.results.append(Trip("driver", error=self._blame(drivers, outcome.failure)))
         (_, drawing), (_, computing) = graphics, compute
-        return Pair(drawing.id, computing.id, same_device(drawing.adapter, computing.adapter), outcome.results)
+        # AMD's OpenCL has no identifier to compare, but shares only within one GPU.
+        is_same = same_device(drawing.adapter, computing.adapter) or any(t.route == "native" for t in outcome.results)
+        return Pair(drawing.id, computing.id, is_same, outcome.results)
 
 
 def _partners(graphics: Found, compute: list[_Compute], *, with_fallbacks: bool) -> list[_Compute]:

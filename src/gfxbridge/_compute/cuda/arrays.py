@@ -3,8 +3,9 @@
 import math
 from collections import deque
 from contextlib import suppress
-from functools import cache, cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,8 @@ from gfxbridge._core.elements import ELEMENTS, Element, element_of
 from gfxbridge._core.errors import ArgumentError
 
 
-class _Source(NamedTuple):
+@dataclass(slots=True)
+class _Source:
     """Where an adopted array came from."""
 
     holder: object
@@ -51,10 +53,11 @@ class _View(View):
             self._array = None
 
 
-@cache
-def _torch_element(dtype: Any) -> Element:
+@lru_cache(256)
+def _torch_geometry(dtype: Any, shape: tuple[int, ...], steps: tuple[int, ...]) -> Geometry:
     name = str(dtype).removeprefix("torch.")
-    return ELEMENTS.get(name) or Element(name, "V", dtype.itemsize)
+    element = ELEMENTS.get(name) or Element(name, "V", dtype.itemsize)
+    return Geometry(element, tuple(shape), tuple([step * element.size for step in steps]))
 
 
 class CUDAArrays(Arrays[Stream]):
@@ -85,6 +88,10 @@ class CUDAArrays(Arrays[Stream]):
 
     def begin(self, stream: object) -> Stream:
         current = streams.current_streams(self._ordinal)
+        compute = self.compute
+        if stream is None and compute.is_on_legacy and not self._own_streams and max(current, default=LEGACY) == LEGACY:
+            streams.require_no_capture(self._device, (LEGACY,))
+            return Stream(self._device, LEGACY, compute.timeout, compute.spare_events)
         callers = current if stream is None else [streams.handle_of(stream)]
         # A side stream is a choice that the caller made; the legacy stream is only a default.
         queue = Stream(
@@ -106,7 +113,8 @@ class CUDAArrays(Arrays[Stream]):
             queue.follow(other)
 
     def end(self, queue: Stream) -> None:
-        self.compute.pause_on(queue)
+        if not (queue.handle == LEGACY and self.compute.is_on_legacy):
+            self.compute.pause_on(queue)
 
     def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
         return _View(label, shape, dtype, writable)
@@ -119,9 +127,9 @@ class CUDAArrays(Arrays[Stream]):
         else:
             operand = self._from_protocols(array, queue, writable)
             if operand and writable and isinstance(array, Owned):
-                operand = operand._replace(owner=operand.owner._replace(result=array))
+                operand.owner.result = array
         if operand is not None:
-            if operand.owner.stream is not None:
+            if operand.owner.stream not in (None, queue.handle):
                 queue.follow(operand.owner.stream)
             for own in self._own_streams:
                 queue.follow(own)
@@ -131,10 +139,8 @@ class CUDAArrays(Arrays[Stream]):
         if not (tensor.is_cuda and tensor.get_device() == self._ordinal and streams.cuda_torch()):
             return None
         tensor = plain_tensor(tensor, writable=writable)
-        element = _torch_element(tensor.dtype)
-        strides = tuple([step * element.size for step in tensor.stride()])
         source = _Source(tensor, streams.torch_stream(self._ordinal), True)
-        return Operand(Geometry(element, tuple(tensor.shape), strides), tensor.data_ptr(), source)
+        return Operand(_torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), tensor.data_ptr(), source)
 
     def _from_cupy(self, array: Any) -> Operand | None:
         if not (array.device.id == self._ordinal and streams.cuda_cupy()):
@@ -196,7 +202,7 @@ class CUDAArrays(Arrays[Stream]):
             source.result.written(queue)
         for own in self._own_streams:
             queue.lead(own)
-        if source.stream is not None:
+        if source.stream is not None and source.stream != queue.handle:
             queue.lead(source.stream)
         if source.frees_in_order:
             return

@@ -44,6 +44,7 @@ class Context(Compute[Stream]):
         self.spare_events: list[Event] = []
         self.queue = Stream(self.device, LEGACY, timeout, self.spare_events)
         self._last_stream = LEGACY
+        self.is_on_legacy = True  # whether the last hand-off was
         self._last_work = Event(self.device, timeout)
 
     def require_no_capture(self, handles: set[int]) -> None:
@@ -62,7 +63,7 @@ class Context(Compute[Stream]):
     def pause_on(self, stream: Stream) -> None:
         if stream.handle != self._last_stream:
             self.continue_on(stream)
-            self._last_stream = stream.handle
+            self._last_stream, self.is_on_legacy = stream.handle, stream.handle == LEGACY
         if stream.handle != LEGACY:
             # The caller may destroy this stream before the next hand-off.
             self._last_work.record(stream.handle)

@@ -98,7 +98,7 @@ class Primary:
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` in this context, and return what it returns."""
-        if self._is_current():
+        if int(cu.cuCtxGetCurrent()[1] or 0) == self._handle:
             return function(*arguments)
         checked(cu.cuCtxPushCurrent, self.context)
         try:
@@ -108,11 +108,10 @@ class Primary:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function of the driver's in this context, and return its results."""
-        return checked(function, *arguments) if self._is_current() else self.run(checked, function, *arguments)
-
-    def _is_current(self) -> bool:
-        current = cu.cuCtxGetCurrent()[1]
-        return current is not None and int(current) == self._handle
+        result = self.run(function, *arguments)
+        if result[0]:
+            raise failure(function.__name__, result[0])
+        return result[1] if len(result) == 2 else result[1:]
 
     def free(self, function: Callable[..., Any], *arguments: Any) -> None:
         """A clean-up, which never raises."""

@@ -99,7 +99,7 @@ class _AcquireList(AcquireList[Stream]):
 
 class GraphicsSharing(NativeSharing[Stream]):
     orders_itself = True
-    needs_graphics_current = True
+    needs_graphics_current = prefers_semaphores = True
     vouches_for_device = False  # On another GPU, CUDA only fails.
 
     def __init__(self, device: Primary, api: str, timeout: float) -> None:

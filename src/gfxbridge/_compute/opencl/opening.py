@@ -9,11 +9,10 @@ from gfxbridge._compute.opencl.api import OpenCL, loader
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.devices import Device, list_devices
 from gfxbridge._compute.opencl.embedded import require_linker
-from gfxbridge._compute.opencl.native import can_share
+from gfxbridge._compute.opencl.native import can_share, is_graphics_device
 from gfxbridge._compute.opencl.programs import require_compiler
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._core.identity import same_device
 
 _log = logging.getLogger("gfxbridge")
 
@@ -23,7 +22,8 @@ def best_device(devices: list[Device], graphics: Graphics) -> Device:
 
     def merit(device: Device) -> tuple[object, ...]:
         shares = can_share(device, graphics.native) and device.adapter.is_gpu
-        return device.is_sufficient, same_device(graphics.adapter, device.adapter), shares, device.strength
+        is_same = is_graphics_device(device, graphics.adapter, graphics.native)
+        return device.is_sufficient, is_same, shares, device.strength
 
     return max(devices, key=merit)
 
