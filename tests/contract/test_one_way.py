@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from support import enums as GL
+from support import state
 from support.formats import assert_same_bits
 from support.slow import draw_slowly, increment_slowly
 
@@ -152,3 +153,33 @@ def test_a_read_does_not_make_graphics_wait_for_a_slow_kernel(side, objects, ima
     objects.gl.Finish()
     assert not is_done()
     assert_same_bits(side.get(out), image.data)
+
+
+def test_a_replayed_write_notices_what_the_host_changes(side, objects):
+    gl, image = objects.gl, objects.image()
+    shared, seeds = side.share(image), itertools.count(1)
+
+    def write_often(check=lambda: None):
+        for _ in range(6):
+            new = image.random(next(seeds))
+            check()
+            shared.write(new)
+        return new
+
+    image.assert_holds(write_often())
+    with state.hostile(objects):
+        before = state.snapshot(gl)
+        new = write_often()
+        assert state.snapshot(gl) == before
+    image.assert_holds(new)
+    before = state.snapshot(gl)
+    new = write_often(lambda: gl.unchecked.Enable(1))
+    assert [gl.unchecked.GetError(), gl.unchecked.GetError()] == [GL.INVALID_ENUM, 0]
+    assert state.snapshot(gl) == before
+    image.assert_holds(new)
+    # Image units ignore a texture that lacks the mipmaps which its filter needs.
+    image.set(GL.TEXTURE_MIN_FILTER, GL.LINEAR_MIPMAP_LINEAR)
+    image.assert_holds(write_often())
+    image.define((5, 5))
+    with pytest.raises(gb.ResourceError, match="resized"):
+        shared.write(new)

@@ -78,13 +78,13 @@ class _DriverOrdered(_HostOrdered):
 
     def abandon(self, then: Callable[[], None]) -> None:
         def release() -> None:
-            if self.pending:
-                with suppress(InteropError):
+            with ExitStack() as afterwards:  # Even after a Ctrl-C in the wait, or the buffer would leak.
+                afterwards.callback(then)
+                if self.pending:
+                    self.pending = None
+                    afterwards.enter_context(suppress(InteropError))
+                    afterwards.callback(self._release_objects, self._own_queue)
                     self._wait()
-                self.pending = None
-                with suppress(InteropError):
-                    self._release_objects(self._own_queue)
-            then()
 
         if self.pending and self._sharing.needs_graphics_current:
             self._graphics.when_current(release)

@@ -40,7 +40,7 @@ def _binding(index: int, buffer: int, start: int, size: int) -> Query:
 class Restoration(NamedTuple):
     """The way back to one state."""
 
-    guard: list[Step]  # stops a list if there is no way back after all
+    guard: list[Step]  # stops a list if that is not the state now, or there is no way back after all
     calls: list[Call]
 
 
@@ -49,14 +49,14 @@ class ComputeState:
 
     def __init__(self, gl: Functions, features: Features) -> None:
         self._gl = gl
-        first = [
+        self._asked: list[Query] = [
             ("glGetIntegerv", GL.CURRENT_PROGRAM),
             ("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE),
             ("glGetIntegerv", GL.SHADER_STORAGE_BUFFER_BINDING),
             *_storage_queries(0),
             *(("glGetIntegeri_v", parameter, IMAGE_UNIT) for parameter in _IMAGE_BINDING if not features.es),
         ]
-        self._first, self._second = Queries(gl, first), Queries(gl, _storage_queries(1))
+        self._first, self._second = Queries(gl, self._asked), Queries(gl, _storage_queries(1))
         self._prepared = lru_cache(maxsize=64)(self._prepare)
 
     def snapshot(self) -> bytes:
@@ -88,4 +88,6 @@ class ComputeState:
         # Leaving a deleted program destroys it, and there is no way back to one whose last link failed.
         status = Queries(gl, [("glGetProgramiv", program, each) for each in (GL.DELETE_STATUS, GL.LINK_STATUS)])
         status.expect([False, True])
-        return Restoration(status.guard() if program else [], [gl.prepare(*call) for call in calls])
+        now = Queries(gl, self._asked)
+        now.expect(memoryview(snapshot).cast("q").tolist())
+        return Restoration([*now.guard(), *(status.guard() if program else ())], [gl.prepare(*call) for call in calls])

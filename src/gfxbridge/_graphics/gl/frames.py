@@ -68,6 +68,7 @@ def _zeros(driver: Driver, owner: ExitStack, like: PixelFormat, width: int, heig
     layer = np.zeros(width * height * shared.texel_bytes * (1 + shared.stencil), np.uint8)
     for z in range(count):
         gl.glTexSubImage3D(GL.TEXTURE_2D_ARRAY, 0, 0, 0, z, width, height, 1, *data, layer.ctypes.data)
+    scope.raise_errors()
     texture = Texture(driver, name, GL.TEXTURE_2D_ARRAY, 0)
     if not driver.features.level_queries:
         known = KnownStorage(texture, replace(like, sized=like.internal == shared.gl), width, height)

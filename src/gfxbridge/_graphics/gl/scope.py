@@ -164,6 +164,11 @@ class Scope:
         if errors := self.take_errors():
             raise failure(errors[0], self._doing)
 
+    def put_back(self, code: int) -> None:
+        """Raise again an error of the host's that was read outside a scope."""
+        with self("keeping the program's error"):
+            self._host_errors = [code, *self._host_errors]
+
     def _replay_host_errors(self) -> None:
         with self.muted():
             for code in self._host_errors:

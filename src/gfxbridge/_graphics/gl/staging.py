@@ -16,6 +16,7 @@ from gfxbridge._graphics.gl.scope import failure
 from gfxbridge._graphics.gl.shaders import Shaders
 
 _MOST_RECORDINGS = 32
+_DOING = "handing resources over"
 
 # What `run` is asked for: wait, store, load and signal.
 _Order = tuple[GraphicsSemaphore | None, tuple[bool, ...], bool, GraphicsSemaphore | None]
@@ -27,7 +28,8 @@ class _Recording(NamedTuple):
     calls: CallList
     guards: int  # how many steps at its start only ask
     restore: list[Call]
-    plan: object
+    copies: BufferCopies | None
+    plan: Replay | None
 
 
 class GLStagingCopy(StagingCopy):
@@ -44,23 +46,30 @@ class GLStagingCopy(StagingCopy):
         self._copies: dict[tuple[bool, ...] | None, BufferCopies] = {}
         self._last_plans: dict[_Order, object] = {}
         self._recordings: dict[tuple[_Order, bytes], _Recording] = {}
+        self._latest: dict[_Order, _Recording] = {}
 
     def run(
         self, wait: GraphicsSemaphore | None, store: tuple[bool, ...], load: bool, signal: GraphicsSemaphore | None
     ) -> None:
-        order, plan, state = (wait, store, load, signal), None, b""
-        with self._scope("handing resources over"):
-            copies = None
+        order = wait, store, load, signal
+        latest = self._latest.get(order)
+        if latest and (latest.copies is None or latest.copies.replayable() is latest.plan) and self._replay(latest):
+            return
+        with self._scope(_DOING):
+            copies, plan, state = None, None, b""
             if self._is_staged and (load or True in store):
                 copies = self._copies.get(None if load else store) or self._plan(None if load else store)
                 if plan := copies.replayable():
                     state = self._driver.compute_state.snapshot()
             recording = self._recordings.get((order, state))
-            if recording and recording.plan is plan and self._replay(recording):
+            if recording and recording.plan is plan:
+                self._latest[order] = recording
+                if not self._replay(recording):
+                    self._issue(order, copies)
                 return
             self._issue(order, copies)
-            if (plan or not copies) and not (recording and recording.plan is plan):
-                self._record_if_repeated(order, plan, state)
+            if plan or not copies:
+                self._record_if_repeated(order, copies, plan, state)
 
     def _plan(self, store: tuple[bool, ...] | None) -> BufferCopies:
         pairs = [pair for position, pair in self._pairs.items() if not store or store[position]]
@@ -86,11 +95,14 @@ class GLStagingCopy(StagingCopy):
             gl.glSignalSemaphoreEXT(*self._semaphore_arguments(signal))
             gl.glFlush()
 
-    def _record_if_repeated(self, order: _Order, plan: Replay | None, state: bytes) -> None:
+    def _record_if_repeated(
+        self, order: _Order, copies: BufferCopies | None, plan: Replay | None, state: bytes
+    ) -> None:
         """The steps of `_issue`. A part that moves each frame has a new plan each frame, which is not worth it."""
         if len(self._recordings) + len(self._last_plans) >= _MOST_RECORDINGS:
             self._recordings.clear()
             self._last_plans.clear()
+            self._latest.clear()
         is_repeated = self._last_plans.get(order, self) is plan
         self._last_plans[order] = plan
         (wait, store, _, signal), driver, gl = order, self._driver, self._driver.gl
@@ -101,7 +113,8 @@ class GLStagingCopy(StagingCopy):
         if any(watched.binds for watched in relies_on):
             return
         aliases = self._aliases.items() if store else ()
-        guards: list[Step] = [*way_back.guard, *(step for watched in relies_on for step in watched.guard())]
+        no_error = Expect(gl.prepare("glGetError"), 0)
+        guards: list[Step] = [no_error, *way_back.guard, *(step for watched in relies_on for step in watched.guard())]
         guards += [Expect(gl.prepare("glIsBuffer", buffer.name), 1) for _, buffer in aliases]
         steps = [*guards]
         if wait:
@@ -114,8 +127,9 @@ class GLStagingCopy(StagingCopy):
             steps += [*plan.calls, driver.barrier, *way_back.calls]
         if signal:
             signalling = gl.prepare("glSignalSemaphoreEXT", *self._semaphore_arguments(signal))
-            steps += [Expect(gl.prepare("glGetError"), 0), signalling, gl.prepare("glFlush")]
-        self._recordings[order, state] = _Recording(CallList(steps), len(guards), way_back.calls, plan)
+            steps += [no_error, signalling, gl.prepare("glFlush")]
+        recording = _Recording(CallList([*steps, no_error]), len(guards), way_back.calls, copies, plan)
+        self._recordings[order, state] = self._latest[order] = recording
 
     def _replay(self, recording: _Recording) -> bool:
         """False, with nothing done, if a guard objects."""
@@ -126,8 +140,11 @@ class GLStagingCopy(StagingCopy):
             for call in recording.restore:
                 call()
             raise
-        if stopped_at > recording.guards:
-            raise failure(recording.calls.result_of(stopped_at), "handing resources over")
+        if stopped_at == 1:
+            self._scope.put_back(recording.calls.result_of(1))
+        elif stopped_at > recording.guards:
+            self._scope.take_errors()
+            raise failure(recording.calls.result_of(stopped_at), _DOING)
         return not stopped_at
 
     def _semaphore_arguments(self, semaphore: GraphicsSemaphore) -> tuple[object, ...]:

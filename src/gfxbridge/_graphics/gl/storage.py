@@ -70,7 +70,7 @@ class Watched:
             raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
 
 
-def joint_watch(gl: Functions, parts: Sequence[Watched]) -> Callable[[], object]:
+def joint_watch(gl: Functions, parts: Sequence[Watched]) -> Call:
     """Is true once any of `parts` has changed. Asking about a deleted object is a GL error."""
     if any(part.binds for part in parts):
         return lambda: any(part.changed() for part in parts)
