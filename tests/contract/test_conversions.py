@@ -173,3 +173,22 @@ def test_an_object_that_speaks_only_dlpack(side, objects):
     image.assert_holds(~image.data)
     shared.read(Foreign(out))
     assert_same_bits(out, ~image.data)
+
+
+def test_each_resource_of_a_read_has_a_dtype_of_its_own(side, objects):
+    images = [objects.image(), objects.image("R32F"), objects.image("RG16")]
+    shared = [side.share(image) for image in images]
+    colour, depth, same = map(side.get, side.bridge.read(*shared, dtype=["f4", np.float64, None]))
+    assert_same_bits(colour, images[0].data / np.float32(255))
+    assert np.array_equal(depth, images[1].data, equal_nan=True) and depth.dtype == "f8"
+    assert_same_bits(same, images[2].data)
+    with pytest.raises(gb.ArgumentError, match="dtype= has 2 types for 3 resources"):
+        side.bridge.read(*shared, dtype=["f4", None])
+
+
+def test_a_list_of_fields_is_still_one_dtype(side, objects):
+    fields = [("position", "f4"), ("age", "u4")]
+    data = np.arange(8, dtype="u4").view(fields)
+    shared = [side.share(objects.buffer(data), dtype=fields) for _ in range(2)]
+    for result in side.bridge.read(*shared, dtype=fields, out=[np.empty_like(data), np.empty_like(data)]):
+        assert (result == data).all()

@@ -88,7 +88,7 @@ class Readable(Generic[ArrayT]):
             picture = camera.read(flip=True, channels="RGB", dtype="f4")
         """
         members = arrays_of([self], exclusive=False)
-        return self._transfers.read(members, [out], [Options(layout, bool(flip), channels)], dtype, stream)[0]
+        return self._transfers.read(members, [out], [Options(layout, bool(flip), channels)], [dtype], stream)[0]
 
 
 class Writable(Readable[ArrayT]):
@@ -120,12 +120,14 @@ class Writable(Readable[ArrayT]):
         layout: Layout = "HWC",
         flip: bool = False,
         channels: str | None = None,
+        mipmaps: bool = False,
         stream: object = None,
     ) -> None:
         """Replace the contents with `array`, which may have any strides and lie on any device.
 
         The options are those of `read`. Floats written to normalised integers are clamped and rounded.
-        Grey fills red, green and blue, and a missing alpha is opaque.
+        Grey fills red, green and blue, and a missing alpha is opaque. `mipmaps=True` then rebuilds a texture's
+        smaller levels.
 
         Raises:
             ArgumentError: `array` or an option does not fit the resource.
@@ -135,7 +137,8 @@ class Writable(Readable[ArrayT]):
             screen.write(model(latent), layout="CHW", flip=True)
         """
         member = self._parts.place([self._selection])[0] if self._selection else self._parts.whole
-        self._transfers.write(member, array, Options(layout, bool(flip), channels), stream)
+        write = self._transfers.write_with_mipmaps if mipmaps else self._transfers.write
+        write(member, array, Options(layout, bool(flip), channels), stream)
 
     def __getitem__(self, index: object) -> "Part[ArrayT]":
         """The part at a NumPy index, in the view's own coordinates.

@@ -155,13 +155,33 @@ class Bridge(Generic[ArrayT]):
         route: RouteName | None = None,
         require: Copies | None = None,
     ) -> Shared[ArrayT]:
-        """Allocate a GL buffer of zeros that both sides alias wherever the machine allows.
+        """Allocate a buffer of zeros that both sides alias wherever the machine allows.
 
-        Its GL name is the result's `name`. Closing the result deletes it. It raises as `share` does.
+        The result's `name` or `resource` is the buffer, and closing the result deletes it. It raises as `share` does.
         """
         extents, element, nbytes = interpretation.of_new_buffer(dtype, shape)
         link = self._engine.new_buffer(nbytes, Request(route=route, require=require))
         return Shared(self, self._transfers, LinkedArray(link, self._arrays, extents, element))
+
+    def texture(
+        self, shape: Sequence[int], dtype: DTypeLike, *, route: RouteName | None = None, require: Copies | None = None
+    ) -> Shared[ArrayT]:
+        """Make a texture of zeros, of shape (H, W, C) or (D, H, W, C), ready to sample.
+
+        8 and 16-bit unsigned types are normalised, and other integers are not. The result's `name` or `resource`
+        is the texture, and closing the result deletes it. It raises as `share` does.
+
+        Example:
+            screen = bridge.texture((1080, 1920, 4), "u1")
+        """
+        like = interpretation.of_new_texture(dtype, shape)
+
+        def open_texture(graphics: Graphics) -> Resource:
+            self._engine.compute.require_room(like)
+            return graphics.create_texture(like)
+
+        link = self._engine.share(open_texture, Request(route=route, require=require))
+        return Shared(self, self._transfers, LinkedArray(link, self._arrays, like.shape, like.dtype))
 
     def frames(self, source: Shared | Part, count: int) -> Frames[ArrayT]:
         """Room on the graphics side for `count` pictures of `source`, a 2D image or a part of one.
@@ -222,13 +242,14 @@ class Bridge(Generic[ArrayT]):
         out: Sequence[Any] | None = None,
         layout: Layout = "HWC",
         flip: bool = False,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
         channels: str | Sequence[str | None] | None = None,
         stream: object = None,
     ) -> tuple[ArrayT, ...]:
         """`Shared.read` for several resources in one hand-off.
 
-        `out` has an array or None for each. `channels` is one order for all, or an order or None for each.
+        `out` has an array or None for each. `dtype` and `channels` are one for all, or a list with a value or
+        None for each.
 
         Example:
             colours, depths = bridge.read(colour, depth, flip=True, channels=["RGB", None])
@@ -238,11 +259,13 @@ class Bridge(Generic[ArrayT]):
             raise ArgumentError(f"out= is a {type(out).__name__}. Pass a list with an array or None for each resource.")
         targets = out or [None] * len(resources)
         orders: Sequence[Any] = channels if isinstance(channels, list | tuple) else [channels] * len(resources)
-        for what, given in (("out= has {} arrays", targets), ("channels= has {} orders", orders)):
+        dtypes = interpretation.for_each(dtype, len(resources))
+        lists = {"out= has {} arrays": targets, "channels= has {} orders": orders, "dtype= has {} types": dtypes}
+        for what, given in lists.items():
             if len(given) != len(resources):
                 raise ArgumentError(f"{what.format(len(given))} for {len(resources)} resources. Pass one each.")
         options = [Options(layout, bool(flip), order) for order in orders]
-        return tuple(self._transfers.read(arrays_of(resources, exclusive=False), targets, options, dtype, stream))
+        return tuple(self._transfers.read(arrays_of(resources, exclusive=False), targets, options, dtypes, stream))
 
     def _require_ours(self, resources: Sequence[object]) -> None:
         for resource in resources:

@@ -11,12 +11,20 @@ from numpy.typing import DTypeLike
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.elements import ELEMENTS, Element, element_of, is_native
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError
-from gfxbridge._core.records import Description
+from gfxbridge._core.formats import BY_NAME
+from gfxbridge._core.records import Description, Kind
 
 Shape = tuple[int, ...]
 
 # GL's sizes are signed, and no machine has the memory for more.
 _MOST_BYTES = 1 << 48
+
+# What a new texture's format is called after its channels, by NumPy's name for the type.
+_SUFFIXES = {
+    "uint8": "8", "uint16": "16", "uint32": "32UI",
+    "int8": "8I", "int16": "16I", "int32": "32I",
+    "float16": "16F", "float32": "32F",
+}  # fmt: skip
 
 
 def _without_torch(given: Any) -> Any:
@@ -37,6 +45,12 @@ def to_dtype(given: DTypeLike) -> np.dtype[Any]:
     if dtype.hasobject or not dtype.itemsize or not is_native(dtype):
         raise ArgumentError(f"dtype {dtype} is not plain data in the machine's byte order. Pass one that is.")
     return dtype
+
+
+def for_each(dtype: Any, count: int) -> Sequence[Any]:
+    """A sequence gives each resource's type, unless it is NumPy's way to spell a structure or a subarray."""
+    is_many = isinstance(dtype, list | tuple) and not any(isinstance(each, int | tuple) for each in dtype)
+    return dtype if is_many else [dtype] * count
 
 
 def _to_shape(given: Any) -> Shape:
@@ -60,6 +74,18 @@ def of_new_buffer(dtype: DTypeLike, shape: int | Sequence[int]) -> tuple[Shape, 
     if nbytes > _MOST_BYTES:
         raise OutOfMemoryError(f"{nbytes} bytes is past the limit of {_MOST_BYTES} for a buffer. Split it.")
     return extents + element.shape, element.base, nbytes
+
+
+def of_new_texture(dtype: DTypeLike, shape: Sequence[int]) -> Description:
+    element, extents = to_dtype(dtype), _to_shape(shape)
+    if len(extents) not in (3, 4) or min(extents) < 1 or extents[-1] > 4:
+        raise ArgumentError(f"shape is {extents}. Pass (H, W, C) or (D, H, W, C), with 1 to 4 channels and no zeros.")
+    if str(element) not in _SUFFIXES:
+        raise ArgumentError(f"No texture holds {element}. Pass one of {', '.join(_SUFFIXES)}.")
+    *depth, height, width, channels = extents
+    pixels = BY_NAME["RGBA"[:channels] + _SUFFIXES[str(element)]]
+    kind = Kind.IMAGE_3D if depth else Kind.IMAGE_2D
+    return Description("The new texture", kind, width, height, math.prod(depth), pixels)
 
 
 def of_resource(

@@ -59,12 +59,19 @@ class Transfers:
         finally:
             arrays.end(queue)
 
+    def write_with_mipmaps(self, member: LinkedArray, array: Any, options: Options, stream: object) -> None:
+        root = member.link.root
+        member.check_alive()
+        rebuild = self.engine.on_graphics_side((root,), root.resource.prepare_mipmaps)
+        self.write(member, array, options, stream)
+        self.engine.on_graphics_side((root,), rebuild)
+
     def read(
         self,
         members: Sequence[LinkedArray],
         outs: Sequence[Any],
         options: Sequence[Options],
-        dtype: Any,
+        dtypes: Sequence[Any],
         stream: object,
     ) -> list[Any]:
         for member in members:
@@ -74,11 +81,11 @@ class Transfers:
                 raise OwnershipError(f'{member.label} is shared with access="w". Use "r" or "rw" to read it.')
         if not members:
             return []
-        wanted = None if dtype is None else to_element(dtype)
+        elements = [None if dtype is None else to_element(dtype) for dtype in dtypes]
         queue = self.arrays.begin(stream)
         try:
             results, jobs, images = [], [], {}
-            for member, out, each in zip(members, outs, options, strict=True):
+            for member, out, each, wanted in zip(members, outs, options, elements, strict=True):
                 if member.is_empty:
                     results.append(self._nothing(member, out, each, wanted, queue))
                     continue

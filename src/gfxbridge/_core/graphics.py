@@ -8,7 +8,7 @@ from typing import Protocol
 from gfxbridge._core.errors import ArgumentError, RouteError
 from gfxbridge._core.frames import FrameArray, HostFrames
 from gfxbridge._core.identity import Adapter
-from gfxbridge._core.records import Exported, NativeContext
+from gfxbridge._core.records import Description, Exported, NativeContext
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.waiting import Fence
 
@@ -103,6 +103,10 @@ class Graphics(ABC):
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> Resource:
         """A new buffer, which closing the resource deletes."""
         raise ArgumentError(f"bridge.buffer() makes no buffers for {self.native.api}. Create one and share() it.")
+
+    def create_texture(self, like: Description) -> Resource:
+        """A new 2D or 3D texture of zeros, ready to sample, which closing the resource deletes."""
+        raise ArgumentError(f"bridge.texture() makes no textures for {self.native.api}. Create one and share() it.")
 
     def create_frames(self, source: Resource, count: int) -> FrameArray:
         """Room for `count` pictures of `source`, which is a 2D image or a `Region` of one."""

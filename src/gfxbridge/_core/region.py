@@ -1,6 +1,6 @@
 """A box inside a resource, seen as a resource of its own."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from gfxbridge._core.errors import ResourceError
@@ -43,6 +43,9 @@ class Region(Resource):
 
     def write(self, address: int, band: Band) -> None:
         self.whole.write_box(address, self._box_of(band))
+
+    def prepare_mipmaps(self) -> Callable[[], None]:
+        return self.whole.prepare_mipmaps()
 
     def _box_of(self, band: Band) -> Box:
         own, box = self.description, self.box

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxbridge._core.errors import RouteError
+from gfxbridge._core.errors import ArgumentError, RouteError
 from gfxbridge._core.records import Access, Band, Box, Description, NativeName
 
 # The default `read_box` and `write_box` move the bands of this size that a box touches.
@@ -84,6 +84,10 @@ class Resource(ABC):
                 self.read(block.ctypes.data, band)
                 theirs, ours = (tuple(map(slice, low - corner, high - corner)) for corner in (first, start))
                 yield band, block, block[theirs], packed[ours]
+
+    def prepare_mipmaps(self) -> Callable[[], None]:
+        """What rebuilds the smaller levels from this one. It raises, having changed nothing, if nothing can."""
+        raise ArgumentError(f"{self.description.label} has no mip levels to rebuild. Drop mipmaps=True.")
 
     def require_mappable(self, access: Access) -> None:
         """Raise `RouteError` unless `map` can work."""

@@ -1,7 +1,7 @@
 """Several 2D images seen as the layers of one resource."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from gfxbridge._core.errors import ArgumentError
@@ -71,6 +71,15 @@ class Stack(Resource):
 
     def _within_layer(self, band: Band) -> Band:
         return band._replace(offset=band.offset - band.z * self._layer_bytes, z=0)
+
+    def prepare_mipmaps(self) -> Callable[[], None]:
+        rebuilds = [member.prepare_mipmaps() for member in self.members]
+
+        def rebuild_each() -> None:
+            for rebuild in rebuilds:
+                rebuild()
+
+        return rebuild_each
 
     def close(self) -> None:
         for member in self.members:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from gfxbridge._core.compute import Compute, Queue
 from gfxbridge._core.errors import InteropError, OwnershipError
@@ -21,6 +21,7 @@ from gfxbridge._routes.choice import Router
 _MOST_BATCHES = 256
 _NEVER_TRIMMED_BYTES = 4 << 20
 
+T = TypeVar("T")
 Links = tuple[Link, ...]
 # For each link, whether kernels use its memory as an image; None for what each one asked for.
 Forms = tuple[bool, ...] | None
@@ -140,7 +141,7 @@ class Engine:
             finally:
                 handoff.release(queue, (store and done,) * len(links))
 
-    def on_graphics_side(self, links: Links, work: Callable[[], None]) -> None:
+    def on_graphics_side(self, links: Links, work: Callable[[], T]) -> T:
         """Run graphics work on resources that compute does not hold, once they are known to be unchanged."""
         with self._lock:
             if links not in self._quick_checks:
@@ -149,7 +150,7 @@ class Engine:
             is_ready, leases = self._quick_checks[links], self._leases
             if leases.held or self._links.closing or not (is_ready and is_ready()):
                 self._require_free(links)
-            work()
+            return work()
 
     def finish_graphics(self) -> None:
         with self._lock:
