@@ -10,7 +10,7 @@ program = gloo.Program(
     "attribute vec2 p; void main() { gl_Position = vec4(p, 0.0, 1.0); }",
     "void main() { gl_FragColor = vec4(1.0); }",
 )
-program["p"] = corners = gloo.VertexBuffer(np.float32([[-1, -1], [1, -1], [-1, 1], [1, 1]]))
+program["p"] = corners = gloo.VertexBuffer(np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]], "f4"))
 
 square = gb.connect(compute="opencl").share(corners, dtype="f4", shape=(4, 2))  # runs vispy's queued commands
 with square.acquire() as points:

@@ -24,6 +24,7 @@ __all__ = [
     "Bridge",
     "ContextError",
     "DeadlineError",
+    "DeviceArray",
     "DeviceLostError",
     "DriverError",
     "FormatError",
@@ -51,6 +52,7 @@ _MODULES = ("amd", "compat", "d3d9", "d3d10", "d3d11", "gl", "khr")
 _HOMES = {
     "Bridge": "_api.bridge",
     "connect": "_api.connect",
+    "DeviceArray": "_compute.cuda.array_type",
     "egl_device_index": "_api.egl_devices",
     "Frames": "_api.shared",
     "Part": "_api.access",
@@ -69,6 +71,7 @@ if _typing.TYPE_CHECKING:
     from gfxbridge._api.connect import connect
     from gfxbridge._api.egl_devices import egl_device_index
     from gfxbridge._api.shared import Frames, Shared
+    from gfxbridge._compute.cuda.array_type import DeviceArray
     from gfxbridge._routes.base import Route
     from gfxbridge._viewer.viewer import Viewer
 else:

@@ -1,6 +1,6 @@
 """Pairing the graphics side with a compute device."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from gfxbridge._api import backends
 from gfxbridge._api.bridge import Bridge
@@ -15,7 +15,31 @@ from gfxbridge._engine.engine import Engine
 from gfxbridge._engine.process import require_unforked
 from gfxbridge._routes.choice import warn_of_host_copies
 
+if TYPE_CHECKING:
+    import pyopencl
+    import pyopencl.array
+    from numpy.typing import NDArray
 
+    from gfxbridge._compute.cuda.array_type import DeviceArray
+
+    _CUDA = Literal["cuda", "cuda:0", "cuda:1", "cuda:2", "cuda:3", "cuda:4", "cuda:5", "cuda:6", "cuda:7"]
+    _OpenCL = Literal["opencl"] | pyopencl.Device | pyopencl.Context | pyopencl.CommandQueue
+
+
+@overload
+def connect(graphics: object = None, compute: None = None, *, timeout: float = ...) -> Bridge[Any]: ...
+@overload
+def connect(
+    graphics: object = None, compute: Literal["cpu"] = ..., *, timeout: float = ...
+) -> "Bridge[NDArray[Any]]": ...
+@overload
+def connect(graphics: object = None, compute: "_CUDA" = ..., *, timeout: float = ...) -> "Bridge[DeviceArray]": ...
+@overload
+def connect(
+    graphics: object = None, compute: "_OpenCL" = ..., *, timeout: float = ...
+) -> "Bridge[pyopencl.array.Array]": ...
+@overload
+def connect(graphics: object = None, compute: object = None, *, timeout: float = ...) -> Bridge[Any]: ...
 def connect(graphics: object = None, compute: object = None, *, timeout: float = DEFAULT_TIMEOUT) -> Bridge:
     """Join a graphics context to a compute device.
 
@@ -27,6 +51,16 @@ def connect(graphics: object = None, compute: object = None, *, timeout: float =
     kernel is passed over. A torch device of ROCm, XPU or MPS gives "cpu", and its tensors are copied.
 
     `timeout` is the longest, in seconds, that any one wait for graphics or compute work may take.
+
+    Raises:
+        ArgumentError: An argument is none of the above.
+        ContextError: No GL context is current on this thread, or the pointer is not such a device.
+        UnavailableError: A driver, device or package is missing. The message says what to install.
+        DriverError: A driver call failed.
+
+    Example:
+        with gb.connect(compute="cuda") as bridge:
+            bridge.share(texture).write(tensor)
     """
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise ArgumentError(f"timeout is {timeout!r}. Pass a positive number of seconds.")

@@ -37,6 +37,16 @@ class Viewer:
 
     `size` is the window's first (width, height); by default it suits the first image. With `vsync`,
     `show` waits for the display's refresh. A GL context that is current on the thread stays current.
+
+    Raises:
+        UnavailableError: The extra is not installed, or no window can be opened.
+        ArgumentError: `title` or `size` is wrong, or `show` was given something that is not one image.
+        ContextError: It was used on another thread than the one that opened it.
+
+    Example:
+        with gb.Viewer("Training") as viewer:
+            while viewer.show(model.sample()):
+                model.step()
     """
 
     def __init__(self, title: str = "gfxbridge", size: tuple[int, int] | None = None, *, vsync: bool = False) -> None:

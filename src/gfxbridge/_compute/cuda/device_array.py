@@ -1,7 +1,7 @@
 """The arrays that a CUDA bridge gives out."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gfxbridge._compute.arrays import expired
 from gfxbridge._compute.cuda import dlpack
+from gfxbridge._compute.cuda.array_type import DeviceArray
 from gfxbridge._compute.cuda.driver import cu
 from gfxbridge._compute.cuda.memory import Linear
 from gfxbridge._compute.cuda.pool import pool_of
@@ -19,17 +20,15 @@ from gfxbridge._core.records import Band
 _NO_ORDERING = -1
 
 
-class DeviceArray(ABC):
-    """A packed array in CUDA memory. Hand it to `torch.from_dlpack`, `cupy.from_dlpack` or `jax.dlpack.from_dlpack`."""
-
-    __slots__ = ("_address", "_element", "_owner", "_stream", "dtype", "shape")
+class _Packed(DeviceArray):
+    __slots__ = ("_address", "_element", "_owner", "_stream")
     _flags = 0
 
     def __init__(
         self, memory: Linear, shape: tuple[int, ...], dtype: np.dtype[Any], element: Element, stream: Stream
     ) -> None:
-        self.shape = shape
-        self.dtype = dtype
+        self._shape = shape
+        self._dtype = dtype
         self._element = element
         self._address = memory.address
         self._owner = memory.owner
@@ -62,7 +61,7 @@ class DeviceArray(ABC):
         else:
             self._lend_to(consumer)
             address, owner, flags = self._address, self._owner, self._flags
-        capsule = dlpack.export(address, self.shape, self._element, self._stream.device.ordinal, owner, max_version)
+        capsule = dlpack.export(address, self._shape, self._element, self._stream.device.ordinal, owner, max_version)
         return dlpack.flagged(capsule, flags) if flags else capsule
 
     def _copy_for(self, consumer: int | None) -> tuple[int, object]:
@@ -99,7 +98,6 @@ class DeviceArray(ABC):
     def _interface_stream(self) -> int: ...
 
     def get(self) -> NDArray[Any]:
-        """A copy in host memory. bfloat16 comes as float32."""
         self._lend_to(LEGACY)
         stream = Stream(self._stream.device, LEGACY, self._stream.timeout)
         host = np.empty(self.shape, self.dtype)
@@ -113,16 +111,11 @@ class DeviceArray(ABC):
         wide <<= 16
         return wide.view(np.float32)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("A CUDA array reaches NumPy only by a copy.")
-        return np.asarray(self.get(), dtype)
-
     def __repr__(self) -> str:
         return f"<gfxbridge CUDA array: {self._element.name} {self.shape}>"
 
 
-class Borrowed(DeviceArray):
+class Borrowed(_Packed):
     """A view of a shared resource. The release waits for every stream that it was lent to."""
 
     __slots__ = ("expired_label",)
@@ -153,7 +146,7 @@ class ReadOnly(Borrowed):
     _flags = dlpack.READ_ONLY
 
 
-class Owned(DeviceArray):
+class Owned(_Packed):
     """A result, which lives as long as it or any tensor made from it."""
 
     __slots__ = ("_ready",)
