@@ -45,7 +45,7 @@ test:
 $(SUITES) test-intel test-drivers lint: setup-test
 
 test-unit:
-	$(PYTEST) tests/unit tests/cuda
+	$(PYTEST) tests/unit tests/cuda tests/backends
 
 test-contract:
 	$(PYTEST) tests/contract --exhaustive
