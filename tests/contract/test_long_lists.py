@@ -101,7 +101,7 @@ def test_renderbuffers_that_fill_the_scratch_texture_many_times(side, objects, m
 
 
 @on_the_device
-@pytest.mark.parametrize("largest", [700, 1500])
+@pytest.mark.parametrize("largest", [900, 1800])
 def test_a_list_that_one_binding_cannot_hold(side, objects, monkeypatch, largest):
     monkeypatch.setitem(vars(side.bridge._engine.graphics.shaders), "largest_buffer", largest)
     images = many(objects, "RGB8")

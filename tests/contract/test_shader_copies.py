@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from support.gl_back_end import through_a_buffer, with_compute
+from support import state
+from support.gl_back_end import names, through_a_buffer, with_compute
 from support.imitations import imitation, on_another_driver
 
 from contract.test_formats import round_trip
 from gfxbridge._graphics.gl import enums
+from gfxbridge._graphics.gl.context import GLContext
 
 
 @with_compute
@@ -33,3 +35,52 @@ def test_work_groups_are_as_small_as_es_promises(side, objects):
     round_trip(side, image, side.share(image))
     (program,) = side.bridge._engine.graphics.shaders._programs.values()
     assert np.prod(objects.gl.ask("GetProgramiv", program, 0x8267, count=3)) <= 128  # COMPUTE_WORK_GROUP_SIZE
+
+
+@with_compute
+@pytest.mark.parametrize("format", ["SRGB8", "SRGB8_ALPHA8"])
+@pytest.mark.parametrize(("target", "extents"), [("2d", (3, 16381)), ("2d-array", (3, 7, 257)), ("3d", (3, 7, 257))])
+def test_srgb_is_sampled_undecoded(graphics, objects, calls, target, extents, format):
+    image = objects.image(format, target, extents)
+    assert through_a_buffer(graphics, image.handle) == image.data.tobytes()
+    assert "glDispatchCompute" in names(calls)
+
+
+@with_compute
+@pytest.mark.only(lambda case: case.route in ("native", "external"))
+@pytest.mark.parametrize("level", [0, 1])
+@pytest.mark.parametrize("target", ["1d", "1d-array", "2d", "cube-face", "2d-array", "3d"])
+def test_immutable_srgb_goes_through_a_view(side, objects, target, level):
+    image = objects.image("SRGB8_ALPHA8", target, level=level, immutable=True)
+    shared = side.share(image)
+    with state.hostile(objects):
+        before = state.snapshot(objects.gl)
+        shared.write(image.data)
+        assert state.snapshot(objects.gl) == before
+    round_trip(side, image, shared)
+
+
+@with_compute
+def test_a_view_is_not_kept(graphics, objects, calls):
+    image = objects.image("SRGB8_ALPHA8", immutable=True)
+    resource, buffer = graphics.open(image.handle), graphics.create_buffer(1024)
+    graphics.staging_copy([(resource, buffer)]).run(None, (True,), False, None)
+    buffer.close()
+    (view,) = (call[1] for call in calls if call[0] == "glTextureView")
+    assert not objects.gl.IsTexture(view)
+    image.assert_holds(np.zeros_like(image.data))
+
+
+@on_another_driver(imitation("core", "-GL_EXT_texture_sRGB_decode"))
+def test_srgb_without_undecoded_sampling(side, objects):
+    image = objects.image("SRGB8_ALPHA8")
+    assert through_a_buffer(GLContext(10), image.handle) == image.data.tobytes()
+
+
+@on_another_driver(imitation("gl33+", "-GL_ARB_gpu_shader5"))
+def test_a_list_without_arrays_of_units(side, objects):
+    graphics, images = GLContext(10), [objects.image("R8", seed=seed) for seed in range(5)]
+    assert graphics.features.compute_shaders and not graphics.features.unit_arrays
+    assert through_a_buffer(graphics, [image.handle for image in images]) == b"".join(
+        each.data.tobytes() for each in images
+    )

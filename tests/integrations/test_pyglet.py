@@ -3,8 +3,11 @@ import ctypes
 import numpy as np
 import pyglet
 import pytest
+from support import standins
+from support.calls import Calls
 
 import gfxbridge as gb
+from gfxbridge._graphics.gl.window_system import current_binding
 
 from .arrays import contents, noise
 
@@ -45,6 +48,20 @@ def test_a_region_is_its_own_rectangle_and_spares_the_rest(bridge, route):
     np.testing.assert_array_equal(contents(shared), atlas[5:10, 3:10])
     atlas[5:10, 3:10] = noise(5, 7, 4, seed=1)
     shared.write(atlas[5:10, 3:10])
+    np.testing.assert_array_equal(readback(texture, 16, 20, 4), atlas)
+
+
+@pytest.mark.parametrize("route", ["native", "external"])
+def test_a_region_stays_on_the_device(host, route):
+    atlas = noise(16, 20, 4)
+    texture = image_of(atlas).get_texture()
+    with standins.connect(f"opencl-{route}", Calls(current_binding().resolve), gpu=False) as bridge:
+        shared = bridge.share([texture.get_region(x, 5, 3, 4) for x in (1, 5, 9, 13)], require="device")
+        assert shared.route.name == route
+        np.testing.assert_array_equal(contents(shared), [atlas[5:9, x : x + 3] for x in (1, 5, 9, 13)])
+        shared.write(np.zeros(shared.shape, "u1"))
+    for x in (1, 5, 9, 13):
+        atlas[5:9, x : x + 3] = 0
     np.testing.assert_array_equal(readback(texture, 16, 20, 4), atlas)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gfxbridge._core.stack import Stack
 from gfxbridge._ffi import Functions
 from gfxbridge._graphics.gl.context import GLContext
 
@@ -38,8 +39,9 @@ def names(calls):
 
 
 def through_a_buffer(graphics, handle):
-    """A resource's bytes as the device routes see them."""
-    resource = graphics.open(handle)
+    """The bytes of a resource, or of a list of them, as the device routes see them."""
+    is_list = isinstance(handle, list)
+    resource = Stack([*map(graphics.open, handle)], writable=False) if is_list else graphics.open(handle)
     buffer = graphics.create_buffer(graphics.staging_bytes(resource))
     graphics.staging_copy([(resource, buffer)]).run(None, (), True, None)
     data = np.empty(buffer.description.nbytes, "u1")

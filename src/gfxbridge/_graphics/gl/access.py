@@ -1,7 +1,6 @@
 """How a shader reaches a texture's bits exactly, if it can: through an image unit, or through a sampler."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
@@ -9,21 +8,25 @@ from gfxbridge._graphics.gl import glsl, pixel_formats
 from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
 from gfxbridge._graphics.gl.glsl import Kernel, Via
 from gfxbridge._graphics.gl.shaders import Shaders
-from gfxbridge._graphics.gl.storage import Watched
-from gfxbridge._graphics.gl.textures import CUBE_FACES, Sampling, TextureStorage
+from gfxbridge._graphics.gl.textures import CUBE_FACES, Parameter, Sampling, TextureStorage
+
+_ARRAYS = (GL.TEXTURE_1D_ARRAY, GL.TEXTURE_2D_ARRAY)
+_ALL_LAYERS = 1 << 30  # A view is cut down to those that there are.
 
 
-class Access(NamedTuple):
-    """It holds until `relies_on` changes."""
+class Access:
+    """It holds until the texture's `parameters` change."""
 
-    storage: TextureStorage
-    kernel: Kernel
-    program: int
-    relies_on: Watched
     image: tuple[int, ...] = ()  # glBindImageTexture's arguments after the unit
-    # For a sampler: the calls that override the texture's parameters, and those that put them back.
+    # Around its dispatches. With a kernel of one unit, `before` binds the texture too.
     before: Sequence[Call] = ()
     after: Sequence[Call] = ()
+
+    def __init__(self, shaders: Shaders, storage: TextureStorage, kernel: Kernel, parameters: list[Parameter]) -> None:
+        self.storage, self.kernel = storage, kernel
+        self.texel_bytes, self.run = kernel.pixels.texel_bytes, kernel.run
+        self.program = shaders.program(glsl.source_of(kernel))
+        self.relies_on = storage.texture.watch(parameters)
 
 
 def access_to(shaders: Shaders, storage: TextureStorage, *, outward: bool, listed: bool = False) -> Access | None:
@@ -31,26 +34,27 @@ def access_to(shaders: Shaders, storage: TextureStorage, *, outward: bool, liste
     if not storage.driver.features.compute_shaders or storage.samples:
         return None
     samples = outward and can_sample(storage)
-    sampling = Sampling(storage)
+    pixels, sampling = storage.pixels.shared, Sampling(storage)
     # There are more texture units than image units.
     if samples and listed and shaders.texture_units > 1 and storage.target == GL.TEXTURE_2D:
         overrides, parameters = sampling.fetch_overrides()
         if not overrides:
-            kernel = Kernel(Via.SAMPLER, storage.pixels.shared, GL.TEXTURE_2D, outward, shaders.texture_units)
-            return Access(storage, kernel, _program(shaders, kernel), storage.texture.watch(parameters))
-    if sampling.suits_image_units and _has_raw_format(storage):
-        return _by_image_unit(shaders, sampling, storage, outward, listed)
-    return _by_sampler(shaders, sampling, storage) if samples else None
-
-
-def _program(shaders: Shaders, kernel: Kernel) -> int:
-    return shaders.program(glsl.source_of(kernel))
+            kernel = Kernel(Via.SAMPLER, pixels, GL.TEXTURE_2D, outward, shaders.texture_units)
+            return Access(shaders, storage, kernel, parameters)
+    if not pixels.srgb and sampling.suits_image_units and _has_raw_format(storage):
+        return _by_image_unit(shaders, storage, sampling.parameters, outward, listed)
+    if samples:
+        return _by_sampler(shaders, sampling, storage)
+    if pixels.srgb and not listed and _has_raw_format(storage) and _has_views(storage):
+        return _by_view(shaders, storage, outward)
+    return None
 
 
 def _has_raw_format(storage: TextureStorage) -> bool:
     pixels = storage.pixels.shared
-    plain = not (pixels.srgb or pixels.depth_bits) and pixels.texel_bytes in glsl.RAW_FORMATS
-    if not (plain and storage.pixels.sized) or storage.driver.features.es:
+    if pixels.depth_bits or pixels.texel_bytes not in glsl.RAW_FORMATS:
+        return False
+    if not storage.pixels.sized or storage.driver.features.es:
         return False
     if pixels.channels == 1 or pixels.dtype.itemsize == 4:
         return True
@@ -60,16 +64,41 @@ def _has_raw_format(storage: TextureStorage) -> bool:
 
 
 def _by_image_unit(
-    shaders: Shaders, sampling: Sampling, storage: TextureStorage, outward: bool, listed: bool
+    shaders: Shaders, storage: TextureStorage, parameters: list[Parameter], outward: bool, listed: bool
 ) -> Access:
-    pixels = storage.pixels.shared
+    driver, pixels = storage.driver, storage.pixels.shared
     target = GL.TEXTURE_2D if storage.target in CUBE_FACES or storage.layer is not None else storage.target
-    layered = target in (GL.TEXTURE_1D_ARRAY, GL.TEXTURE_2D_ARRAY, GL.TEXTURE_3D)
-    units = IMAGE_UNIT + 1 if listed and storage.driver.features.unit_arrays and target == GL.TEXTURE_2D else 1
-    kernel = Kernel(Via.RAW_IMAGE, pixels, target, outward, units)
+    layered = target in (*_ARRAYS, GL.TEXTURE_3D)
+    units = IMAGE_UNIT + 1 if listed and driver.features.unit_arrays and target == GL.TEXTURE_2D else 1
+    access = Access(shaders, storage, Kernel(Via.RAW_IMAGE, pixels, target, outward, units), parameters)
     raw = glsl.RAW_FORMATS[pixels.texel_bytes][0]
-    image = (storage.name, storage.level, int(layered), storage.slice(0), GL.READ_WRITE, raw)
-    return Access(storage, kernel, _program(shaders, kernel), storage.texture.watch(sampling.parameters), image)
+    access.image = (storage.name, storage.level, int(layered), storage.slice(0), GL.READ_WRITE, raw)
+    if units == 1:
+        access.before = [driver.gl.prepare("glBindImageTexture", IMAGE_UNIT, *access.image)]
+    return access
+
+
+def _has_views(storage: TextureStorage) -> bool:
+    views = storage.driver.features.texture_views
+    return views and bool(storage.texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0])
+
+
+def _by_view(shaders: Shaders, storage: TextureStorage, outward: bool) -> Access:
+    """No image unit takes sRGB, but one takes an RGBA8 view of it."""
+    access = _by_image_unit(shaders, storage, [GL.TEXTURE_IMMUTABLE_FORMAT], outward, listed=False)
+    driver, target = storage.driver, storage.texture.bind_target
+    layers = _ALL_LAYERS if target in _ARRAYS else len(CUBE_FACES) if storage.target in CUBE_FACES else 1
+
+    def bind_a_view() -> None:
+        # One that was kept would go on showing a deleted texture whose name has passed to another.
+        view = driver.scope.temporary_texture()
+        driver.gl.glTextureView(view, target, storage.name, GL.RGBA8, storage.level, 1, 0, layers)
+        # If that failed, the unit may hold a texture of the host's.
+        driver.scope.raise_errors()
+        driver.gl.glBindImageTexture(IMAGE_UNIT, view, 0, *access.image[2:])
+
+    access.before = [bind_a_view]
+    return access
 
 
 def can_sample(storage: TextureStorage) -> bool:
@@ -93,9 +122,10 @@ def _by_sampler(shaders: Shaders, sampling: Sampling, storage: TextureStorage) -
     gl, target = storage.driver.gl, storage.texture.bind_target
     kernel = Kernel(Via.SAMPLER, storage.pixels.shared, storage.target, outward=True)
     overrides, parameters = sampling.fetch_overrides()
-    before, after = (
+    access = Access(shaders, storage, kernel, parameters + storage.face_parameters())
+    overriding, access.after = (
         [gl.prepare("glTexParameteri", target, name, values[which]) for name, values in overrides.items()]
         for which in (0, 1)
     )
-    relies_on = storage.texture.watch(parameters + storage.face_parameters())
-    return Access(storage, kernel, _program(shaders, kernel), relies_on, (), before, after)
+    access.before = [gl.prepare("glBindTexture", target, storage.name), *overriding]
+    return access

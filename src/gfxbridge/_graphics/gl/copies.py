@@ -1,7 +1,7 @@
 """The GL calls that copy a batch of resources to or from their staging buffers, on the device."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -51,10 +51,10 @@ class _Plan:
         self.has_run = False
         # Made when the plan runs a second time: a region that moves each frame would gain nothing by them.
         self.joined: list[Call] | None = None
-        self.joint_watch: Callable[[], bool] | None = None
+        self.joint_watch: Call | None = None
 
     def is_outdated(self) -> bool:
-        return self.joint_watch() if self.joint_watch else any(watched.changed() for watched in self.relies_on)
+        return bool(self.joint_watch()) if self.joint_watch else any(each.changed() for each in self.relies_on)
 
 
 class _Copy:
@@ -110,7 +110,9 @@ class _Place(NamedTuple):
 
 def _shared_dispatch(place: _Place) -> tuple[int, object] | None:
     """Equal for neighbours that can be moved together."""
-    return place.access and (place.access.program, None if place.is_direct else place.access.storage)
+    if place.access is None:
+        return None
+    return place.access.program, None if place.is_direct else place.access.storage
 
 
 class _ImagesCopy(_Copy):
@@ -132,8 +134,16 @@ class _ImagesCopy(_Copy):
             self._ways[image] = image, access, image.texture is not None
 
     def add_to(self, plan: _Plan, *, by_shader: bool) -> None:
-        places, offset = [], 0
-        for member, box in places_of(self._resource):
+        places, offset, boxes = [], 0, places_of(self._resource)
+        if len(boxes) == 1 and by_shader:
+            # A part of one texture may come here every frame.
+            ((member, box),) = boxes
+            _, access, is_direct = self._ways[member]
+            if access and is_direct:
+                plan.dispatches.add_box(access, box, self._staging.name, 0)
+                plan.relies_on.append(access.relies_on)
+                return
+        for member, box in boxes:
             image, access, is_direct = self._ways[member]
             places.append(_Place(image, box, offset, access if by_shader else None, is_direct))
             offset += box.width * box.height * box.depth * self._texel
@@ -149,22 +159,22 @@ class _ImagesCopy(_Copy):
                 self._add_by_scratch(plan.dispatches, first.access, run)
 
     def _add_by_scratch(self, dispatches: Dispatches, scratch: Access, run: Sequence[_Place]) -> None:
-        """The images' rows lie one under another in the scratch texture, and one dispatch moves all that fit."""
-        barrier, offset, width = self._driver.barrier, run[0].offset, run[0].box.width
+        """Each image is copied to a layer of the scratch texture, and one dispatch moves all that fit."""
+        barrier, offset = self._driver.barrier, run[0].offset
         sources = [(place.image.storage, place.box) for place in run]
         for area, pieces in transfers.scratch_loads(sources, scratch.storage):
             if self._outward:
                 # llvmpipe starts a dispatch while a blit is still under way.
                 dispatches.calls += (*(transfers.copying(*piece, scratch.storage) for piece in pieces), barrier)
-                dispatches.add_boxes([(scratch, area)], self._staging.name, offset)
+                dispatches.add_box(scratch, area, self._staging.name, offset)
             else:
                 # GL orders a shader's stores neither after the last copy out of the scratch nor before the next.
                 dispatches.calls.append(barrier)
-                dispatches.add_boxes([(scratch, area)], self._staging.name, offset)
+                dispatches.add_box(scratch, area, self._staging.name, offset)
                 # If filling the scratch texture failed, it holds another image's rows.
                 dispatches.calls += (barrier, self._driver.scope.raise_errors)
                 dispatches.calls += (transfers.copying(*piece, scratch.storage, back=True) for piece in pieces)
-            offset += width * area.height * self._texel
+            offset += area.width * area.height * area.depth * self._texel
 
     def _transfer(self, place: _Place) -> None:
         self._before_transfer()

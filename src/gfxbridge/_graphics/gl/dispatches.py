@@ -13,7 +13,9 @@ from gfxbridge._graphics.gl.access import Access
 from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.shaders import Shaders
 
-ALIGNMENT = 256  # No driver asks more of a binding's offset.
+# No driver asks more than 256 of a binding's offset, and every texel size divides this.
+_ALIGNMENT = 768
+_TILE_WIDTH, _TILE_ROWS = glsl.TILE[0], 2 * glsl.TILE[1]
 _MOST_GROUPS = 65535
 
 
@@ -32,75 +34,79 @@ class Dispatches:
         self._whole_buffer = 0  # the one that is bound at 0, if all of it is
         self._corners: list[int] = []
 
+    @property
+    def _most_bytes(self) -> int:
+        """Of one dispatch, leaving room to align its binding."""
+        return self._shaders.largest_buffer - _ALIGNMENT - 4
+
+    def add_box(self, access: Access, box: Box, buffer: int, offset: int) -> None:
+        """To or from the bytes of `buffer` from `offset` on."""
+        self._bind(access)
+        for piece, skipped in cut(box, access.texel_bytes, self._most_bytes):
+            self.calls.append(partial(self._gl.glUniform4ui, glsl.CORNERS, piece.x, piece.y, piece.z, 0))
+            self._dispatch(access, piece, buffer, offset + skipped)
+        self.calls += access.after
+        self._corners = []
+
     def add_boxes(self, places: Sequence[tuple[Access, Box]], buffer: int, offset: int) -> None:
-        """Boxes of one size, whose accesses have one program, to or from consecutive bytes."""
+        """Rectangles of one size, whose accesses have one program, to or from consecutive bytes."""
         first, box = places[0]
-        kernel, limit = first.kernel, self._shaders.largest_buffer - 2 * ALIGNMENT
-        texel = kernel.pixels.texel_bytes
-        nbytes = box.width * box.height * box.depth * texel
-        together = max(1, min(kernel.units, limit // nbytes))
-        self._use(first.program)
+        nbytes = box.width * box.height * first.texel_bytes
+        together = max(1, min(first.kernel.units, self._most_bytes // nbytes))
         for start in range(0, len(places), together):
-            group = places[start : start + together]
-            self._bind(group)
-            extent = Box(0, 0, 0, box.width, box.height, box.depth * len(group))
-            for piece, skipped in cut(extent, texel, limit):
-                self._set_corners([n for _, at in group for n in (at.x, at.y + piece.y, at.z + piece.z, 0)])
-                self._dispatch(kernel, piece, buffer, offset + start * nbytes + skipped)
-            self.calls += group[0][0].after
+            accesses, boxes = zip(*places[start : start + together], strict=True)
+            if len(boxes) == 1:
+                self.add_box(*places[start], buffer, offset + start * nbytes)
+                continue
+            self._bind(*accesses)
+            corners = [number for each in boxes for number in (*each[:3], 0)]
+            if corners != self._corners[: len(corners)]:
+                self._corners, array = corners, (U32 * len(corners))(*corners)
+                self.calls.append(partial(self._gl.glUniform4uiv, glsl.CORNERS, len(boxes), array))
+            self._dispatch(first, box._replace(depth=len(boxes)), buffer, offset + start * nbytes)
 
     def _use(self, program: int) -> None:
         if program != self._program:
             self._program, self._corners = program, []
             self.calls.append(partial(self._gl.glUseProgram, program))
 
-    def _bind(self, group: Sequence[tuple[Access, Box]]) -> None:
-        gl, scope, first = self._gl, self._scope, group[0][0]
+    def _bind(self, *accesses: Access) -> None:
+        gl, scope, first = self._gl, self._scope, accesses[0]
         kernel = first.kernel
-        if first.image:
-            if kernel.units > 1:
-                self.borrows.add((scope.borrow_image_units,))
-            for unit, (access, _) in enumerate(group, kernel.first_unit):
-                self.calls.append(partial(gl.glBindImageTexture, unit, *access.image))
-        elif kernel.units > 1:
+        self._use(first.program)
+        self.calls += first.before
+        if kernel.units == 1:
+            if kernel.via == glsl.Via.SAMPLER:
+                self.borrows.add((scope.borrow_texture_unit, first.storage.texture.bind_target, self._shaders.sampler))
+        elif kernel.via == glsl.Via.RAW_IMAGE:
+            self.borrows.add((scope.borrow_image_units,))
+            units = enumerate(accesses, kernel.first_unit)
+            self.calls += (partial(gl.glBindImageTexture, unit, *access.image) for unit, access in units)
+        else:
             self.borrows.add((scope.borrow_texture_units, kernel.units, self._shaders.sampler))
-            names = (U32 * len(group))(*(access.storage.name for access, _ in group))
-            self.calls.append(partial(gl.glBindTextures, 0, len(group), names))
-        else:
-            target = first.storage.texture.bind_target
-            self.borrows.add((scope.borrow_texture_unit, target, self._shaders.sampler))
-            self.calls += (partial(gl.glBindTexture, target, first.storage.name), *first.before)
+            names = (U32 * len(accesses))(*(access.storage.name for access in accesses))
+            self.calls.append(partial(gl.glBindTextures, 0, len(names), names))
 
-    def _set_corners(self, corners: list[int]) -> None:
-        if corners == self._corners[: len(corners)]:
-            return
-        self._corners = corners
-        if len(corners) == 4:
-            self.calls.append(partial(self._gl.glUniform4ui, glsl.CORNERS, *corners))
-        else:
-            array = (U32 * len(corners))(*corners)
-            self.calls.append(partial(self._gl.glUniform4uiv, glsl.CORNERS, len(corners) // 4, array))
-
-    def _dispatch(self, kernel: glsl.Kernel, box: Box, buffer: int, offset: int) -> None:
-        gl, (width, height, depth) = self._gl, box[3:]
-        slice_bytes = width * height * kernel.pixels.texel_bytes
-        if offset + slice_bytes * depth + 3 > self._shaders.largest_buffer:
-            offset = self._bind_range(0, buffer, offset, slice_bytes * depth)
+    def _dispatch(self, access: Access, box: Box, buffer: int, offset: int) -> None:
+        gl, (_, _, _, width, height, depth) = self._gl, box
+        nbytes = width * height * depth * access.texel_bytes
+        if offset + nbytes > self._most_bytes:
+            offset = self._bind_range(0, buffer, offset, nbytes)
         elif buffer != self._whole_buffer:
             self._whole_buffer = buffer
             self.calls.append(partial(gl.glBindBufferBase, GL.SHADER_STORAGE_BUFFER, 0, buffer))
-        if kernel.goes_by_word:
-            groups = _line_groups(slice_bytes // 4 + 2)
+        if access.run:
+            across, down = _line_groups(width * height // access.run + 2)
         else:
-            groups = -(-width // glsl.TILE[0]), -(-height // (2 * glsl.TILE[1]))
+            across, down = -(-width // _TILE_WIDTH), -(-height // _TILE_ROWS)
         self.calls += (
             partial(gl.glUniform4ui, glsl.SIZE, width, height, offset, 0),
-            partial(gl.glDispatchCompute, *groups, depth),
+            partial(gl.glDispatchCompute, across, down, depth),
         )
 
     def _bind_range(self, index: int, buffer: int, offset: int, nbytes: int) -> int:
         """Returns where `offset` is in the binding."""
-        self._whole_buffer, lead = 0, offset % ALIGNMENT
+        self._whole_buffer, lead = 0, offset % _ALIGNMENT
         window = offset - lead, -(-(lead + nbytes) // 4) * 4
         self.calls.append(partial(self._gl.glBindBufferRange, GL.SHADER_STORAGE_BUFFER, index, buffer, *window))
         return lead
@@ -109,7 +115,7 @@ class Dispatches:
         self, program: int, element: int, source: tuple[int, int], target: tuple[int, int], nbytes: int
     ) -> None:
         """Between two buffers, each with its offset. All are multiples of the `element` that `program` moves."""
-        gl, step = self._gl, (self._shaders.largest_buffer // ALIGNMENT - 1) * ALIGNMENT
+        gl, step = self._gl, self._most_bytes // 16 * 16
         self.borrows.add((self._scope.borrow_second_storage_buffer,))
         self._use(program)
         for start in range(0, nbytes, step):

@@ -67,6 +67,7 @@ class Features:
         )
         self.buffer_storage = self._since((4, 4)) or has("GL_ARB_buffer_storage") or has("GL_EXT_buffer_storage")
         self.texture_storage = self._since((4, 2), (3, 0)) or has("GL_ARB_texture_storage")
+        self.texture_views = self._since((4, 3)) or has("GL_ARB_texture_view")
         self.depth_reads = not self.es or (has("GL_NV_read_depth") and has("GL_NV_read_depth_stencil"))
         self.level_queries = self._since((3, 3), (3, 1))
         self.layered_attachments = (

@@ -68,6 +68,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glGetTexImage": (None, U32, I32, *_PIXELS),
     "glGetTextureSubImage": (None, U32, *[I32] * 7, U32, U32, I32, PTR),
     "glCopyImageSubData": (None, *[U32, U32, I32, I32, I32, I32] * 2, I32, I32, I32),
+    "glTextureView": (None, *[U32] * 8),
     "glBindTextures": (None, U32, I32, PTR),
     "glBindSampler": (None, U32, U32),
     "glBindSamplers": (None, U32, I32, PTR),

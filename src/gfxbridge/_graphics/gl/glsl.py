@@ -4,6 +4,7 @@ A dispatch moves a box, and each z of its work groups is one slice. `size` is th
 byte in the buffer. `corners` is where it starts in the texture. With several units, each slice is another texture.
 """
 
+import math
 from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
@@ -69,23 +70,32 @@ void main() {{
 }}
 """
 
-# For texels that do not fill the buffer's words. A word at either end of a slice may be shared with the next slice.
-_BY_WORD = """
+# For texels that do not fill the buffer's words: each invocation takes a run of them that does. The words at either end
+# of a slice may be shared with the next slice.
+_BY_RUN = """
 void main() {{
-    uint first = byte_of(uvec2(0)), end = first + size.x * size.y * {texel}u, at = first / 4u + IN_LINE;
-    if (at * 4u >= end) return;
-    uint word = 0u, ours = 0u;
-    for (uint k = 0u; k < 4u; k += {channel}u) {{
-        if (at * 4u + k < first || at * 4u + k >= end) continue;
-        uint within = at * 4u + k - first, texel = within / {texel}u;
-        word |= load(uvec2(texel % size.x, texel / size.x))[within % {texel}u / {channel}u] << 8u * k;
-        ours |= {mask}u << 8u * k;
+    uint first = byte_of(uvec2(0)) / {texel}u, count = size.x * size.y, run = first / {run}u + IN_LINE;
+    if (run * {run}u >= first + count) return;
+    uint bits[{words}], ours[{words}];
+    for (int w = 0; w < {words}; w++) bits[w] = ours[w] = 0u;
+    for (int k = 0; k < {run}; k++) {{
+        uint texel = run * {run}u + uint(k) - first;
+        if (texel >= count) continue;
+        uvec4 v = load(uvec2(texel % size.x, texel / size.x));
+        for (int c = 0; c < {texel} / {channel}; c++) {{
+            int b = k * {texel} + c * {channel};
+            bits[b / 4] |= v[c] << b % 4 * 8;
+            ours[b / 4] |= {mask}u << b % 4 * 8;
+        }}
     }}
-    if (ours == ~0u) {{
-        words[at] = word;
-    }} else {{
-        atomicAnd(words[at], ~ours);
-        atomicOr(words[at], word);
+    for (int w = 0; w < {words}; w++) {{
+        uint at = run * {words}u + uint(w);
+        if (ours[w] == ~0u) {{
+            words[at] = bits[w];
+        }} else if (ours[w] != 0u) {{
+            atomicAnd(words[at], ~ours[w]);
+            atomicOr(words[at], bits[w]);
+        }}
     }}
 }}
 """
@@ -122,8 +132,10 @@ class Kernel(NamedTuple):
     units: int = 1
 
     @property
-    def goes_by_word(self) -> bool:
-        return self.outward and self.pixels.texel_bytes not in _ELEMENTS
+    def run(self) -> int:
+        """How many texels an invocation makes whole words of, or 0 if it moves each texel alone."""
+        texel = self.pixels.texel_bytes
+        return 4 // math.gcd(texel, 4) if self.outward and texel not in _ELEMENTS else 0
 
     @property
     def first_unit(self) -> int:
@@ -140,11 +152,12 @@ def source_of(kernel: Kernel) -> str:
     texel = kernel.pixels.texel_bytes
     channel = min(texel, 4) if kernel.via == Via.RAW_IMAGE else kernel.pixels.dtype.itemsize
     unit, z = ("SLICE", "0") if kernel.units > 1 else ("0", "SLICE")
-    text = _HEAD.format(group=(LINE, 1) if kernel.goes_by_word else TILE, element=_ELEMENTS.get(texel, "uint"))
+    text = _HEAD.format(group=(LINE, 1) if kernel.run else TILE, element=_ELEMENTS.get(texel, "uint"))
     text += _PLACES.format(units=kernel.units, unit=unit, z=z, texel=texel)
     text += _sampler(kernel, unit) if kernel.via == Via.SAMPLER else _image(kernel, unit)
-    if kernel.goes_by_word:
-        return text + _BY_WORD.format(texel=texel, channel=channel, mask=_mask(channel))
+    if kernel.run:
+        words = kernel.run * texel // 4
+        return text + _BY_RUN.format(texel=texel, channel=channel, mask=_mask(channel), run=kernel.run, words=words)
     if kernel.outward:
         return text + _pack(texel, channel) + _BY_TEXEL.format(get="load", put="pack")
     return text + _unpack(texel, channel) + _BY_TEXEL.format(get="unpack", put="store")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.records import Band, Box, Description, NativeName
@@ -13,7 +13,6 @@ from gfxbridge._graphics.gl import pixel_formats, transfers
 from gfxbridge._graphics.gl.access import can_sample
 from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.driver import Driver
-from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.shaders import Shaders
@@ -22,6 +21,7 @@ from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorag
 
 # A scratch texture holds this much of an image at a time, so it is no second copy of a large one.
 _SCRATCH_BYTES = 8 << 20
+_MOST_LAYERS = 256  # GL promises no more.
 # Some drivers count a pixel transfer's bytes in 32 bits.
 _TRANSFER_BYTES = 256 << 20
 
@@ -140,14 +140,16 @@ class GLImage(Resource):
             (self._download if outward else self._upload)(pointer + skipped, piece)
 
     def scratch(self, images: int = 1) -> "GLImage":
-        """A texture for the rows of so many `images` like this one to pass through. It lasts until `close`."""
+        """A texture that so many `images` like this one pass through, a layer for each. It lasts until `close`."""
         own = self.description
-        rows = min(own.height * images, max(1, _SCRATCH_BYTES // own.row_bytes), self._pool.most_rows)
-        if self.storage.samples:
-            rows = max(rows, own.height)  # One blit then resolves it, in its place where ES demands that.
-        if rows not in self._scratches:
-            self._scratches[rows] = self._pool.take(self._scratch_format, own.width, rows)
-        return self._scratches[rows]
+        layers = 1
+        if images > 1 and not self._driver.features.es:  # ES cannot read every format out of an array texture.
+            layers = max(1, min(images, _SCRATCH_BYTES // own.nbytes, _MOST_LAYERS))
+        if layers not in self._scratches:
+            # A resolve may have to keep its place in the image.
+            rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // own.row_bytes)
+            self._scratches[layers] = self._pool.take(self._scratch_format, own.width, min(rows, own.height), layers)
+        return self._scratches[layers]
 
     def _download_by_scratch(self, pointer: int, box: Box) -> None:
         scratch = self.scratch()
@@ -180,40 +182,40 @@ class GLImage(Resource):
 
 
 class ScratchTextures:
-    """2D textures of our own. Images of one width and format share one, since they take turns."""
+    """Textures of our own. Images of one size and format share one, since they take turns."""
 
     def __init__(self, driver: Driver, shaders: Shaders) -> None:
         self._driver, self._shaders = driver, shaders
-        self._images: dict[tuple[PixelFormat, int, int], GLImage] = {}
+        self._images: dict[tuple[PixelFormat, int, int, int], GLImage] = {}
         self._users: Counter[GLImage] = Counter()
 
-    @cached_property
-    def most_rows(self) -> int:
-        return get_integer(self._driver.gl, GL.MAX_TEXTURE_SIZE)
-
-    def take(self, pixels: PixelFormat, width: int, height: int) -> GLImage:
-        key = (replace(pixels, sized=pixels.internal == pixels.shared.gl), width, height)
+    def take(self, pixels: PixelFormat, width: int, height: int, layers: int) -> GLImage:
+        key = (replace(pixels, sized=pixels.internal == pixels.shared.gl), width, height, layers)
         if key not in self._images:
             self._images[key] = self._create(*key)
         self._users[self._images[key]] += 1
         return self._images[key]
 
-    def _create(self, pixels: PixelFormat, width: int, height: int) -> GLImage:
+    def _create(self, pixels: PixelFormat, width: int, height: int, layers: int) -> GLImage:
         shared = pixels.shared
         if pixels.internal is None:
             raise FormatError(f"GL cannot copy a {shared.name} renderbuffer. Use GL_RGBA8.")
         driver = self._driver
         gl, scope = driver.gl, driver.scope
+        target = GL.TEXTURE_2D_ARRAY if layers > 1 else GL.TEXTURE_2D
         name, pixel_buffer = generate(gl.glGenTextures), scope.pixel_buffer
         try:
             data = pixel_formats.native_depth(shared) if shared.depth_bits else (pixels.layout, pixels.type)
             scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, 0)
-            scope.bind_texture(GL.TEXTURE_2D, name)
-            gl.glTexImage2D(GL.TEXTURE_2D, 0, pixels.internal, width, height, 0, *data, None)
-            gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
-            gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
+            scope.bind_texture(target, name)
+            if layers > 1:
+                gl.glTexImage3D(target, 0, pixels.internal, width, height, layers, 0, *data, None)
+            else:
+                gl.glTexImage2D(target, 0, pixels.internal, width, height, 0, *data, None)
+            gl.glTexParameteri(target, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
+            gl.glTexParameteri(target, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
             scope.raise_errors()
-            texture = Texture(driver, name, GL.TEXTURE_2D, 0)
+            texture = Texture(driver, name, target, 0)
             if not driver.features.level_queries:
                 return GLImage(KnownStorage(texture, pixels, width, height), self._shaders, self)
             keeps_integers = bool(shared.depth_bits) and shared.dtype.kind == "u"

@@ -243,6 +243,12 @@ class Scope:
         self.borrow_texture_binding(target)
         self._gl.glBindTexture(target, name)
 
+    def temporary_texture(self) -> int:
+        """A name that is deleted when the scope ends."""
+        name = generate(self._gl.glGenTextures)
+        self._undo["texture", name] = partial(delete, self._gl.glDeleteTextures, name)
+        return name
+
     def borrow_texture_unit(self, target: int, sampler: int) -> None:
         """`borrow_texture_binding`, with `sampler` bound."""
         self.borrow_texture_binding(target)

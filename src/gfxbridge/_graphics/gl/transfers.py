@@ -178,7 +178,7 @@ def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, box: 
         raise FormatError(f"OpenGL ES cannot read {storage.label} while the cube's faces differ. Make them alike.")
     with temporary_buffer(driver, GL.COPY_READ_BUFFER, nbytes + 3) as buffer:
         dispatches = Dispatches(shaders)
-        dispatches.add_boxes([(access, box)], buffer, 0)
+        dispatches.add_box(access, box, buffer, 0)
         if not dispatches.run():
             raise DriverError(
                 f"{storage.label} cannot be read during transform feedback, or while the current program is deleted "
@@ -195,30 +195,24 @@ class Piece(NamedTuple):
     in_scratch: Box
 
 
-def resolves_in_place(storage: Storage) -> bool:
-    """ES resolves a texel only to the same place."""
-    return bool(storage.samples) and storage.driver.features.es
-
-
 def scratch_loads(sources: Sequence[tuple[Storage, Box]], scratch: Storage) -> Iterator[tuple[Box, list[Piece]]]:
-    """Boxes of one width, in turn through `scratch`: each time, the area that is in use and the pieces that fill it."""
-    pieces: list[Piece] = []
-    width, used = sources[0][1].width, 0
-    for storage, (x, top, front, _, height, depth) in sources:
-        for z in range(front, front + depth):
-            for y in range(top, top + height, scratch.height):
-                rows = min(scratch.height, top + height - y)
-                if pieces and (used + rows > scratch.height or resolves_in_place(storage)):
-                    yield Box(0, 0, 0, width, used), pieces
-                    pieces, used = [], 0
-                box = Box(x, y, z, width, rows)
-                if resolves_in_place(storage):
-                    yield box._replace(z=0), [Piece(storage, box, box._replace(z=0))]
-                else:
-                    pieces.append(Piece(storage, box, Box(0, used, 0, width, rows)))
-                    used += rows
-    if pieces:
-        yield Box(0, 0, 0, width, used), pieces
+    """Boxes of one size, in turn through `scratch`: each time, the box of it in use, and the piece in each layer.
+
+    A scratch texture of several layers is as high as the boxes.
+    """
+    parts = [
+        (storage, Box(x, y, z, width, min(scratch.height, top + height - y)))
+        for storage, (x, top, front, width, height, depth) in sources
+        for z in range(front, front + depth)
+        for y in range(top, top + height, scratch.height)
+    ]
+    for start in range(0, len(parts), scratch.depth):
+        load = parts[start : start + scratch.depth]
+        storage, box = load[0]
+        # ES resolves a texel only to the same place.
+        x, y = box[:2] if storage.samples and storage.driver.features.es else (0, 0)
+        pieces = [Piece(*part, Box(x, y, layer, *box[3:])) for layer, part in enumerate(load)]
+        yield Box(x, y, 0, box.width, box.height, len(load)), pieces
 
 
 def copying(storage: Storage, box: Box, in_scratch: Box, scratch: Storage, *, back: bool = False) -> Call:
