@@ -6,6 +6,7 @@ from enum import Enum
 import numpy as np
 
 from gfxbridge._core import cl as CL
+from gfxbridge._core import packed
 
 
 class Encoding(Enum):
@@ -27,6 +28,7 @@ class Format:
     srgb: bool = False
     depth_bits: int = 0
     stencil: bool = False
+    packing: packed.Packing | None = None  # how the channels are stored, if they share one word
 
     @property
     def channels(self) -> int:
@@ -103,6 +105,13 @@ def _alpha_formats() -> list[Format]:
     ]
 
 
+def _packed(name: str, gl: int | None, dxgi: tuple[int, ...], d3d9: tuple[int, ...]) -> Format:
+    packing: packed.Packing = getattr(packed, name)
+    order = "RGBA"[: len(packing.fields)]
+    cl = (CL.RGBA, CL.FLOAT) if order == "RGBA" else None
+    return Format(name, np.dtype("f4"), order, _FLOAT, gl, dxgi, d3d9, cl, packing=packing)
+
+
 _U8 = np.dtype("u1")
 
 FORMATS = (
@@ -120,7 +129,20 @@ FORMATS = (
     _depth("DEPTH32F_STENCIL8", 0x8CAD, 32, stencil=True),
 )
 
-BY_NAME = {row.name: row for row in FORMATS}
+# Compute sees these as float32 channels, red first. A back end converts them, so no driver's own sharing may see them.
+PACKED = (
+    _packed("RGB10_A2", 0x8059, (24, 23), (31,)),
+    _packed("R11F_G11F_B10F", 0x8C3A, (26,), ()),
+    _packed("RGB9_E5", 0x8C3D, (67,), ()),
+    _packed("RGB565", 0x8D62, (85,), (23,)),
+    _packed("RGB5_A1", 0x8057, (), ()),
+    _packed("RGBA4", 0x8056, (), ()),
+    _packed("BGR10_A2", None, (), (35,)),
+    _packed("BGR5_A1", None, (86,), (25,)),
+    _packed("BGRA4", None, (115,), (26,)),
+)
+
+BY_NAME = {row.name: row for row in (*FORMATS, *PACKED)}
 BY_GL = {row.gl: row for row in FORMATS if row.gl}
 BY_DXGI = {number: row for row in FORMATS for number in row.dxgi}
 BY_D3D9 = {number: row for row in FORMATS for number in row.d3d9}
