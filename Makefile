@@ -131,7 +131,7 @@ $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
 	@touch $@
 
 # This compiles the OpenCL layer, so it waits for the compiler.
-$(VENV)/gfxbridge.installed: setup.py $(wildcard $(LAYER)/*.[ch] $(FFI)/*.c) $(VENV)/groups.installed | test-packages
+$(VENV)/gfxbridge.installed: setup.py $(wildcard $(LAYER)/*.[ch] $(FFI)/*.[ch]) $(VENV)/groups.installed | test-packages
 	$(BIN)/python $(PIP_INSTALL) --editable .
 	@touch $@
 

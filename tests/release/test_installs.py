@@ -4,6 +4,7 @@ GFXBRIDGE_TEST_PYTHON names another interpreter to install into.
 """
 
 import hashlib
+import io
 import json
 import os
 import platform
@@ -11,14 +12,17 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from PIL import Image, ImageOps
 from support.desktop import ROOT, environment
 
 pytestmark = pytest.mark.timeout(900)
 PYTHON = os.environ.get("GFXBRIDGE_TEST_PYTHON", sys.executable)
 LAYER = "gfxbridge/_layer/libgfxbridge_layer.so"
+MANYLINUX = f"manylinux_2_17_{platform.machine()}"
 BUILDS = """
 import pyopencl as cl
 context = cl.Context(cl.get_platforms()[0].get_devices())
@@ -26,6 +30,17 @@ try:
     print(bool(cl.Program(context, "kernel void nothing() {}").build()))
 except cl.RuntimeError:
     print(False)
+"""
+# PoCL has no GL sharing of its own. A list that is replayed from Python has no ctypes function in it.
+USES_THE_C_PARTS = """
+import ctypes
+import pyopencl as cl
+from gfxbridge._ffi.call_list import CallList, expect_equal
+
+assert "cl_khr_gl_sharing" in cl.get_platforms()[0].get_devices()[0].extensions
+one, same, other = (ctypes.create_string_buffer(text) for text in (b"one", b"one", b"two"))
+calls = CallList([expect_equal(one, same), expect_equal(one, other)])
+assert isinstance(calls.run.func, ctypes._CFuncPtr) and calls.run() == 2
 """
 
 
@@ -81,15 +96,50 @@ def user(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(user, sdist):
-    """Built from the sdist, which must therefore be complete."""
+    """As a release makes it: built from the sdist, which must therefore be complete, then tagged by auditwheel."""
     user.pip("wheel", "--no-deps", "--no-cache-dir", sdist)
-    return next(user.home.glob("*.whl"))
+    auditwheel(
+        "repair", "--plat", MANYLINUX, "--only-plat", "--wheel-dir", user.home / "dist", *user.home.glob("*.whl")
+    )
+    return next(user.home.glob("dist/*.whl"))
+
+
+def auditwheel(*words):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # for patchelf
+    return run(sys.executable, "-m", "auditwheel", *words, PATH=path)
+
+
+def c_parts(wheel):
+    with zipfile.ZipFile(wheel) as packed:
+        return {name: ELFFile(io.BytesIO(packed.read(name))) for name in packed.namelist() if name.endswith(".so")}
 
 
 def test_the_wheel_holds_the_package_and_nothing_else(wheel, repository):
-    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name and name[-1] != "/"}
     sources = set(run("git", "ls-files", cwd=repository / "src").splitlines())
-    assert {name for name in sources if not name.endswith((".c", ".h"))} | {LAYER} <= packed <= sources | {LAYER}
+    built = set(c_parts(wheel))
+    assert {name for name in sources if not name.endswith((".c", ".h"))} <= packed <= sources | built
+    # A part that fails to compile is left out in silence, so look for one beside each C file.
+    assert sorted(map(os.path.dirname, built)) == sorted(os.path.dirname(name) for name in sources if name[-2:] == ".c")
+
+
+def test_one_manylinux_wheel_serves_every_python(wheel):
+    python, abi, platforms = wheel.stem.split("-")[2:]
+    assert (python, abi) == ("py3", "none")
+    assert MANYLINUX in platforms.split(".")
+    assert f'consistent with the following platform tag: "{MANYLINUX}"' in " ".join(auditwheel("show", wheel).split())
+
+
+def test_the_c_parts_need_only_glibc(wheel):
+    """They do not name the Python that built them, and they name the libraries in which an old glibc has functions."""
+    for name, part in c_parts(wheel).items():
+        tags = list(part.get_section_by_name(".dynamic").iter_tags())
+        needed = {tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED"}
+        others = {each for each in needed if not each.startswith(("libc.so", "ld-linux"))}
+        assert others == {"libdl.so.2", "libpthread.so.0"}, name
+        assert not [tag for tag in tags if tag.entry.d_tag in ("DT_RPATH", "DT_RUNPATH")], name
+        symbols = part.get_section_by_name(".dynsym").iter_symbols()
+        assert not [each.name for each in symbols if each.name.startswith(("Py", "_Py"))], name
 
 
 def test_with_no_extra_doctor_works_and_the_rest_names_its_extra(wheel, tmp_path):
@@ -108,9 +158,8 @@ def test_doctor_and_demo_run(user, source, wheel, sdist, repository, tmp_path):
     # Without the digest, pip could reuse a wheel that it built from an earlier sdist at this path.
     archive = f"{sdist.as_uri()}#sha256={hashlib.sha256(sdist.read_bytes()).hexdigest()}"
     url = {"wheel": wheel.as_uri(), "git URL": f"git+{repository.as_uri()}"}.get(source, archive)
-    user.install(
-        f"gfxbridge[demo] @ {url}", **({} if compiler else {"CC": tmp_path / "cc", "LDSHARED": tmp_path / "ld"})
-    )
+    missing = {} if source == "git URL" else {"CC": tmp_path / "cc", "LDSHARED": tmp_path / "ld"}
+    user.install(f"gfxbridge[demo] @ {url}", **missing)
 
     # Where the extra brings an OpenCL driver, that one alone must do, unless it does not know this CPU.
     drivers = {"OCL_ICD_VENDORS": tmp_path} if platform.machine() == "x86_64" else {}
@@ -138,3 +187,4 @@ def test_doctor_and_demo_run(user, source, wheel, sdist, repository, tmp_path):
         assert "no C compiler" in user.gfxbridge("run", "--env", status=1)
     elif sys.executable == PYTHON:  # Another may have no shared library.
         assert f"OPENCL_LAYERS={layers[0]}" in user.gfxbridge("run", "--env")
+        user.gfxbridge("run", user.bin / "python", "-c", USES_THE_C_PARTS)
