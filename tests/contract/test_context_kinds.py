@@ -7,12 +7,12 @@ from support.imitations import imitation, on_another_driver
 
 import gfxbridge as gb
 from contract.test_formats import round_trip
+from gfxbridge._core import cl as CL
 from gfxbridge._ffi import Functions
 from gfxbridge._graphics.gl import enums
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.window_system import SHARE_GROUPS
-from gfxbridge._graphics.gl.window_system.base import CL_GLX_DISPLAY
 
 
 @pytest.mark.only(lambda case: case.profile == "compat")
@@ -28,7 +28,7 @@ def test_a_hidden_context_joins_a_no_error_one(monkeypatch):
     display, integers = contexts._glx()[1], contexts._integers
     monkeypatch.setattr(contexts, "_integers", lambda *values: integers(*values[:-1], 0x31B3, 1, 0))
     theirs = contexts.GLXContext()
-    group = SHARE_GROUPS[CL_GLX_DISPLAY](display.value, theirs.handle.value)
+    group = SHARE_GROUPS[CL.GLX_DISPLAY_KHR](display.value, theirs.handle.value)
     group.join(None)
     group.leave()
     theirs.destroy()
