@@ -1,0 +1,1 @@
+"""The rows of `cuda_peers.py`."""
