@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from gfxbridge._cli.bench.workloads import Row
 
 _NOTES = """
-Medians in µs, each frame waited for. The floor is an empty GL → kernel → GL turn with nothing shared.
+Medians in µs, each frame waited for. Every frame draws its result.
+The floor is a draw and a kernel with nothing shared.
 Texture kernels touch every texel; buffer kernels touch one word, to time the hand-off alone."""
 
 

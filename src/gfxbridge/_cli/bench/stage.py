@@ -2,17 +2,41 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from gfxbridge._ffi import U32, Functions
+from gfxbridge._ffi import BYTE, I32, PTR, TEXT, U32, Call, Functions
+from gfxbridge._ffi.call_list import CallList
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.window_system import current_binding
 
-_MORE = {"glFinish": (None,), "glClear": (None, U32)}
-_RGBA8 = 0x8058
+_MORE = {
+    "glFinish": (None,),
+    "glViewport": (None, I32, I32, I32, I32),
+    "glGenVertexArrays": (None, I32, PTR),
+    "glBindVertexArray": (None, U32),
+    "glEnableVertexAttribArray": (None, U32),
+    "glVertexAttribPointer": (None, U32, I32, U32, BYTE, I32, PTR),
+    "glDrawArrays": (None, U32, I32, I32),
+}
+_RGBA8, _ARRAY_BUFFER, _FRAGMENT_SHADER, _TRIANGLES = 0x8058, 0x8892, 0x8B30, 4
 _BYTES = (GL.RGBA, GL.UNSIGNED_BYTE)
+# A larger draw would time the rasteriser, which is tiny on a data-centre GPU and is the CPU on Mesa.
+_TARGET = 16
+_SHADERS = {
+    GL.VERTEX_SHADER: """#version 330
+        layout(location = 0) in vec4 word; out vec4 tint; out vec2 place;
+        void main() {
+            tint = word;
+            place = vec2(gl_VertexID % 2, gl_VertexID / 2) * 2.0;
+            gl_Position = vec4(place * 2.0 - 1.0, 0, 1);
+        }""",
+    _FRAGMENT_SHADER: """#version 330
+        uniform sampler2D image; in vec4 tint; in vec2 place; out vec4 colour;
+        void main() { colour = tint * texture(image, place); }""",
+}
 
 
 class Stage:
@@ -20,11 +44,36 @@ class Stage:
         self.gl = gl = Functions(SIGNATURES | _MORE, current_binding().resolve)
         self.renderer: str = gl.glGetString(GL.RENDERER).decode()
         self.version: str = gl.glGetString(GL.VERSION).decode()
+        target = self.texture(_TARGET, _TARGET)
         gl.glBindFramebuffer(GL.DRAW_FRAMEBUFFER, generate(gl.glGenFramebuffers))
-        gl.glFramebufferTexture2D(GL.DRAW_FRAMEBUFFER, GL.COLOR_ATTACHMENT0, GL.TEXTURE_2D, self.texture(1, 1), 0)
-        # The least work that keeps the GPU's graphics side in every frame.
-        self.draw = gl.prepare("glClear", GL.COLOR_BUFFER_BIT)
+        gl.glFramebufferTexture2D(GL.DRAW_FRAMEBUFFER, GL.COLOR_ATTACHMENT0, GL.TEXTURE_2D, target, 0)
+        gl.glViewport(0, 0, _TARGET, _TARGET)
+        gl.glUseProgram(self._link())
+        gl.glBindVertexArray(generate(gl.glGenVertexArrays))
+        gl.glEnableVertexAttribArray(0)
+        self._texture, self._buffer = self.texture(1, 1), self.buffer(np.zeros(12, np.uint8))
         self.finish = gl.prepare("glFinish")
+
+    def _link(self) -> int:
+        gl, program = self.gl, self.gl.glCreateProgram()
+        for kind, source in _SHADERS.items():
+            shader = gl.glCreateShader(kind)
+            gl.glShaderSource(shader, 1, (TEXT * 1)(source.encode()), None)
+            gl.glCompileShader(shader)
+            gl.glAttachShader(program, shader)
+        gl.glLinkProgram(program)
+        return int(program)
+
+    def drawing(self, *, texture: int = 0, buffer: int = 0) -> Call:
+        """A triangle that samples `texture`, with colours from the start of `buffer`."""
+        prepare = self.gl.prepare
+        calls = [
+            prepare("glBindTexture", GL.TEXTURE_2D, texture or self._texture),
+            prepare("glBindBuffer", _ARRAY_BUFFER, buffer or self._buffer),
+            prepare("glVertexAttribPointer", 0, 4, GL.UNSIGNED_BYTE, True, 0, None),
+            prepare("glDrawArrays", _TRIANGLES, 0, 3),
+        ]
+        return CallList(calls).run
 
     def texture(self, width: int, height: int) -> int:
         gl, name = self.gl, generate(self.gl.glGenTextures)

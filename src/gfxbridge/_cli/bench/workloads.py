@@ -1,4 +1,4 @@
-"""The measured work. Every frame is a GL draw, a hand-off, a kernel that adds one, and a hand-back."""
+"""The measured work. Every frame is a hand-off, a kernel that adds one, a hand-back, and a draw of the result."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -43,6 +43,7 @@ class Workloads:
         self._queue = bridge.queue
         self._kernel = build_kernel(bridge.context, _KERNEL, "add_one")
         self._word = cl.Buffer(bridge.context, cl.mem_flags.READ_WRITE, _WORD_BYTES)
+        self._draw_unshared = stage.drawing()
         self._random = np.random.default_rng(0)
 
     def all(self) -> Iterator[tuple[str, Callable[[str], Row]]]:
@@ -59,33 +60,33 @@ class Workloads:
 
     def _floor(self) -> None:
         """An empty turn from GL to a kernel and back, with nothing shared."""
-        self._stage.draw()
+        self._draw_unshared()
         self._stage.finish()
         self._add_one(self._word, _WORD_BYTES)
         self._queue.finish()
 
-    def _frame(self, resources: list[gb.Shared], nbytes: int) -> Frame:
+    def _frame(self, resources: list[gb.Shared], nbytes: int, draw: Frame) -> Frame:
         def frame() -> None:
-            self._stage.draw()
             with self._bridge.acquire(*resources) as views:
                 for view in views:
                     self._add_one(view.base_data, nbytes)
+            draw()
 
         return frame
 
     def _blocking(self, frame: Frame) -> Frame:
         return lambda: (frame(), self._stage.finish())
 
-    def _through_numpy(self, host: NDArray[Any], read: Frame, write: Frame, nbytes: int) -> Frame:
+    def _through_numpy(self, host: NDArray[Any], read: Frame, write: Frame, nbytes: int, draw: Frame) -> Frame:
         device = cl.Buffer(self._bridge.context, cl.mem_flags.READ_WRITE, host.nbytes)
 
         def frame() -> None:
-            self._stage.draw()
             read()
             cl.enqueue_copy(self._queue, device, host)
             self._add_one(device, nbytes)
             cl.enqueue_copy(self._queue, host, device)
             write()
+            draw()
 
         return self._blocking(frame)
 
@@ -115,9 +116,11 @@ class Workloads:
         with ExitStack() as cleanup:
             name, shared = self._shared_texture(cleanup, pixels)
             read, write = lambda: stage.read_texture(name, pixels), lambda: stage.write_texture(name, pixels)
-            frame = self._frame([shared], pixels.nbytes)
+            draw = stage.drawing(texture=name)
+            frame = self._frame([shared], pixels.nbytes, draw)
             self._verify(work, frame, pixels, read, pixels.nbytes)
-            row = self._row(work, shared, frame, "NumPy", self._through_numpy(pixels, read, write, pixels.nbytes))
+            other = self._through_numpy(pixels, read, write, pixels.nbytes, draw)
+            row = self._row(work, shared, frame, "NumPy", other)
             row.pipelined_cpu_us, row.pipelined_us = pipelined(frame, stage.finish, self._seconds)
             return row
 
@@ -125,9 +128,10 @@ class Workloads:
         pixels = self._random.integers(0, 256, (256, 256, 4), np.uint8)
         with ExitStack() as cleanup:
             names, resources = zip(*(self._shared_texture(cleanup, pixels) for _ in range(_BATCH)), strict=True)
-            frame = self._frame(list(resources), pixels.nbytes)
+            draw = self._stage.drawing(texture=names[0])
+            frame = self._frame(list(resources), pixels.nbytes, draw)
             self._verify(work, frame, pixels, lambda: self._stage.read_texture(names[-1], pixels), pixels.nbytes)
-            one = self._blocking(self._frame([resources[0]], pixels.nbytes))
+            one = self._blocking(self._frame([resources[0]], pixels.nbytes, draw))
             return self._row(work, resources[0], frame, "one texture", one)
 
     def _buffer(self, work: str, nbytes: int, *, own: bool) -> Row:
@@ -138,7 +142,8 @@ class Workloads:
             cleanup.callback(stage.delete_buffer, plain)
             shared = self._bridge.buffer(nbytes, "u1") if own else self._bridge.share(gb.gl.Buffer(plain))
             name = cleanup.enter_context(shared).name or 0
-            frame = self._frame([shared], _WORD_BYTES)
+            frame = self._frame([shared], _WORD_BYTES, stage.drawing(buffer=name))
             self._verify(work, frame, data, lambda: stage.read_buffer(name, data), _WORD_BYTES)
             read, write = lambda: stage.read_buffer(plain, data), lambda: stage.write_buffer(plain, data)
-            return self._row(work, shared, frame, "NumPy", self._through_numpy(data, read, write, _WORD_BYTES))
+            other = self._through_numpy(data, read, write, _WORD_BYTES, stage.drawing(buffer=plain))
+            return self._row(work, shared, frame, "NumPy", other)
