@@ -15,7 +15,10 @@ from rigging import GL, Usage, add, each_side, options
 SIZE = 64
 FLAT = Usage(host_mib=8, heap_mib=8, gpu_mib=8, descriptors=0)
 _EXTENSION_CALLS = 4  # in one hand-off on `external`: wait, acquire, release and signal
+_HANDOFFS = {"frames": 2, "lives": 1}  # on average, in each
 _PROBES = 5000
+_SLOTS = 3
+_FRAMES_A_WAY = 5  # enough to use each staging buffer twice
 
 _COVER = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }"
 _ADVANCE = """
@@ -24,11 +27,58 @@ void main() { colour = texelFetch(last, ivec2(gl_FragCoord.xy), 0) + 1u; }
 """
 
 
+def _acquired(side, source, target):
+    def count(_):
+        with side.bridge.acquire(source, target) as views:
+            add(side.bridge, *views)
+
+    return count
+
+
+def _one_way(side, source, target):
+    counters = side.device_array(np.zeros(source.shape, "u4"))
+
+    def count(_):
+        source.read(counters)
+        add(side.bridge, counters, counters)
+        target.write(counters)
+
+    return count
+
+
+def _by_parts(side, source, target):
+    """Two parts, cut at a row that moves."""
+    counters = side.device_array(np.zeros(source.shape, "u4"))
+
+    def count(number):
+        cut = 1 + number % (SIZE - 1)
+        source.read(counters)
+        add(side.bridge, counters, counters)
+        target[:cut].write(counters[:cut])
+        with side.bridge.acquire(source[cut:], target[cut:]) as views:
+            add(side.bridge, *views)
+
+    return count
+
+
+def _captured(side, source, target):
+    captures, counters = side.bridge.frames(source, _SLOTS), side.device_array(np.zeros((_SLOTS, *source.shape), "u4"))
+
+    def count(number):
+        captures.capture(number % _SLOTS)
+        captures.read(counters)
+        add(side.bridge, counters, counters)
+        target.write(counters[number % _SLOTS])
+
+    return count
+
+
 def frames(side, objects):
-    """A shader counts from one texture into another, and a kernel counts back. Only checks wait."""
-    gl, bridge = objects.gl, side.bridge
+    """A shader counts from one texture into another, and a kernel counts back, each way in turn. Only checks wait."""
+    gl = objects.gl
     computed, drawn = (objects.image("R32UI", extents=(SIZE, SIZE)) for _ in range(2))
-    batch = side.share(drawn, access="r"), side.share(computed, access="w")
+    ends = side.share(drawn, access="r"), side.share(computed, access="w")
+    ways = [way(side, *ends) for way in (_acquired, _one_way, _by_parts, _captured)]
     objects.framebuffer(drawn)
     gl.BindVertexArray(objects.new("VertexArrays"))
     gl.Viewport(0, 0, SIZE, SIZE)
@@ -36,10 +86,9 @@ def frames(side, objects):
     gl.BindTexture(GL.TEXTURE_2D, computed.name)
 
     def run(numbers):
-        for _ in numbers:
+        for number in numbers:
             gl.unchecked.DrawArrays(GL.TRIANGLES, 0, 3)
-            with bridge.acquire(*batch) as views:
-                add(bridge, *views)
+            ways[number // _FRAMES_A_WAY % len(ways)](number)
         wrong = (computed.read() != computed.data + 2 * numbers.stop).sum()
         gl.BindTexture(GL.TEXTURE_2D, computed.name)
         return wrong
@@ -82,7 +131,7 @@ def driver_leak_mib(side, objects):
 
 
 def soak(side, objects, work, total):
-    drivers = driver_leak_mib(side, objects) * (total - total // 10)
+    drivers = driver_leak_mib(side, objects) * _HANDOFFS[work.__name__] * (total - total // 10)
     run, wrong, start = work(side, objects), 0, time.perf_counter()
     usages = []
     for tenth in range(10):
@@ -104,7 +153,7 @@ def soak(side, objects, work, total):
 
 def main():
     parser = options(__doc__)
-    parser.add_argument("--frames", type=int, default=100_000)
+    parser.add_argument("--frames", type=int, default=40_000)
     parser.add_argument("--lives", type=int, default=10_000)
     arguments = parser.parse_args()
     runs = [(work, total) for work, total in ((frames, arguments.frames), (lives, arguments.lives)) if total]
