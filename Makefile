@@ -21,11 +21,11 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
 DEMO_PACKAGES := gcc libc6-dev libegl1 libgl1 libgl1-mesa-dri libvulkan1 pocl-opencl-icd
 QT_PACKAGES := libdbus-1-3 libfontconfig1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 \
 	libxkbcommon-x11-0
-TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) g++ git libegl-dev libgl-dev libgles2 libglu1-mesa \
+TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) ffmpeg g++ git libegl-dev libgl-dev libgles2 libglu1-mesa \
 	mesa-vulkan-drivers ocl-icd-opencl-dev python3-dev vulkan-validationlayers xauth xdotool xvfb
 
 CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_accelerators handoffs conversions buffers \
-	one_way parts) $(patsubst %,tests/reliability/test_%.py,one_way model)
+	one_way parts video) $(patsubst %,tests/reliability/test_%.py,one_way model)
 
 # Longest first, so that the cores finish together.
 SUITES := test-contract test-reliability test-cli test-release test-integrations test-cuda test-khronos test-profiles test-unit

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import video
 
 import gfxbridge as gb
 from gfxbridge._compute.cuda import native
@@ -36,3 +37,15 @@ def test_surfaces_are_read_written_and_viewed(objects, bridge, format, target):
     with shared.acquire() as view:
         assert np.asarray(view).tobytes() == other.tobytes()
     image.assert_holds(other)
+
+
+@pytest.mark.parametrize(("target", "extents"), [("2d", (6, 12)), ("3d", (3, 4, 6))])
+def test_video_in_surfaces(objects, bridge, target, extents):
+    image, frame = objects.image("RGBA8", target, extents), video.random_frame("NV12", extents)
+    shared = bridge.share(image.handle, route="native")
+    assert shared._array.link.memory.is_image
+    samples = video.samples_of(shared.read(channels="NV12").get(), "NV12")
+    for actual, exact in zip(samples, video.encoded(image.data[..., :3] / 255, "NV12"), strict=True):
+        assert np.abs(actual - exact).max() <= 0.51
+    shared.write(frame, channels="NV12")
+    assert np.abs(image.read()[..., :3] - 255 * video.decoded(frame, "NV12")).max() <= 0.51

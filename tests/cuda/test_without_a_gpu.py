@@ -10,8 +10,11 @@ import torch
 import gfxbridge as gb
 from gfxbridge._compute.cuda import compiler, devices, dlpack, kernels
 from gfxbridge._compute.kernel_source import Variant
+from gfxbridge._compute.video_source import VideoVariant
 from gfxbridge._core.conversion import OPAQUE, Recipe
 from gfxbridge._core.elements import BFLOAT16, ELEMENTS
+from gfxbridge._core.video import VideoRecipe
+from gfxbridge._core.ycbcr import Coding
 
 ELF = b"\x7fELF"
 
@@ -32,6 +35,13 @@ ELF = b"\x7fELF"
 def test_kernels_compile(source, target, normalised, writes, dimensions):
     recipe = Recipe(writes, ELEMENTS[source], ELEMENTS[target], 2, (1, 0, 0, OPAQUE), normalised)
     text = kernels.source(Variant(recipe, rank=3, whole_texels=not writes), dimensions)
+    assert compiler.compile_for(90, text).startswith(ELF)
+
+
+@pytest.mark.parametrize(("writes", "colour", "dimensions"), [(True, "uint8", 2), (False, "float16", 3)])
+def test_video_kernels_compile_for_surfaces(writes, colour, dimensions):
+    recipe = VideoRecipe(writes, Coding("bt709", False, 8), ELEMENTS["uint8"], True, ELEMENTS[colour], "RGB")
+    text = kernels.source(VideoVariant(recipe, wide=writes, image_channels=4), dimensions)
     assert compiler.compile_for(90, text).startswith(ELF)
 
 

@@ -1,6 +1,7 @@
 """The hand-offs that resources, their parts and frames have in common."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import numpy as np
@@ -10,7 +11,7 @@ from gfxbridge._api.block import Block, arrays_of
 from gfxbridge._api.indexing import Selection
 from gfxbridge._api.placement import Parts
 from gfxbridge._api.transfer import Transfers
-from gfxbridge._core.conversion import Layout, Options
+from gfxbridge._core.conversion import Channels, Layout, Matrix, Options
 from gfxbridge._integrations.torch_compile import graph_break
 
 # The type of views and results. Type checkers take a bare `Shared` or `Bridge` to have any.
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 else:
     ArrayT = TypeVar("ArrayT", covariant=True)
 OutT = TypeVar("OutT")
+
+# A named tuple's own constructor is a Python function, and would run in every frame.
+_options = partial(tuple.__new__, Options)
 
 
 class Readable(Generic[ArrayT]):
@@ -48,7 +52,9 @@ class Readable(Generic[ArrayT]):
         layout: Layout = "HWC",
         flip: bool = False,
         dtype: DTypeLike | None = None,
-        channels: str | None = None,
+        channels: Channels | None = None,
+        matrix: Matrix = "bt709",
+        full_range: bool = False,
         stream: object = None,
     ) -> ArrayT: ...
 
@@ -60,7 +66,9 @@ class Readable(Generic[ArrayT]):
         layout: Layout = "HWC",
         flip: bool = False,
         dtype: DTypeLike | None = None,
-        channels: str | None = None,
+        channels: Channels | None = None,
+        matrix: Matrix = "bt709",
+        full_range: bool = False,
         stream: object = None,
     ) -> OutT: ...
 
@@ -72,13 +80,18 @@ class Readable(Generic[ArrayT]):
         layout: Layout = "HWC",
         flip: bool = False,
         dtype: DTypeLike | None = None,
-        channels: str | None = None,
+        channels: Channels | None = None,
+        matrix: Matrix = "bt709",
+        full_range: bool = False,
         stream: object = None,
     ) -> Any:
         """Copy the contents into `out`, or into a new array of the views' kind that the caller owns.
 
         `layout` is "HWC" or "CHW", `flip` reverses the rows, and `channels` names the array's channel
         order, such as "BGR". Normalised integers read as floats run from 0 to 1.
+
+        `channels` may also be "NV12", "P010" or "I420", for a video frame of shape (H * 3 // 2, W). `matrix` and
+        `full_range` say how its samples stand for colours.
 
         Raises:
             ArgumentError: `out` or an option does not fit the resource.
@@ -88,7 +101,8 @@ class Readable(Generic[ArrayT]):
             picture = camera.read(flip=True, channels="RGB", dtype="f4")
         """
         members = arrays_of([self], exclusive=False)
-        return self._transfers.read(members, [out], [Options(layout, bool(flip), channels)], [dtype], stream)[0]
+        options = _options((layout, bool(flip), channels, matrix, full_range))
+        return self._transfers.read(members, [out], [options], [dtype], stream)[0]
 
 
 class Writable(Readable[ArrayT]):
@@ -119,7 +133,9 @@ class Writable(Readable[ArrayT]):
         *,
         layout: Layout = "HWC",
         flip: bool = False,
-        channels: str | None = None,
+        channels: Channels | None = None,
+        matrix: Matrix = "bt709",
+        full_range: bool = False,
         mipmaps: bool = False,
         stream: object = None,
     ) -> None:
@@ -127,7 +143,7 @@ class Writable(Readable[ArrayT]):
 
         The options are those of `read`. Floats written to normalised integers are clamped and rounded.
         Grey fills red, green and blue, and a missing alpha is opaque. `mipmaps=True` then rebuilds a texture's
-        smaller levels.
+        smaller levels. A video frame may also be a tuple of its planes: Y and UV, or for I420 Y, U and V.
 
         Raises:
             ArgumentError: `array` or an option does not fit the resource.
@@ -138,7 +154,7 @@ class Writable(Readable[ArrayT]):
         """
         member = self._parts.place([self._selection])[0] if self._selection else self._parts.whole
         write = self._transfers.write_with_mipmaps if mipmaps else self._transfers.write
-        write(member, array, Options(layout, bool(flip), channels), stream)
+        write(member, array, _options((layout, bool(flip), channels, matrix, full_range)), stream)
 
     def __getitem__(self, index: object) -> "Part[ArrayT]":
         """The part at a NumPy index, in the view's own coordinates.

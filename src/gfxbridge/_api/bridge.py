@@ -16,7 +16,7 @@ from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._api.shared import Frames, Shared
 from gfxbridge._api.transfer import Transfers
 from gfxbridge._compute.arrays import Arrays
-from gfxbridge._core.conversion import Layout, Options
+from gfxbridge._core.conversion import USUAL_MATRIX, Channels, Layout, Matrix, Options
 from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._core.frames import description_of
 from gfxbridge._core.graphics import Graphics
@@ -24,6 +24,7 @@ from gfxbridge._core.records import Access, Copies, Kind
 from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack
+from gfxbridge._core.video import is_video
 from gfxbridge._engine.engine import Engine
 from gfxbridge._integrations.objects import adopt
 from gfxbridge._integrations.torch_compile import announce_graph_breaks, graph_break
@@ -243,13 +244,15 @@ class Bridge(Generic[ArrayT]):
         layout: Layout = "HWC",
         flip: bool = False,
         dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
-        channels: str | Sequence[str | None] | None = None,
+        channels: Channels | Sequence[Channels | None] | None = None,
+        matrix: Matrix = "bt709",
+        full_range: bool = False,
         stream: object = None,
     ) -> tuple[ArrayT, ...]:
         """`Shared.read` for several resources in one hand-off.
 
         `out` has an array or None for each. `dtype` and `channels` are one for all, or a list with a value or
-        None for each.
+        None for each. `matrix` and `full_range` apply to those that are read as video.
 
         Example:
             colours, depths = bridge.read(colour, depth, flip=True, channels=["RGB", None])
@@ -264,7 +267,11 @@ class Bridge(Generic[ArrayT]):
         for what, given in lists.items():
             if len(given) != len(resources):
                 raise ArgumentError(f"{what.format(len(given))} for {len(resources)} resources. Pass one each.")
-        options = [Options(layout, bool(flip), order) for order in orders]
+        options = [Options(layout, bool(flip), order, matrix, full_range) for order in orders]
+        if (full_range is not False or matrix is not USUAL_MATRIX) and any(map(is_video, orders)):
+            options = [
+                each if is_video(each.channels) else Options(layout, each.flip, each.channels) for each in options
+            ]
         return tuple(self._transfers.read(arrays_of(resources, exclusive=False), targets, options, dtypes, stream))
 
     def _require_ours(self, resources: Sequence[object]) -> None:

@@ -1,15 +1,20 @@
 """Reads and writes of host arrays, on a device with memory of its own."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gfxbridge._api.packing import Scratch
-from gfxbridge._compute.arrays import Arrays, Converter
+from gfxbridge._compute.arrays import Arrays, Converter, Operand
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry
 from gfxbridge._core.records import Band
+
+# No kernel's access is wider.
+_ALIGNMENT = 16
 
 
 class HostTransfers:
@@ -44,6 +49,21 @@ class HostTransfers:
         except BaseException:
             self._in_flight.append(host)
             raise
+
+    def upload(self, hosts: Sequence[tuple[NDArray[Any], Geometry]], queue: Queue) -> list[Operand]:
+        """Copies of contiguous arrays on the device, which last until the next transfer."""
+        *starts, end = accumulate((host.nbytes + -host.nbytes % _ALIGNMENT for host, _ in hosts), initial=0)
+        device = self._scratch.reserve(end, queue)
+        try:
+            if self._arrays.host_copies_block:
+                queue.finish()
+            for (host, _), start in zip(hosts, starts, strict=True):
+                device.upload(queue, host.ctypes.data, Band(start, host.nbytes))
+            queue.finish()
+        except BaseException:
+            self._in_flight += [host for host, _ in hosts]
+            raise
+        return [self._arrays.operand_in(device, each, start) for (_, each), start in zip(hosts, starts, strict=True)]
 
     def close(self) -> None:
         self._scratch.close()

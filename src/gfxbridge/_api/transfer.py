@@ -10,10 +10,10 @@ from gfxbridge._api.host_transfer import HostTransfers, is_dense
 from gfxbridge._api.interpretation import to_element
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._compute import host_arrays
-from gfxbridge._compute.arrays import Arrays, Converter, Operand
-from gfxbridge._core import conversion
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter
+from gfxbridge._core import conversion, video
 from gfxbridge._core.compute import Memory, Queue
-from gfxbridge._core.conversion import Geometry, Options
+from gfxbridge._core.conversion import Geometry, Options, Plan
 from gfxbridge._core.elements import ELEMENTS, Element
 from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._engine.engine import Engine
@@ -22,10 +22,12 @@ _MOST_CONVERSIONS = 64
 
 # Enqueues one array's conversion, given the resource's memory.
 _Step = Callable[[Memory[Any], Queue], None]
+# One array's, or those of a video frame's planes.
+_Geometries = Geometry | tuple[Geometry, ...]
 
 
 class _Conversion(NamedTuple):
-    convert: Converter
+    convert: Any  # a `Converter`, or for planes a `VideoConverter`
     image: bool  # the form of the resource's memory that it takes
     is_copy: bool
 
@@ -49,7 +51,9 @@ class Transfers:
         queue = arrays.begin(stream)
         try:
             step: _Step
-            if operand := arrays.adopt(array, queue, writable=False):
+            if isinstance(array, video.PLANES) and video.is_video(options.channels):
+                image, step = self._from_planes(member, array, options, queue)
+            elif operand := arrays.adopt(array, queue, writable=False):
                 convert, image, _ = self._conversion(member, operand.geometry, options, True, queue)
                 step = partial(self._on_device, convert, operand)
             else:
@@ -108,10 +112,31 @@ class Transfers:
         is_unsupported = not self.arrays.supports(element.name) and element != member.stored.element
         if is_unsupported or not is_dense(host):
             # A broadcast array of the wrong shape may be too large to copy.
-            conversion.plan(member.stored, host_arrays.geometry_of(host, element), options, writes=True)
+            _plan(member, host_arrays.geometry_of(host, element), options, writes=True)
             host, element = (host.astype(np.float32), ELEMENTS["float32"]) if is_unsupported else (host, element)
             host = host if is_dense(host) else np.ascontiguousarray(host)
         return self._host_step(member, host, element, options, True, queue)
+
+    def _from_planes(
+        self, member: LinkedArray, planes: Sequence[Any], options: Options, queue: Queue
+    ) -> tuple[bool, _Step]:
+        """Each plane may lie on the device or on the host."""
+        adopted = [self.arrays.adopt(plane, queue, writable=False) for plane in planes]
+        on_host = {n: host_arrays.readable(planes[n]) for n, operand in enumerate(adopted) if not operand}
+        geometries = tuple(
+            operand.geometry if operand else conversion.packed(on_host[n][1], on_host[n][0].shape)
+            for n, operand in enumerate(adopted)
+        )
+        convert, image, _ = self._conversion(member, geometries, options, True, queue)
+        hosts = [(np.ascontiguousarray(host), geometries[n]) for n, (host, _) in on_host.items()]
+
+        def step(memory: Memory[Any], queue: Queue) -> None:
+            uploaded = iter(self._host.upload(hosts, queue) if hosts else ())
+            convert([operand or next(uploaded) for operand in adopted], memory, queue)
+            for operand in filter(None, adopted):
+                self.arrays.used(operand, queue)
+
+        return image, step
 
     def _host_step(
         self, member: LinkedArray, host: Any, element: Element, options: Options, writes: bool, queue: Queue
@@ -126,7 +151,7 @@ class Transfers:
         """The result of one read, the form of memory that it is read from, and the step that fills it."""
         operand: Operand | None
         if out is None:
-            geometry = conversion.result_geometry(member.stored, wanted, options)
+            geometry = _result_geometry(member, wanted, options)
             convert, image, _ = self._conversion(member, geometry, options, False, queue)
             out, operand = self._empty(member, geometry, queue)
             return out, image, partial(self._on_device, convert, operand)
@@ -150,12 +175,12 @@ class Transfers:
 
     def _nothing(self, member: LinkedArray, out: Any, options: Options, wanted: Element | None, queue: Queue) -> Any:
         if out is None:
-            return self._empty(member, conversion.result_geometry(member.stored, wanted, options), queue)[0]
+            return self._empty(member, _result_geometry(member, wanted, options), queue)[0]
         _check_empty(member, out, options, writes=False)
         return out
 
     def _conversion(
-        self, member: LinkedArray, geometry: Geometry, options: Options, writes: bool, queue: Queue
+        self, member: LinkedArray, geometry: _Geometries, options: Options, writes: bool, queue: Queue
     ) -> _Conversion:
         key = (geometry, options, writes)
         try:
@@ -163,15 +188,40 @@ class Transfers:
             return prepared
         except (KeyError, TypeError):
             pass  # An option that cannot be hashed is refused just below.
-        plan = conversion.plan(member.stored, geometry, options, writes=writes)
-        if not (plan.is_copy or self.arrays.supports(geometry.element.name)):
-            raise ArgumentError(f"The compute device has no {geometry.element.name}. Use float32.")
+        plan = _plan(member, geometry, options, writes=writes)
         image = member.link.memory.is_image and self.arrays.converts_images
+        if isinstance(plan, Plan):
+            element = plan.recipe.source if writes else plan.recipe.target
+            if not (plan.is_copy or self.arrays.supports(element.name)):
+                raise ArgumentError(f"The compute device has no {element.name}. Use float32.")
+            prepared = _Conversion(self.arrays.converter(plan, member.memory(image, queue)), image, plan.is_copy)
+        else:
+            convert = self.arrays.video_converter(plan, member.memory(image, queue))
+            prepared = _Conversion(_of_one_array(convert) if isinstance(geometry, Geometry) else convert, image, False)
         if len(member.conversions) >= _MOST_CONVERSIONS:
             member.conversions.clear()
-        convert = self.arrays.converter(plan, member.memory(image, queue))
-        prepared = member.conversions[key] = _Conversion(convert, image, plan.is_copy)
+        member.conversions[key] = prepared
         return prepared
+
+
+def _plan(member: LinkedArray, geometry: _Geometries, options: Options, *, writes: bool) -> Plan | video.VideoPlan:
+    if isinstance(geometry, Geometry) and not video.is_video(options.channels):
+        return conversion.plan(member.stored, geometry, options, writes=writes)
+    return video.plan(member.stored, [geometry] if isinstance(geometry, Geometry) else geometry, options, writes=writes)
+
+
+def _result_geometry(member: LinkedArray, wanted: Element | None, options: Options) -> Geometry:
+    key = (wanted, options)
+    try:
+        geometry: Geometry = member.conversions[key]
+    except (KeyError, TypeError):
+        planner = video if video.is_video(options.channels) else conversion
+        geometry = member.conversions[key] = planner.result_geometry(member.stored, wanted, options)
+    return geometry
+
+
+def _of_one_array(convert: VideoConverter) -> Converter:
+    return lambda operand, memory, queue: convert((operand,), memory, queue)
 
 
 def _fill(member: LinkedArray, image: bool, step: _Step, queue: Queue) -> None:
@@ -196,5 +246,10 @@ def _check_out(geometry: Geometry, wanted: Element | None) -> None:
 
 def _check_empty(member: LinkedArray, array: Any, options: Options, *, writes: bool) -> None:
     """Nothing moves, but a shape that does not fit is still a mistake."""
-    shape = tuple(np.shape(array))
-    conversion.plan(member.stored, conversion.packed(member.stored.element, shape), options, writes=writes)
+    element = video.usual_sample(options.channels) if video.is_video(options.channels) else member.stored.element
+
+    def geometry(of: Any) -> Geometry:
+        return conversion.packed(element, tuple(np.shape(of)))
+
+    is_planar = writes and isinstance(array, video.PLANES) and video.is_video(options.channels)
+    _plan(member, tuple(map(geometry, array)) if is_planar else geometry(array), options, writes=writes)

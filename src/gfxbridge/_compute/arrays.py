@@ -1,7 +1,7 @@
 """What a compute API must offer the Python API: its own kind of array, and conversions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from gfxbridge._core.compute import Compute, Memory, Q
 from gfxbridge._core.conversion import Geometry, Plan
 from gfxbridge._core.elements import BFLOAT16
 from gfxbridge._core.errors import ArgumentError, OwnershipError
+from gfxbridge._core.video import VideoPlan
 
 
 class Operand(NamedTuple):
@@ -21,6 +22,8 @@ class Operand(NamedTuple):
 
 
 Converter = Callable[[Operand, Memory[Any], Any], None]
+# Takes a whole frame, or each of its planes.
+VideoConverter = Callable[[Sequence[Operand], Memory[Any], Any], None]
 
 
 class View(ABC):
@@ -95,6 +98,10 @@ class Arrays(ABC, Generic[Q]):
     @abstractmethod
     def converter(self, plan: Plan, memory: Memory[Q]) -> Converter:
         """Compile `plan` for memory like `memory`."""
+
+    def video_converter(self, plan: VideoPlan, memory: Memory[Q]) -> VideoConverter:
+        """The same for video, which a back end may leave out."""
+        raise ArgumentError("This compute back end does not convert video. Convert the frame to RGB first.")
 
     def close(self) -> None:
         """Never raises."""

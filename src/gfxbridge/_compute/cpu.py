@@ -3,18 +3,18 @@
 import ctypes
 import os
 import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from gfxbridge._compute import host_arrays
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, View, numpy_dtype
+from gfxbridge._compute import host_arrays, numpy_video
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View, numpy_dtype
 from gfxbridge._compute.backend import ComputeBackend
-from gfxbridge._compute.numpy_conversion import convert
+from gfxbridge._compute.numpy_conversion import convert, strided
 from gfxbridge._core.backend import Found, Listing
 from gfxbridge._core.compute import Compute, Memory
 from gfxbridge._core.conversion import Geometry, Plan
@@ -22,6 +22,7 @@ from gfxbridge._core.errors import OutOfMemoryError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Band, Description
+from gfxbridge._core.video import VideoPlan
 
 
 class _Immediate:
@@ -154,6 +155,9 @@ class NumPyArrays(Arrays[_Immediate]):
     def converter(self, plan: Plan, memory: Memory[_Immediate]) -> Converter:
         return partial(_run, plan)
 
+    def video_converter(self, plan: VideoPlan, memory: Memory[_Immediate]) -> VideoConverter:
+        return partial(_run_video, plan)
+
 
 def _run(plan: Plan, operand: Operand, memory: Memory[Any], queue: Any) -> None:
     assert isinstance(memory, HostMemory)
@@ -161,12 +165,14 @@ def _run(plan: Plan, operand: Operand, memory: Memory[Any], queue: Any) -> None:
     sides = (recipe.source, recipe.source_channels), (recipe.target, len(recipe.picks))
     (element, channels), (stored_element, stored_channels) = sides if recipe.writes else sides[::-1]
     stored = np.ndarray((*plan.extents, stored_channels), stored_element.storage, memory.block)
-
-    first = operand.location[(*[slice(1)] * operand.location.ndim, None)].reshape(1).view(element.storage)
-    if plan.offset:
-        first = as_strided(first, (2,), (plan.offset,))[1:]
-    array = as_strided(first, (*plan.extents, channels), (*plan.strides, plan.channel_stride))
+    shape, strides = (*plan.extents, channels), (*plan.strides, plan.channel_stride)
+    array = strided(operand.location, element, plan.offset, shape, strides)
     convert(recipe, *((array, stored) if recipe.writes else (stored, array)))
+
+
+def _run_video(plan: VideoPlan, operands: Sequence[Operand], memory: Memory[Any], queue: Any) -> None:
+    assert isinstance(memory, HostMemory)
+    numpy_video.convert(plan, [operand.location for operand in operands], memory.block)
 
 
 class NumPyBackend(ComputeBackend):

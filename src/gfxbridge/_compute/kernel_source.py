@@ -34,6 +34,13 @@ class Variant(NamedTuple):
     whole_texels: bool  # the array's texels are packed and aligned, so one access moves each
     padding: int = 0  # channels that the resource stores beyond its own, as CUDA does for RGB
 
+    @property
+    def stored_bytes(self) -> int:
+        recipe = self.recipe
+        if recipe.writes:
+            return recipe.target.size * (len(recipe.picks) + self.padding)
+        return recipe.source.size * (recipe.source_channels + self.padding)
+
 
 def array_texel_bytes(recipe: Recipe) -> int:
     return recipe.source.size * recipe.source_channels if recipe.writes else recipe.target.size * len(recipe.picks)
@@ -115,7 +122,7 @@ KERNEL void {KERNEL_NAME}(GLOBAL char *array, STORED, {scalars}) {{
 """
 
 
-def _c_type(element: Element) -> str:
+def c_type(element: Element) -> str:
     if element.kind == "f" and element.size > 2:
         return "float" if element.size == 4 else "double"
     if element.size == 8:
@@ -126,7 +133,7 @@ def _c_type(element: Element) -> str:
 
 def _texel_type(name: str, element: Element, count: int) -> str:
     alignment = element.size if count == 3 else min(16, element.size * count)
-    return f"typedef struct ALIGNED({alignment}) {{ {_c_type(element)} c[{count}]; }} {name};"
+    return f"typedef struct ALIGNED({alignment}) {{ {c_type(element)} c[{count}]; }} {name};"
 
 
 def _array_access(variant: Variant, texel: str) -> str:
@@ -137,9 +144,13 @@ def _array_access(variant: Variant, texel: str) -> str:
         element, count = (
             (recipe.source, recipe.source_channels) if recipe.writes else (recipe.target, len(recipe.picks))
         )
-        pairs = [(f"*(GLOBAL {_c_type(element)} *)(at + {c} * step)", f".c[{c}]") for c in range(count)]
+        pairs = [(f"*(GLOBAL {c_type(element)} *)(at + {c} * step)", f".c[{c}]") for c in range(count)]
     form = "in{1} = {0};" if recipe.writes else "{0} = out{1};"
     return " ".join(form.format(*pair) for pair in pairs)
+
+
+def opaque(element: Element) -> str:
+    return from_real("(real)1", element) if element.kind == "f" else f"({c_type(element)}){element.limits[1]}UL"
 
 
 def _channel(recipe: Recipe, pick: int) -> str:
@@ -147,7 +158,7 @@ def _channel(recipe: Recipe, pick: int) -> str:
     if pick == ZERO:
         return "0"
     if pick == OPAQUE:
-        return _from_real("(real)1", target) if target.kind == "f" else f"({_c_type(target)}){target.limits[1]}UL"
+        return opaque(target)
     value = f"in.c[{pick}]"
     if source == target:
         return value
@@ -159,22 +170,22 @@ def _channel(recipe: Recipe, pick: int) -> str:
             clamped = f"({value} < {low}L ? {low}L : {clamped})"
         return f"({value} > {high}L ? {high}L : {clamped})" if source.limits[1] > high else clamped
 
-    real = _to_real(value, source)
+    real = to_real(value, source)
     if recipe.normalised and source.kind != "f":
         real = f"quotient({real}, {source.limits[1]})"
         real = f"fmax({real}, (real)-1)" if source.kind == "i" else real
     if target.kind == "f":
-        return _from_real(real, target)
+        return from_real(real, target)
     return f"(int)rint(saturated({real}, {-1 if target.kind == 'i' else 0}) * (real){target.limits[1]})"
 
 
-def _to_real(value: str, element: Element) -> str:
+def to_real(value: str, element: Element) -> str:
     if element == BFLOAT16:
         return f"(real)from_bits((unsigned int){value} << 16)"
     return f"(real)from_half({value})" if element.name == "float16" else f"(real){value}"
 
 
-def _from_real(real: str, element: Element) -> str:
+def from_real(real: str, element: Element) -> str:
     if element == BFLOAT16:
         return f"to_bfloat({real})"
     return f"to_half({real})" if element.name == "float16" else real

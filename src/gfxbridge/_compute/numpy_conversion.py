@@ -4,13 +4,24 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from gfxbridge._core.conversion import OPAQUE, ZERO, Recipe
 from gfxbridge._core.elements import BFLOAT16, Element
 
 # Temporaries of this many texels stay in the cache.
-_TILE_TEXELS = 1 << 15
+TILE_TEXELS = 1 << 15
+
+
+def strided(
+    array: NDArray[Any], element: Element, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> NDArray[Any]:
+    """Another view of `array`'s memory, which starts `offset` bytes from its first element."""
+    first = array[(*[slice(1)] * array.ndim, None)].reshape(1).view(element.storage)
+    if offset:
+        first = as_strided(first, (2,), (offset,))[1:]
+    return as_strided(first, shape, strides)
 
 
 def convert(recipe: Recipe, source: NDArray[Any], target: NDArray[Any]) -> None:
@@ -36,11 +47,11 @@ def opaque(element: Element) -> Any:
 
 def _tiles(extents: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
     *outer, height, width = extents
-    rows = max(1, _TILE_TEXELS // width)
+    rows = max(1, TILE_TEXELS // width)
     for index in np.ndindex(*outer):
         for y in range(0, height, rows):
-            for x in range(0, width, _TILE_TEXELS):
-                yield (*index, slice(y, y + rows), slice(x, x + _TILE_TEXELS))
+            for x in range(0, width, TILE_TEXELS):
+                yield (*index, slice(y, y + rows), slice(x, x + TILE_TEXELS))
 
 
 def _values(recipe: Recipe, values: NDArray[Any]) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, View
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View
 from gfxbridge._compute.cuda import dlpack, kernels, streams
 from gfxbridge._compute.cuda.context import Context
 from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
@@ -23,6 +23,7 @@ from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Geometry, Plan, packed
 from gfxbridge._core.elements import ELEMENTS, Element, element_of
 from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.video import VideoPlan
 
 
 @dataclass(slots=True)
@@ -224,6 +225,10 @@ class CUDAArrays(Arrays[Stream]):
     def converter(self, plan: Plan, memory: Memory[Stream]) -> Converter:
         launch = kernels.launcher(self._device, plan, memory)
         return lambda operand, memory, queue: launch(queue, operand.location, memory)
+
+    def video_converter(self, plan: VideoPlan, memory: Memory[Stream]) -> VideoConverter:
+        launch = kernels.video_launcher(self._device, plan, memory)
+        return lambda operands, memory, queue: launch(queue, [each.location for each in operands], memory)
 
     def close(self) -> None:
         self._in_use.clear()

@@ -2,19 +2,21 @@
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from gfxbridge._compute import kernel_source
+from gfxbridge._compute import kernel_source, video_source
 from gfxbridge._compute.cuda.compiler import compile_for
 from gfxbridge._compute.cuda.driver import Primary, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._compute.kernel_source import Variant
+from gfxbridge._compute.video_source import VideoVariant
 from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Plan
 from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.video import VideoPlan
 
 _MOST_BLOCKS = 65535
 
@@ -58,21 +60,23 @@ _RAW_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "ui
 
 # Takes the stream, the address of the array's first element, and the resource's memory.
 Launcher = Callable[[Stream, int, Any], None]
+# The same, with an address for each of a frame's arrays.
+VideoLauncher = Callable[[Stream, Sequence[int], Any], None]
 
 
-def source(variant: Variant, surface_dimensions: int = 0) -> str:
-    if not surface_dimensions:
-        return kernel_source.source(variant, _PREAMBLE)
-    recipe = variant.recipe
-    element, channels = (recipe.target, len(recipe.picks)) if recipe.writes else (recipe.source, recipe.source_channels)
-    raw = _RAW_TYPES[element.size * (channels + variant.padding)]
-    place = ", ".join(["x * (int)sizeof(Stored)", "y", "z"][:surface_dimensions])
-    access = _SURFACE_ACCESS.format(raw=raw, dimensions=surface_dimensions, place=place)
+def source(variant: Variant | VideoVariant, surface_dimensions: int = 0) -> str:
+    access = kernel_source.LINEAR_ACCESS
+    if surface_dimensions:
+        place = ", ".join(["x * (int)sizeof(Stored)", "y", "z"][:surface_dimensions])
+        raw = _RAW_TYPES[variant.stored_bytes]
+        access = _SURFACE_ACCESS.format(raw=raw, dimensions=surface_dimensions, place=place)
+    if isinstance(variant, VideoVariant):
+        return video_source.source(variant, _PREAMBLE, access)
     return kernel_source.source(variant, _PREAMBLE, access)
 
 
 @cache
-def _kernel(device: Primary, variant: Variant, surface_dimensions: int) -> Any:
+def _kernel(device: Primary, variant: Variant | VideoVariant, surface_dimensions: int) -> Any:
     image = compile_for(device.architecture, source(variant, surface_dimensions))
     module = device.call(cu.cuModuleLoadData, image)
     return device.call(cu.cuModuleGetFunction, module, kernel_source.KERNEL_NAME.encode())
@@ -106,12 +110,8 @@ def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
 
     usual = Variant(recipe, len(plan.extents), kernel_source.has_whole_texels(plan), padding)
     usual_kernel, texel_bytes = _kernel(device, usual, dimensions), kernel_source.array_texel_bytes(recipe)
-    *outer, height, width = plan.extents
-    across, down = kernel_source.block_shape(width, 256)
-    grid = (-(-width // across), min(-(-height // down), _MOST_BLOCKS), min(math.prod(outer), _MOST_BLOCKS))
-    scalars = kernel_source.scalar_arguments(plan)
-    values = (ctypes.c_int64 * (3 + len(scalars)))(0, 0, plan.offset, *scalars)
-    pointers = (ctypes.c_void_p * len(values))(*(ctypes.addressof(values) + 8 * i for i in range(len(values))))
+    shape = _launch_shape(plan.extents)
+    values, pointers = _arguments(0, 0, plan.offset, *kernel_source.scalar_arguments(plan))
 
     def launch(stream: Stream, array: int, stored: Any) -> None:
         kernel = usual_kernel
@@ -120,6 +120,47 @@ def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
                 raise _misaligned(size)
             kernel = _kernel(device, usual._replace(whole_texels=False), dimensions)
         values[0], values[1] = array, stored.handle if dimensions else stored.address
-        device.call(cu.cuLaunchKernel, kernel, *grid, across, down, 1, 0, stream.handle, ctypes.addressof(pointers), 0)
+        device.call(cu.cuLaunchKernel, kernel, *shape, 0, stream.handle, ctypes.addressof(pointers), 0)
 
     return launch
+
+
+def video_launcher(device: Primary, plan: VideoPlan, memory: Memory[Stream]) -> VideoLauncher:
+    recipe, size = plan.recipe, plan.recipe.sample.size
+    dimensions, channels = (memory.dimensions, memory.channels) if isinstance(memory, Surface) else (0, 0)
+    if any(stride % size for each in plan.components for stride in each.strides):
+        raise _misaligned(size)
+
+    @cache
+    def prepared(wide: bool) -> tuple[Any, ...]:
+        variant = VideoVariant(recipe, wide, channels)
+        return _kernel(device, variant, dimensions), *_launch_shape(video_source.threads(plan, variant))
+
+    packed = video_source.has_wide_rows(plan)
+    prepared(packed)
+    luma, cb, cr = plan.components
+    values, pointers = _arguments(0, 0, 0, 0, 0, 0, 0, *video_source.scalar_arguments(plan))
+
+    def launch(stream: Stream, arrays: Sequence[int], stored: Any) -> None:
+        starts = [arrays[luma.array] + luma.offset, arrays[cb.array] + cb.offset, arrays[cr.array] + cr.offset]
+        if math.gcd(*starts) % size:
+            raise _misaligned(size)
+        kernel_and_shape = prepared(packed and video_source.starts_wide(recipe, starts))
+        values[:4] = [*starts, stored.handle if dimensions else stored.address]
+        device.call(cu.cuLaunchKernel, *kernel_and_shape, 0, stream.handle, ctypes.addressof(pointers), 0)
+
+    return launch
+
+
+def _launch_shape(threads: tuple[int, ...]) -> tuple[int, ...]:
+    """The grid's three sizes, then a block's."""
+    *outer, height, width = threads
+    across, down = kernel_source.block_shape(width, 256)
+    grid = -(-width // across), min(-(-height // down), _MOST_BLOCKS), min(math.prod(outer), _MOST_BLOCKS)
+    return *grid, across, down, 1
+
+
+def _arguments(*initial: int) -> tuple[Any, Any]:
+    """64-bit values, and the list of pointers to them that a launch takes."""
+    values = (ctypes.c_int64 * len(initial))(*initial)
+    return values, (ctypes.c_void_p * len(values))(*(ctypes.addressof(values) + 8 * i for i in range(len(values))))

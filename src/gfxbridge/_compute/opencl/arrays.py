@@ -6,7 +6,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, View, expired, numpy_dtype
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View, expired, numpy_dtype
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.memory import handle_of
 from gfxbridge._compute.opencl.queue import Queue
@@ -14,6 +14,7 @@ from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Geometry, Plan
 from gfxbridge._core.elements import element_of
 from gfxbridge._core.errors import OutOfMemoryError
+from gfxbridge._core.video import VideoPlan
 
 
 class _ExpiredArray(Array):
@@ -130,3 +131,7 @@ class PyOpenCLArrays(Arrays[Queue]):
             launch(queue, buffer, offset, handle_of(memory))
 
         return convert
+
+    def video_converter(self, plan: VideoPlan, memory: Memory[Queue]) -> VideoConverter:
+        launch = self.compute.kernels.video_launcher(plan)
+        return lambda operands, memory, queue: launch(queue, [each.location for each in operands], handle_of(memory))

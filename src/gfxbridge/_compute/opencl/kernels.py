@@ -3,17 +3,20 @@
 import ctypes
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
-from gfxbridge._compute import kernel_source
+from gfxbridge._compute import kernel_source, video_source
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.programs import built
 from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._compute.video_source import VideoVariant
 from gfxbridge._core import cl as CL
 from gfxbridge._core.conversion import Plan
+from gfxbridge._core.video import VideoPlan
 from gfxbridge._ffi import SIZE
 
 _MOST_THREADS = 256
@@ -37,6 +40,8 @@ ushort to_half(real value) { ushort bits; vstore_half_rte(value, 0, (__private h
 
 # Takes the queue, the array's buffer, the offset of its first element, and the resource's buffer.
 Launcher = Callable[[Queue, int, int, int], None]
+# The same, with a buffer and an offset for each of a frame's arrays.
+VideoLauncher = Callable[[Queue, Sequence[tuple[int, int]], int], None]
 
 
 class Kernels:
@@ -44,7 +49,7 @@ class Kernels:
         self._device = device
         self._api = device.api
         self._context = context
-        self._compiled: dict[Variant, int] = {}
+        self._compiled: dict[Variant | VideoVariant, int] = {}
         # A kernel's arguments are shared state until it is enqueued.
         self._lock = threading.Lock()
 
@@ -66,19 +71,48 @@ class Kernels:
 
         packed, texel_bytes = kernel_source.has_whole_texels(plan), kernel_source.array_texel_bytes(plan.recipe)
         prepared(packed)
-        scalars = kernel_source.scalar_arguments(plan)
-        values = (ctypes.c_int64 * (3 + len(scalars)))(0, 0, 0, *scalars)
-        addresses = [ctypes.addressof(values) + 8 * index for index in range(len(values))]
+        enqueue = self._enqueuer(3, kernel_source.scalar_arguments(plan))
 
         def launch(queue: Queue, array: int, offset: int, stored: int) -> None:
             kernel, sizes = prepared(packed and not (self._host_address(array) + offset) % texel_bytes)
+            enqueue(queue, kernel, sizes, [array, stored, offset + plan.offset])
+
+        return launch
+
+    def video_launcher(self, plan: VideoPlan) -> VideoLauncher:
+        @cache
+        def prepared(wide: bool) -> tuple[int, tuple[object, object]]:
+            variant = VideoVariant(plan.recipe, wide)
+            kernel = self._kernel(variant)
+            return kernel, self._work_sizes(kernel, video_source.threads(plan, variant))
+
+        packed = video_source.has_wide_rows(plan)
+        prepared(packed)
+        enqueue = self._enqueuer(7, video_source.scalar_arguments(plan))
+
+        def launch(queue: Queue, arrays: Sequence[tuple[int, int]], stored: int) -> None:
+            buffers = [arrays[each.array][0] for each in plan.components]
+            offsets = [arrays[each.array][1] + each.offset for each in plan.components]
+            bases = {buffer: self._host_address(buffer) for buffer in set(buffers)}
+            starts = [bases[buffer] + offset for buffer, offset in zip(buffers, offsets, strict=True)]
+            kernel, sizes = prepared(packed and video_source.starts_wide(plan.recipe, starts))
+            enqueue(queue, kernel, sizes, [*buffers, stored, *offsets])
+
+        return launch
+
+    def _enqueuer(self, varying: int, scalars: tuple[int, ...]) -> Callable[..., None]:
+        """Enqueues kernels whose 64-bit arguments are `varying` that each launch gives, and then `scalars`."""
+        values = (ctypes.c_int64 * (varying + len(scalars)))(*[0] * varying, *scalars)
+        addresses = [ctypes.addressof(values) + 8 * index for index in range(len(values))]
+
+        def enqueue(queue: Queue, kernel: int, sizes: tuple[object, object], first: list[Any]) -> None:
             with self._lock:
-                values[:3] = [array, stored, offset + plan.offset]
+                values[:varying] = first
                 for index, address in enumerate(addresses):
                     self._api.call("clSetKernelArg", kernel, index, 8, address)
                 queue.enqueue("clEnqueueNDRangeKernel", kernel, 3, None, *sizes)
 
-        return launch
+        return enqueue
 
     def _host_address(self, buffer: int) -> int:
         """0, unless the buffer lies in the caller's host memory, which need not be aligned."""
@@ -96,9 +130,12 @@ class Kernels:
         across, down = kernel_source.block_shape(width, min(_MOST_THREADS, in_a_group, *on_each_axis))
         return words(-(-width // across) * across, -(-height // down) * down, math.prod(outer)), words(across, down, 1)
 
-    def _kernel(self, variant: Variant) -> int:
+    def _kernel(self, variant: Variant | VideoVariant) -> int:
         if variant not in self._compiled:
-            self._compiled[variant] = self._compile(kernel_source.source(variant, _PREAMBLE))
+            if isinstance(variant, VideoVariant):
+                self._compiled[variant] = self._compile(video_source.source(variant, _PREAMBLE))
+            else:
+                self._compiled[variant] = self._compile(kernel_source.source(variant, _PREAMBLE))
         return self._compiled[variant]
 
     def _compile(self, source: str) -> int:
