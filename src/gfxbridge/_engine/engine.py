@@ -134,6 +134,8 @@ class Engine:
         """A whole hand-off around `work`. It goes one way unless it both loads and stores."""
         with self._lock:
             handoff, done = self._free_batch(links, images).handoff, False
+            if not load and handoff.fill(queue, work):
+                return
             handoff.acquire(queue, load, load != store)
             try:
                 work()

@@ -147,6 +147,10 @@ class Handoff(ABC):
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
         """Give the links back, with the contents of those marked in `store`. On failure too."""
 
+    def fill(self, queue: Queue, work: Callable[[], None]) -> bool:
+        """A short cut for one link's whole one-way trip, in which `work` fills it. False if there is none."""
+        return False
+
 
 class BaseRoute(ABC, Generic[L]):
     """One route between one graphics side and one compute side. `RouteError` declines, with the reason."""

@@ -1,7 +1,7 @@
 """What the two routes that stay on the GPU have in common: staging buffers that take turns."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from gfxbridge._core.compute import Queue
@@ -36,10 +36,13 @@ class DeviceLink(Link):
         if len(self.buffers) == 2:
             use = load, one_way
             if (one_way and use == self._last_use) or self._is_other_cheaper(load):
-                self.buffers.reverse()
-                self.memory = self.buffers[0].memory
+                self.swap_buffers(use)
             self._last_use = use
         return has_grown
+
+    def swap_buffers(self, use: tuple[bool, bool]) -> None:
+        self.buffers.reverse()
+        self.memory, self._last_use = self.buffers[0].memory, use
 
     def _is_other_cheaper(self, load: bool) -> bool:
         costs = _COST_TO_LOAD if load else _COST_TO_FILL
@@ -84,6 +87,15 @@ class _Handoff(Handoff):
 
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
         self._exchange(tuple([link.buffers[0] for link in self._links])).release(queue, store)
+
+    def fill(self, queue: Queue, work: Callable[[], None]) -> bool:
+        link = self._links[0]
+        exchange = link.buffers[-1].exchange
+        if not (exchange and exchange.can_refill() and len(self._links) == 1):
+            return False
+        link.swap_buffers((False, True))
+        exchange.refill(queue, work)
+        return True
 
     def _exchange(self, buffers: tuple[SharedBuffer, ...]) -> Exchange:
         exchange = self._exchanges.get(buffers)

@@ -75,6 +75,13 @@ class Exchange:
         else:
             self._return(queue, store, one_way)
 
+    def can_refill(self) -> bool:
+        return False
+
+    def refill(self, queue: Queue, work: Callable[[], None]) -> None:
+        """All four steps of a write that follows a write, with nothing to decide on the way. Needs `can_refill`."""
+        raise NotImplementedError
+
     def lend_early(self, queue: Queue) -> None:
         self._take_over(queue)
         if self.pending != "lent":

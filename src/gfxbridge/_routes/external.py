@@ -61,6 +61,22 @@ class _SemaphoreOrdered(Exchange):
         super().__init__(route.graphics, resources, buffers, objects)
         assert isinstance(buffers[0], _ImportedBuffer)
         self._route, self._first = route, buffers[0]
+        self._is_simple = len(buffers) == 1 and not objects
+
+    def can_refill(self) -> bool:
+        return self._is_simple and self.pending == "lent" and self._first.semaphores is not None
+
+    def refill(self, queue: Queue, work: Callable[[], None]) -> None:
+        semaphores = self._first.semaphores
+        assert semaphores
+        self._step(queue, None, semaphores.compute_waits.wait, queue)
+        try:
+            work()
+        except BaseException:
+            self._note_left(queue)
+            raise
+        self._step(queue, "left", semaphores.compute_signals.signal, queue)
+        self._step(queue, "lent", self._copy, semaphores.graphics_waits, (True,), False, semaphores.graphics_signals)
 
     def abandon(self, then: Callable[[], None]) -> None:
         if self.pending:

@@ -108,7 +108,8 @@ class Primary:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function of the driver's in this context, and return its results."""
-        result = self.run(function, *arguments)
+        is_current = int(cu.cuCtxGetCurrent()[1] or 0) == self._handle
+        result = function(*arguments) if is_current else self.run(function, *arguments)
         if result[0]:
             raise failure(function.__name__, result[0])
         return result[1] if len(result) == 2 else result[1:]
