@@ -5,6 +5,8 @@ import ctypes
 import numpy as np
 import pytest
 from support import enums as GL
+from support import state
+from support.formats import assert_same_bits
 from support.gl_back_end import with_compute
 from support.imitations import imitation, on_another_driver
 
@@ -57,3 +59,26 @@ def test_the_second_viewport_keeps_its_scissor_test(side, objects):
     objects.gl.Enablei(GL.SCISSOR_TEST, 0)
     round_trip(side, image, side.share(image))
     assert [objects.gl.IsEnabledi(GL.SCISSOR_TEST, index) for index in (0, 1)] == [1, 0]
+
+
+@pytest.mark.only(lambda case: case.route in ("mapped", "staged"))
+@pytest.mark.parametrize(("format", "width"), [("RGBA8", 6), ("RGBA8", 5), ("R8", 5), ("RGBA32F", 3)])
+def test_a_replayed_host_transfer_notices_each_setting(side, objects, format, width):
+    gl, image, bystander = objects.gl, objects.image(format, extents=(width, 3)), objects.buffer(np.zeros(4096, "u1"))
+    shared = side.share(image)
+    buffers = [(gl.BindBuffer, each, bystander.name, 0) for each in (GL.PIXEL_PACK_BUFFER, GL.PIXEL_UNPACK_BUFFER)]
+    for seed, (change, name, value, default) in enumerate([*state.transfer_settings(objects), *buffers], 1):
+        for _ in range(3):
+            with shared.acquire():
+                pass
+        before, after = image.read(), image.random(seed)
+        change(name, value)
+        try:
+            with shared.acquire() as view:
+                seen = side.get(view)
+                side.put(view, after)
+        finally:
+            change(name, default)
+        assert_same_bits(seen, before)
+        assert_same_bits(image.read(), after)
+    assert not bystander.read().any()

@@ -76,6 +76,17 @@ _INDEXED = (
 )
 
 
+def transfer_settings(objects):
+    """Each setting that bears on pixel transfers, as (function, name, a harmful value, the present value)."""
+    gl, context = objects.gl, objects.context
+    for name, value in (_STORE if context.es else _STORE | _DESKTOP_STORE).items():
+        yield gl.PixelStorei, name, value, gl.ask("GetIntegerv", name)
+    for name, value in _TRANSFER.items() if context.profile == "compat" else ():
+        yield gl.PixelTransferf, name, value, gl.ask("GetFloatv", name, dtype="f4")
+    if not context.es:
+        yield gl.ClampColor, GL.CLAMP_READ_COLOR, 1, GL.FIXED_ONLY
+
+
 def snapshot(gl):
     """Fails if an error is pending. What the context lacks reads as zeros."""
     assert not gl.unchecked.GetError()
@@ -112,12 +123,8 @@ def hostile(objects):
             function(*arguments)
             undo.callback(function, *arguments[:-1], default)
 
-        for name, value in (_STORE if context.es else _STORE | _DESKTOP_STORE).items():
-            change(gl.PixelStorei, name, value, default=gl.ask("GetIntegerv", name))
-        for name, value in _TRANSFER.items() if context.profile == "compat" else ():
-            change(gl.PixelTransferf, name, value, default=gl.ask("GetFloatv", name, dtype="f4"))
-        if not context.es:
-            change(gl.ClampColor, GL.CLAMP_READ_COLOR, 1, default=GL.FIXED_ONLY)
+        for function, name, value, default in transfer_settings(objects):
+            change(function, name, value, default=default)
         for target in _BUFFERS:
             change(gl.BindBuffer, target, bystander.name)
         for switch in _SWITCHES:

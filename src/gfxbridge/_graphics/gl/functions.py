@@ -66,6 +66,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glTexSubImage2D": (None, U32, *[I32] * 5, *_PIXELS),
     "glTexSubImage3D": (None, U32, *[I32] * 7, *_PIXELS),
     "glGetTexImage": (None, U32, I32, *_PIXELS),
+    "glTextureSubImage2D": (None, U32, *[I32] * 5, U32, U32, PTR),
     "glGetTextureSubImage": (None, U32, *[I32] * 7, U32, U32, I32, PTR),
     "glCopyImageSubData": (None, *[U32, U32, I32, I32, I32, I32] * 2, I32, I32, I32),
     "glTextureView": (None, *[U32] * 8),

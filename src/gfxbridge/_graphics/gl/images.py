@@ -13,6 +13,7 @@ from gfxbridge._graphics.gl import pixel_formats, transfers
 from gfxbridge._graphics.gl.access import can_sample
 from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.host_replay import HostReplay
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.shaders import Shaders
@@ -47,6 +48,7 @@ class GLImage(Resource):
         if not (storage.samples or pixels.is_legacy or (self.texture and self.texture.layer is not None)):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
+        self._read_again, self._write_again = (HostReplay(self.texture, outward=each) for each in (True, False))
         self._reads_bands = True
         self._scratch_format = pixels
         # Whether transfers are exact through a pixel buffer, and not only through host memory.
@@ -108,10 +110,12 @@ class GLImage(Resource):
         return self.description.bands(limit) if self._reads_bands else [self.description.whole]
 
     def read(self, address: int, band: Band) -> None:
-        self.read_box(address, self._box_of(band))
+        if not self._read_again.run(address, band):
+            self.read_box(address, self._box_of(band))
 
     def write(self, address: int, band: Band) -> None:
-        self.write_box(address, self._box_of(band))
+        if not self._write_again.run(address, band):
+            self.write_box(address, self._box_of(band))
 
     def upload(self, pointer: int, band: Band) -> None:
         """`write`, inside a scope that has set the pixel buffer."""

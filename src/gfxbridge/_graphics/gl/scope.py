@@ -12,6 +12,7 @@ from gfxbridge._ffi import I32, U32, Call, Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.compute_state import ComputeState
 from gfxbridge._graphics.gl.features import Features, get_integer
+from gfxbridge._graphics.gl.pixel_store import NEUTRAL_TRANSFER, packing, unpacking
 from gfxbridge._graphics.gl.queries import Queries, Query
 from gfxbridge._graphics.gl.unit_state import ImageUnits, TextureUnits
 
@@ -38,20 +39,6 @@ _TEXTURE_BINDINGS = {
 _FRAMEBUFFER_BINDINGS = {
     GL.READ_FRAMEBUFFER: GL.READ_FRAMEBUFFER_BINDING,
     GL.DRAW_FRAMEBUFFER: GL.DRAW_FRAMEBUFFER_BINDING,
-}
-_PACK = (GL.PACK_ROW_LENGTH, GL.PACK_SKIP_ROWS, GL.PACK_SKIP_PIXELS)
-_DESKTOP_PACK = (GL.PACK_IMAGE_HEIGHT, GL.PACK_SKIP_IMAGES, GL.PACK_SWAP_BYTES)
-_UNPACK = (
-    GL.UNPACK_ROW_LENGTH,
-    GL.UNPACK_SKIP_ROWS,
-    GL.UNPACK_SKIP_PIXELS,
-    GL.UNPACK_IMAGE_HEIGHT,
-    GL.UNPACK_SKIP_IMAGES,
-)
-_NEUTRAL_TRANSFER = {
-    **dict.fromkeys((GL.RED_SCALE, GL.GREEN_SCALE, GL.BLUE_SCALE, GL.ALPHA_SCALE, GL.DEPTH_SCALE), 1.0),
-    **dict.fromkeys((GL.RED_BIAS, GL.GREEN_BIAS, GL.BLUE_BIAS, GL.ALPHA_BIAS, GL.DEPTH_BIAS), 0.0),
-    GL.MAP_COLOR: 0.0,
 }
 
 # GL has a handful of error flags. A lost context may report one for ever.
@@ -91,6 +78,7 @@ class Scope:
     def __init__(self, gl: Functions, features: Features) -> None:
         self._gl = gl
         self._features = features
+        self._packing, self._unpacking = packing(features), unpacking(features)
         self._get_error = gl.prepare("glGetError")
         self._queries: dict[Hashable, Queries] = {}
         self._undo: dict[Hashable, Call] = {}
@@ -321,21 +309,14 @@ class Scope:
 
     def pack_into(self, buffer: int) -> None:
         """Make pixel reads tight and exact, into `buffer` or, if it is 0, host memory."""
-        features = self._features
-        zeroed = [*_PACK, *(() if features.es else _DESKTOP_PACK)]
-        if "GL_MESA_pack_invert" in features.extensions:
-            zeroed.append(GL.PACK_INVERT_MESA)
-        if "GL_ANGLE_pack_reverse_row_order" in features.extensions:
-            zeroed.append(GL.PACK_REVERSE_ROW_ORDER_ANGLE)
-        self._set("pack", {GL.PACK_ALIGNMENT: 1} | dict.fromkeys(zeroed, 0), self._gl.glPixelStorei)
-        if not features.es:
+        self._set("pack", self._packing, self._gl.glPixelStorei)
+        if not self._features.es:
             self._set("clamp", {GL.CLAMP_READ_COLOR: 0}, self._gl.glClampColor)
         self._transfer_unchanged(GL.PIXEL_PACK_BUFFER, buffer)
 
     def unpack_from(self, buffer: int) -> None:
         """Make pixel uploads tight and exact, from `buffer` or, if it is 0, host memory."""
-        zeroed = [*_UNPACK, *(() if self._features.es else (GL.UNPACK_SWAP_BYTES,))]
-        self._set("unpack", {GL.UNPACK_ALIGNMENT: 1} | dict.fromkeys(zeroed, 0), self._gl.glPixelStorei)
+        self._set("unpack", self._unpacking, self._gl.glPixelStorei)
         self._transfer_unchanged(GL.PIXEL_UNPACK_BUFFER, buffer)
 
     def _transfer_unchanged(self, target: int, buffer: int) -> None:
@@ -344,9 +325,9 @@ class Scope:
         if self._features.srgb_switch:
             self._disable(GL.FRAMEBUFFER_SRGB)
         if self._features.compatibility and "transfer" not in self._undo:
-            bits = self._ask("transfer", lambda: [("glGetFloatv", name) for name in _NEUTRAL_TRANSFER])
+            bits = self._ask("transfer", lambda: [("glGetFloatv", name) for name in NEUTRAL_TRANSFER])
             actual = struct.unpack(f"{len(bits)}f", struct.pack(f"{len(bits)}I", *bits))
-            self._override("transfer", _NEUTRAL_TRANSFER, actual, self._gl.glPixelTransferf)
+            self._override("transfer", NEUTRAL_TRANSFER, actual, self._gl.glPixelTransferf)
 
     def blit_unchanged(self) -> None:
         self._disable(GL.SCISSOR_TEST)
