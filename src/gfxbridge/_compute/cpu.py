@@ -21,8 +21,8 @@ from gfxbridge._core.conversion import Geometry, Plan
 from gfxbridge._core.errors import OutOfMemoryError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
-from gfxbridge._core.records import Band, Description
 from gfxbridge._core.video import VideoPlan
+from gfxbridge._core.records import Access, Band, Description
 
 
 class _Immediate:
@@ -52,7 +52,7 @@ class HostMemory(Memory[_Immediate]):
     def download(self, queue: _Immediate, address: int, band: Band) -> None:
         ctypes.memmove(address, self.address + band.offset, band.nbytes)
 
-    def map(self, queue: _Immediate, *, overwrite: bool) -> int:
+    def map(self, queue: _Immediate, access: Access) -> int:
         return self.address
 
     def unmap(self, queue: _Immediate) -> None:

@@ -36,8 +36,8 @@ class Memory(ABC, Generic[Q]):
         """Enqueue a copy from linear memory to host memory."""
         raise NotImplementedError
 
-    def map(self, queue: Q, *, overwrite: bool) -> int:
-        """Enqueue lending host-visible memory to the host, and return the address that it will have."""
+    def map(self, queue: Q, access: Access) -> int:
+        """Enqueue lending host-visible memory to the host, and return its address. "w" discards the contents."""
         raise NotImplementedError
 
     def unmap(self, queue: Q) -> None:

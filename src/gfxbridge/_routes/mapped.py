@@ -1,14 +1,14 @@
 """A device that works in host memory uses the graphics API's bytes where they lie."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, Protocol, runtime_checkable
 
 from gfxbridge._core.compute import Memory, Queue
-from gfxbridge._core.errors import RouteError
+from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._core.records import Copies
+from gfxbridge._core.records import Band, Copies
 from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, CopiedLink, Handoff, Link, Request
 
@@ -91,7 +91,7 @@ class _Alias(_Link):
         try:
             if store:
                 # OpenCL promises that the host sees a device's writes only across a map.
-                self.memory.map(queue, overwrite=False)
+                self.memory.map(queue, "r")
                 self.memory.unmap(queue)
             queue.finish()
         except BaseException:
@@ -133,13 +133,60 @@ class _Direct(CopiedLink, _Link):
 
     def _transfer(self, queue: Queue, *, to_compute: bool) -> None:
         move = self.resource.read if to_compute else self.resource.write
-        address = self.memory.map(queue, overwrite=to_compute)
+        address = self.memory.map(queue, "w" if to_compute else "r")
         try:
             queue.finish()
             for band in self.bands:
                 move(address + band.offset, band)
         finally:
             self.memory.unmap(queue)
+
+
+class _KeptMapped(_Direct):
+    """The host has the memory between hand-offs, so a round trip waits for compute once and not twice."""
+
+    def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
+        self._address = 0
+        self._is_host_ready = False
+        super().__init__(route, resource, request)
+
+    def acquire(self, queue: Queue, load: bool) -> None:
+        if load:
+            self._move(queue, self.resource.read)
+        self._unmap(queue)
+
+    def release(self, queue: Queue, store: bool) -> None:
+        if store:
+            self._move(queue, self.resource.write)
+
+    def _move(self, queue: Queue, move: Callable[[int, Band], None]) -> None:
+        self._address = self._address or self.memory.map(queue, "rw")
+        if not self._is_host_ready:
+            queue.finish()
+            self._is_host_ready = True
+        for band in self.bands:
+            move(self._address + band.offset, band)
+
+    def _unmap(self, queue: Queue) -> None:
+        address, self._address, self._is_host_ready = self._address, 0, False
+        try:
+            if address:
+                self.memory.unmap(queue)
+        except InteropError:
+            self._address = address
+            raise
+
+    def trim(self) -> None:
+        self._free_memory()
+        super().trim()
+
+    def _free_memory(self) -> None:
+        if self._address:
+            with suppress(InteropError):
+                self._unmap(self.route.compute.queue)
+                self.route.compute.queue.finish()
+            self._address = 0
+        super()._free_memory()
 
 
 class _Handoff(Handoff):
@@ -152,6 +199,9 @@ class _Handoff(Handoff):
         if load or self._aliases:
             # Mapping and reading would wait too, but with no deadline.
             self._graphics.finish()
+        if len(self._links) == 1:
+            self._links[0].acquire(queue, load)
+            return
         with ExitStack() as undo:
             for link in self._links:
                 link.acquire(queue, load)
@@ -159,6 +209,9 @@ class _Handoff(Handoff):
             undo.pop_all()
 
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
+        if len(self._links) == 1:
+            self._links[0].release(queue, store[0])
+            return
         with ExitStack() as each:
             for link, wanted in zip(self._links, store, strict=True):
                 each.callback(link.release, queue, wanted)
@@ -183,7 +236,8 @@ class Mapped(BaseRoute[_Link]):
         # A shadow's address may change from one mapping to the next.
         if isinstance(resource, _Shadowed) and not (request.fixed_memory or request.image) and resource.has_shadow():
             return _Shadow(self, resource, request)
-        return _Direct(self, resource, request)
+        # Memory that is handed out may be used on any queue, and must not look mapped to its holder.
+        return (_Direct if request.fixed_memory else _KeptMapped)(self, resource, request)
 
     def handoff(self, links: Sequence[_Link]) -> Handoff:
         return _Handoff(self.graphics, links)

@@ -8,7 +8,9 @@ from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core import cl as CL
 from gfxbridge._core.compute import AcquireList, Memory
 from gfxbridge._core.errors import InteropError
-from gfxbridge._core.records import Band
+from gfxbridge._core.records import Access, Band
+
+_MAP_FLAGS = {"r": CL.MAP_READ, "w": CL.MAP_WRITE_INVALIDATE_REGION, "rw": CL.MAP_READ | CL.MAP_WRITE}
 
 
 class MemoryObject(Memory[Queue]):
@@ -27,13 +29,10 @@ class MemoryObject(Memory[Queue]):
     def download(self, queue: Queue, address: int, band: Band) -> None:
         queue.enqueue("clEnqueueReadBuffer", self.handle, False, band.offset, band.nbytes, address)
 
-    def map(self, queue: Queue, *, overwrite: bool) -> int:
-        return self.map_with(queue, CL.MAP_WRITE_INVALIDATE_REGION if overwrite else CL.MAP_READ)
-
-    def map_with(self, queue: Queue, flags: int) -> int:
+    def map(self, queue: Queue, access: Access) -> int:
         if queue.out_of_order:
             queue.barrier()
-        where = (self.handle, False, flags, 0, self.nbytes)
+        where = (self.handle, False, _MAP_FLAGS[access], 0, self.nbytes)
         self._mapped = queue.api.create("clEnqueueMapBuffer", queue.handle, *where, 0, None, None)
         return self._mapped
 
@@ -56,7 +55,7 @@ class AdoptedMemory(MemoryObject):
 
     def note_host_writes(self, queue: Queue) -> None:
         if self._works_in_place:
-            self.map(queue, overwrite=True)
+            self.map(queue, "w")
             self.unmap(queue)
         else:
             # A map could put the driver's old copy over the new bytes. A driver with no copy has nothing to move.
@@ -75,7 +74,7 @@ class PinnedBlock:
         self._buffer, self._queue = buffer, queue
         self.nbytes = buffer.nbytes
         try:
-            self.address = buffer.map_with(queue, CL.MAP_READ | CL.MAP_WRITE)
+            self.address = buffer.map(queue, "rw")
             queue.finish()
         except BaseException:
             buffer.close()
