@@ -359,3 +359,22 @@ def test_cupy_s_reversed_rows_with_flip(shared, image, cupy):
     cupy.invert(rows, out=rows)
     shared.write(half, flip=True)
     image.assert_holds(~image.data)
+
+
+def test_a_frame_loop_notices_each_way_that_a_tensor_can_differ(objects, bridge, route):
+    image = objects.image("RGBA32F", extents=(8, 8))
+    shared = bridge.share(image.handle, route=route)
+    forms = [
+        lambda tensor: tensor.transpose(0, 1),
+        lambda tensor: tensor._neg_view(),
+        lambda tensor: tensor.to_sparse(),
+        lambda tensor: tensor.cpu(),
+        lambda tensor: tensor.half(),
+        lambda tensor: tensor[:1].expand(8, 8, 4),
+    ]
+    for form in forms:
+        for _ in range(4):
+            shared.write(tensor := torch.rand(8, 8, 4, device="cuda"))
+            image.assert_holds(tensor.cpu().numpy())
+        shared.write(other := form(torch.rand(8, 8, 4, device="cuda")))
+        image.assert_holds(other.to_dense().resolve_neg().float().cpu().numpy())

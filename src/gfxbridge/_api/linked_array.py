@@ -15,7 +15,7 @@ from gfxbridge._routes.base import Link
 
 
 class LinkedArray:
-    """Its shape and type, the view that blocks yield, and the conversions that were prepared for it.
+    """Its shape and type, the view that blocks yield, and the conversions and writes that were prepared for it.
 
     A part's may be empty, and so move nothing, or have a `packing`, whose memory kernels use in place of the link's.
     """
@@ -35,6 +35,7 @@ class LinkedArray:
         self.shares_memory = False
         self.view = arrays.view(self.label, shape, dtype, self.writable)
         self.conversions: dict[Hashable, Any] = {}
+        self.last_writes: dict[Hashable, Any] = {}  # by their options
         self._objects: Sequence[object] = ()
         self._alive: Sequence[Callable[[], bool]] = ()
 

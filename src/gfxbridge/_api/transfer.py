@@ -10,13 +10,14 @@ from gfxbridge._api.host_transfer import HostTransfers, is_dense
 from gfxbridge._api.interpretation import to_element
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._compute import host_arrays
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, Recogniser, VideoConverter
 from gfxbridge._core import conversion, video
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry, Options, Plan
 from gfxbridge._core.elements import ELEMENTS, Element
 from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._engine.engine import Engine
+from gfxbridge._routes.base import Link
 
 _MOST_CONVERSIONS = 64
 
@@ -32,6 +33,14 @@ class _Conversion(NamedTuple):
     is_copy: bool
 
 
+class _LastWrite(NamedTuple):
+    """What a frame loop would otherwise work out again for each array."""
+
+    recognise: Recogniser
+    convert: Converter
+    queue: Queue
+
+
 class Transfers:
     def __init__(self, engine: Engine, arrays: Arrays[Any]) -> None:
         self.engine = engine
@@ -43,6 +52,14 @@ class Transfers:
         link, arrays = member.link, self.arrays
         self.engine.require_usable(link)
         member.check_alive()
+        try:
+            last: _LastWrite | None = member.last_writes.get(options)
+        except TypeError:
+            last = None  # An option that cannot be hashed is refused below.
+        if last and stream is None and (operand := last.recognise(array)):
+            work = partial(_convert_into, link, last.convert, operand, last.queue)
+            self.engine.transfer((link,), (False,), last.queue, work, False, True)
+            return
         if not member.writable:
             raise member.not_writable()
         if member.is_empty:
@@ -56,6 +73,9 @@ class Transfers:
             elif operand := arrays.adopt(array, queue, writable=False):
                 convert, image, _ = self._conversion(member, operand.geometry, options, True, queue)
                 step = partial(self._on_device, convert, operand)
+                is_plain = stream is None and not (image or member.packing or link.memory.is_image)
+                if is_plain and (recognise := arrays.recogniser(array, operand, queue)):
+                    member.last_writes[options] = _LastWrite(recognise, convert, queue)
             else:
                 image, step = self._from_host(member, array, options, queue)
             work = partial(_fill, member, image, step, queue)
@@ -222,6 +242,10 @@ def _result_geometry(member: LinkedArray, wanted: Element | None, options: Optio
 
 def _of_one_array(convert: VideoConverter) -> Converter:
     return lambda operand, memory, queue: convert((operand,), memory, queue)
+
+
+def _convert_into(link: Link, convert: Converter, operand: Operand, queue: Queue) -> None:
+    convert(operand, link.memory, queue)
 
 
 def _fill(member: LinkedArray, image: bool, step: _Step, queue: Queue) -> None:

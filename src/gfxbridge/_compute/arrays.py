@@ -24,6 +24,9 @@ class Operand(NamedTuple):
 Converter = Callable[[Operand, Memory[Any], Any], None]
 # Takes a whole frame, or each of its planes.
 VideoConverter = Callable[[Sequence[Operand], Memory[Any], Any], None]
+# Gives an array as an operand of the same geometry, on the same queue, with no need of `begin`, `used` or `end`.
+# It gives None for any other array, or if the caller's queues have changed.
+Recogniser = Callable[[Any], Operand | None]
 
 
 class View(ABC):
@@ -83,6 +86,10 @@ class Arrays(ABC, Generic[Q]):
 
     def used(self, operand: Operand, queue: Q) -> None:
         """Note that work just enqueued uses an adopted or new array."""
+
+    def recogniser(self, array: Any, operand: Operand, queue: Q) -> Recogniser | None:
+        """After `array` was read on `queue` as `operand`: a short cut for more arrays like it, if there is one."""
+        return None
 
     @abstractmethod
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Q) -> tuple[Any, Operand]:

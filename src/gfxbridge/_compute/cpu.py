@@ -21,8 +21,8 @@ from gfxbridge._core.conversion import Geometry, Plan
 from gfxbridge._core.errors import OutOfMemoryError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
-from gfxbridge._core.video import VideoPlan
 from gfxbridge._core.records import Access, Band, Description
+from gfxbridge._core.video import VideoPlan
 
 
 class _Immediate:

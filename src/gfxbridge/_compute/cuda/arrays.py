@@ -1,6 +1,7 @@
 """The edge where CUDA memory meets torch, CuPy, JAX and anything else that speaks their protocols."""
 
 import math
+import sys
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, Recogniser, VideoConverter, View
 from gfxbridge._compute.cuda import dlpack, kernels, streams
 from gfxbridge._compute.cuda.context import Context
 from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
@@ -61,6 +62,17 @@ def _torch_geometry(dtype: Any, shape: tuple[int, ...], steps: tuple[int, ...]) 
     return Geometry(element, tuple(shape), tuple([step * element.size for step in steps]))
 
 
+def _describe_torch(tensor: Any) -> tuple[object, int]:
+    """All that `adopt` goes by, and the address."""
+    if not tensor.is_cuda or tensor.layout is not sys.modules["torch"].strided or tensor.is_neg() or tensor.is_conj():
+        return None, 0
+    return (tensor.get_device(), tensor.dtype, tensor.shape, tensor.stride()), tensor.data_ptr()
+
+
+def _describe_cupy(array: Any) -> tuple[object, int]:
+    return (array.device.id, array.dtype, array.shape, array.strides), array.data.ptr
+
+
 class CUDAArrays(Arrays[Stream]):
     compute: Context
     converts_images = True
@@ -88,11 +100,9 @@ class CUDAArrays(Arrays[Stream]):
         return pool
 
     def begin(self, stream: object) -> Stream:
+        if stream is None and self._stays_on_legacy():
+            return Stream(self._device, LEGACY, self.compute.timeout, self.compute.spare_events)
         current = streams.current_streams(self._ordinal)
-        compute = self.compute
-        if stream is None and compute.is_on_legacy and not self._own_streams and max(current, default=LEGACY) == LEGACY:
-            streams.require_no_capture(self._device, (LEGACY,))
-            return Stream(self._device, LEGACY, compute.timeout, compute.spare_events)
         callers = current if stream is None else [streams.handle_of(stream)]
         # A side stream is a choice that the caller made; the legacy stream is only a default.
         queue = Stream(
@@ -104,6 +114,16 @@ class CUDAArrays(Arrays[Stream]):
         self.compute.require_no_capture({queue.handle, *current, *self._own_streams})
         self.compute.continue_on(queue)
         return queue
+
+    def _stays_on_legacy(self) -> bool:
+        """Whether everything is on the default stream, so that there is nothing to order."""
+        if self._own_streams or not self.compute.is_on_legacy:
+            return False
+        for current in streams.current_streams(self._ordinal):
+            if current != LEGACY:
+                return False
+        streams.require_no_capture(self._device, (LEGACY,))
+        return True
 
     def opened(self, queue: Stream) -> None:
         for other in queue.others:
@@ -211,6 +231,20 @@ class CUDAArrays(Arrays[Stream]):
         while self._in_use and self._in_use[0][0].is_done():
             self._in_use.popleft()
         self._in_use.append((queue.event(), source.holder))
+
+    def recogniser(self, array: Any, operand: Operand, queue: Stream) -> Recogniser | None:
+        if not (operand.owner.frees_in_order and operand.owner.holder is array and queue.handle == LEGACY):
+            return None
+        describe = _describe_torch if is_instance(array, "torch", "Tensor") else _describe_cupy
+        kind, form, geometry = type(array), describe(array)[0], operand.geometry
+
+        def recognise(other: Any) -> Operand | None:
+            if type(other) is not kind:
+                return None
+            its_form, address = describe(other)
+            return Operand(geometry, address) if its_form == form and self._stays_on_legacy() else None
+
+        return recognise
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Stream) -> tuple[Any, Operand]:
         element, shape, _ = geometry
