@@ -1,5 +1,8 @@
 """What is particular to CUDA, with no framework: on a GPU, or on the stand-in."""
 
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import raw_cuda
@@ -85,3 +88,19 @@ def test_what_needs_a_staging_buffer_takes_external_and_the_rest_native(side, ob
     with image, buffer:
         assert (image.route.name, buffer.route.name) == ("external", "native")
         assert "Not native: it copies as much" in image.route.reason
+
+
+def test_warp_s_stream_waits_for_a_read(side, objects, monkeypatch):
+    """Only the names are Warp's. Its protocols, like this array's, do not say which stream is to wait."""
+    image, stream = objects.image("R32UI"), raw_cuda.new_stream()
+    shared, memory = side.share(image), raw_cuda.Array(0 * image.data, stream)
+
+    class WarpArray:
+        device = SimpleNamespace(stream=SimpleNamespace(cuda_stream=stream))
+        __cuda_array_interface__ = memory.__cuda_array_interface__ | {"stream": None}
+
+    monkeypatch.setitem(sys.modules, "warp", SimpleNamespace(array=WarpArray))
+    for _ in range(2):
+        raw_cuda.launch(CUDA_SOURCE, "slow", memory, image.data.size, 1_000_000)
+        shared.read(WarpArray())
+        assert_same_bits(raw_cuda.get(memory), image.data)

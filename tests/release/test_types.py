@@ -26,6 +26,8 @@ REVEALED = {
     "bridge.read(shared, shared)[1]": CUDA,
     "shared.read().get()": NUMPY,
     "shared.read(torch.empty(1))": r"torch\.[\w.]*Tensor",
+    'gb.connect(arrays="torch").share(texture).read()': r"torch\.[\w.]*Tensor",
+    'gb.connect(compute="cuda", arrays="torch").share(texture).acquire().__enter__()': r"torch\.[\w.]*Tensor",
     "gb.connect().share(texture).read()": "Any",
     "gb.connect(compute=name).share(texture).read()": "Any",
 }
@@ -40,6 +42,7 @@ REJECTED = [
     'shared.read(layout="NCHW")',
     'shared.write(torch.empty(1), layout="NCHW")',
     "shared.read(dtype=1.5)",
+    'gb.connect(arrays="pytorch")',
 ]
 LINES = [*PREAMBLE.splitlines(), *(f"reveal_type({each})" for each in REVEALED), *ACCEPTED, *REJECTED]
 

@@ -112,7 +112,8 @@ class Writable(Readable[ArrayT]):
     def acquire(self, discard: bool = False, *, stream: object = None) -> AbstractContextManager[ArrayT]:
         """Give the resource to compute for a `with` block, which yields a view that is valid only inside it.
 
-        The view is a `pyopencl.array.Array` or `pyopencl.Image`, a NumPy array, or on CUDA a `DeviceArray`.
+        The view is a `pyopencl.array.Array` or `pyopencl.Image`, a NumPy array, on CUDA a `DeviceArray`, or
+        an array of the library that `connect` was given as `arrays`.
         `discard=True` promises that compute overwrites everything. On CUDA, `stream` replaces the caller's
         current stream.
 
@@ -121,7 +122,7 @@ class Writable(Readable[ArrayT]):
 
         Example:
             with points.acquire() as view:
-                torch.from_dlpack(view).add_(velocity)
+                view += velocity
         """
         transfers = self._transfers
         return Block(transfers.engine, transfers.arrays, (self,), discard, stream, True)

@@ -50,6 +50,11 @@ def offering(attribute: str) -> str:
     return " or ".join(f'compute="{backend.name}"' for backend in compute() if attribute in backend.offers)
 
 
+def giving(library: str) -> list[ComputeBackend]:
+    """The compute APIs whose arrays can be that library's, best first."""
+    return [backend for backend in compute() if library in backend.libraries]
+
+
 def _choices(backends: Iterable[Backend], *more: str) -> str:
     *others, last = *(choice for backend in backends for choice in backend.takes), *more
     return f"{', '.join(others)}, or {last}"

@@ -62,6 +62,10 @@ class Arrays(ABC, Generic[Q]):
     # Whether a copy with ordinary host memory waits, with no deadline, for the work before it.
     host_copies_block = False
 
+    def give_arrays_of(self, library: str) -> None:
+        """Before any use: make views and results those of one of the back end's `libraries`, which is imported."""
+        raise NotImplementedError
+
     def begin(self, stream: object) -> Q:
         """The queue for one hand-off, ordered after the caller's work."""
         if stream is not None:

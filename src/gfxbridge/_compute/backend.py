@@ -13,6 +13,7 @@ from gfxbridge._core.identity import Adapter
 class ComputeBackend(Backend):
     is_automatic = False  # whether `connect` tries it when no compute side is named
     offers: tuple[str, ...] = ()  # the attributes of its arrays object that `Bridge` passes on
+    libraries: tuple[str, ...] = ()  # what `arrays=` may name
     needs_check = False
 
     @abstractmethod

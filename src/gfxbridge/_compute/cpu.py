@@ -11,13 +11,14 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxbridge._compute import host_arrays, numpy_video
+from gfxbridge._compute import host_arrays, numpy_video, tensors
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View, numpy_dtype
 from gfxbridge._compute.backend import ComputeBackend
 from gfxbridge._compute.numpy_conversion import convert, strided
 from gfxbridge._core.backend import Found, Listing
 from gfxbridge._core.compute import Compute, Memory
 from gfxbridge._core.conversion import Geometry, Plan
+from gfxbridge._core.elements import BFLOAT16, element_of
 from gfxbridge._core.errors import OutOfMemoryError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
@@ -132,18 +133,44 @@ class _View(View):
             self._array = None
 
 
+class _TensorView(_View):
+    _tensor: Any = None
+
+    def open(self, memory: Memory[Any], queue: Any) -> Any:
+        tensors.dtype_of(element_of(self._dtype))
+        self._tensor = sys.modules["torch"].from_numpy(super().open(memory, queue))
+        return self._tensor
+
+    def revoke(self) -> None:
+        tensor, self._tensor = self._tensor, None
+        super().revoke()
+        if tensor is not None:
+            tensors.revoke(tensor)
+
+
 class NumPyArrays(Arrays[_Immediate]):
+    _gives_tensors = False
+
     def __init__(self) -> None:
         self.compute = CPU()
 
+    def give_arrays_of(self, library: str) -> None:
+        self._gives_tensors = True
+
     def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
-        return _View(shape, dtype, writable)
+        # torch has no read-only tensors.
+        return _TensorView(shape, dtype, True) if self._gives_tensors else _View(shape, dtype, writable)
 
     def adopt(self, array: Any, queue: _Immediate, *, writable: bool) -> Operand:
         host, element = host_arrays.writable(array) if writable else host_arrays.readable(array)
         return Operand(host_arrays.geometry_of(host, element), host)
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: _Immediate) -> tuple[Any, Operand]:
+        if self._gives_tensors:
+            kind = tensors.dtype_of(geometry.element)
+            array = np.empty(geometry.shape, geometry.element.storage if dtype is None else dtype)
+            tensor = sys.modules["torch"].from_numpy(array)
+            return tensor.view(kind) if geometry.element == BFLOAT16 else tensor, Operand(geometry, array)
         array = np.empty(geometry.shape, numpy_dtype(geometry, dtype))
         return array, Operand(geometry, array)
 
@@ -178,6 +205,7 @@ def _run_video(plan: VideoPlan, operands: Sequence[Operand], memory: Memory[Any]
 class NumPyBackend(ComputeBackend):
     name, title = "cpu", "NumPy"
     takes = ('"cpu"',)
+    libraries = ("torch",)
 
     def recognise(self, given: object) -> bool:
         return isinstance(given, str) and given == self.name

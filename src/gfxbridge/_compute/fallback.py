@@ -3,7 +3,7 @@
 import sys
 from typing import Any, NoReturn
 
-from gfxbridge._compute.cpu import CPU, NumPyArrays
+from gfxbridge._compute.cpu import CPU, NumPyArrays, NumPyBackend
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import NativeContext
@@ -21,6 +21,8 @@ class _FallbackCPU(CPU):
 
 class FallbackArrays(NumPyArrays):
     """Each route gives `reason` for not being a device's."""
+
+    libraries = NumPyBackend.libraries
 
     def __init__(self, reason: str) -> None:
         self.compute = _FallbackCPU(reason)

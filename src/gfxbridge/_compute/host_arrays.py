@@ -124,6 +124,8 @@ def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
         return _from_opencl(array), None
     if is_instance(array, "cupy", "ndarray"):
         return array.get(), None
+    if is_instance(array, "warp", "array"):
+        return _from_warp(array)
     if is_instance(array, "PIL.Image", "Image") and array.mode not in _PLAIN_MODES:
         array = _plain_picture(array)
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
@@ -136,6 +138,13 @@ def _plain_picture(picture: Any) -> Any:
     if picture.mode == "La":  # Pillow converts premultiplied grey to nothing else.
         picture = picture.convert("LA")
     return picture.convert("RGBA" if picture.has_transparency_data else "L" if picture.mode == "1" else "RGB")
+
+
+def _from_warp(array: Any) -> tuple[NDArray[Any], Element | None]:
+    """Warp's DLPack is too old to say that memory is writable, and NumPy is given bfloat16 as integers."""
+    host = array.numpy()
+    scalar = getattr(array.dtype, "_wp_scalar_type_", array.dtype)  # of a vector or a matrix
+    return (host.view(np.uint16), BFLOAT16) if getattr(scalar, "__name__", "") == BFLOAT16.name else (host, None)
 
 
 def _from_opencl(array: Any) -> NDArray[Any]:

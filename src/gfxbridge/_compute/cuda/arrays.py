@@ -16,6 +16,7 @@ from gfxbridge._compute.cuda.context import Context
 from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
 from gfxbridge._compute.cuda.devices import Device
 from gfxbridge._compute.cuda.driver import INVALID_VALUE, cu, failure
+from gfxbridge._compute.cuda.libraries import LIBRARIES, Library
 from gfxbridge._compute.cuda.memory import Linear, Owner
 from gfxbridge._compute.cuda.pool import Pool, pool_of
 from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, StreamHandle
@@ -84,6 +85,10 @@ class CUDAArrays(Arrays[Stream]):
         self._ordinal = device.ordinal
         self._own_streams: list[int] = []
         self._in_use: deque[tuple[Event, object]] = deque()
+        self._library: Library | None = None
+
+    def give_arrays_of(self, library: str) -> None:
+        self._library = LIBRARIES[library](self._ordinal)
 
     @cached_property
     def stream(self) -> StreamHandle:
@@ -138,7 +143,7 @@ class CUDAArrays(Arrays[Stream]):
             self.compute.pause_on(queue)
 
     def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
-        return _View(label, shape, dtype, writable)
+        return self._library.view(shape, dtype) if self._library else _View(label, shape, dtype, writable)
 
     def adopt(self, array: Any, queue: Stream, *, writable: bool) -> Operand | None:
         if is_instance(array, "torch", "Tensor"):
@@ -149,6 +154,9 @@ class CUDAArrays(Arrays[Stream]):
             operand = self._from_protocols(array, queue, writable)
             if operand and writable and isinstance(array, Owned):
                 operand.owner.result = array
+            elif operand and is_instance(array, "warp", "array"):
+                # DLPack orders us after Warp's stream, but not that stream after us.
+                operand.owner.stream = streams.lasting(array.device.stream.cuda_stream or LEGACY)
         if operand is not None:
             if operand.owner.stream not in (None, queue.handle):
                 queue.follow(operand.owner.stream)
@@ -247,6 +255,10 @@ class CUDAArrays(Arrays[Stream]):
         return recognise
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Stream) -> tuple[Any, Operand]:
+        if self._library:
+            result, address, stream = self._library.empty(geometry, dtype)
+            queue.follow(stream)  # Work there may still be using the memory for an array that was freed.
+            return result, Operand(geometry, address, _Source(result, stream, True))
         element, shape, _ = geometry
         memory = Linear(*self._pool.allocate(max(math.prod(shape), 1) * element.size, queue.handle))
         array = Owned(memory, shape, element.storage if dtype is None else dtype, element, queue)

@@ -21,6 +21,7 @@ class CUDABackend(ComputeBackend):
     takes = ('"cuda"', '"cuda:1"')
     is_automatic = True
     offers = ("stream",)
+    libraries = ("torch", "cupy")
 
     def recognise(self, given: object) -> bool:
         return isinstance(given, str) and bool(_NAME.fullmatch(given))

@@ -1,6 +1,6 @@
 """The edge where OpenCL handles become PyOpenCL objects."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyopencl as cl
@@ -24,6 +24,20 @@ class _ExpiredArray(Array):
         if name == "base_data":
             raise expired(self.__dict__["gfxbridge_label"])
         return super().__getattribute__(name)
+
+
+def _refuse_dlpack(*arguments: object, **options: object) -> NoReturn:
+    raise BufferError(
+        'This is a PyOpenCL array, which other libraries cannot take. Pass arrays="torch" or arrays="cupy" to '
+        'gb.connect(), or for any other library compute="cuda" or compute="cpu".'
+    )
+
+
+def _explaining(array: Array) -> Array:
+    """torch would take an array that has no `__dlpack__` for an "invalid capsule"."""
+    if not hasattr(array, "__dlpack__"):
+        vars(array).update(__dlpack__=_refuse_dlpack, __dlpack_device__=_refuse_dlpack)
+    return array
 
 
 def _follow(queue: cl.CommandQueue, events: list[cl.Event]) -> None:
@@ -54,7 +68,7 @@ class _View(View):
             return cl.Image.from_int_ptr(handle_of(memory))
         array = Array(self._queue, self._shape, self._dtype, data=cl.Buffer.from_int_ptr(handle_of(memory)))
         array.__dict__["gfxbridge_label"] = self._label
-        return array
+        return _explaining(array)
 
     def revoke(self) -> None:
         array = self._object
@@ -115,7 +129,7 @@ class PyOpenCLArrays(Arrays[Queue]):
         except cl.Error as cause:
             raise OutOfMemoryError(f"No room for a result of shape {geometry.shape}: {cause}") from cause
         handle = array.base_data.int_ptr if isinstance(array.base_data, cl.Buffer) else 0  # An empty one has none.
-        return array, Operand(geometry, (handle, 0), array)
+        return _explaining(array), Operand(geometry, (handle, 0), array)
 
     def operand_in(self, memory: Memory[Queue], geometry: Geometry, offset: int) -> Operand:
         return Operand(geometry, (handle_of(memory), offset))
