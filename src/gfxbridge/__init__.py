@@ -30,6 +30,7 @@ __all__ = [
     "FormatError",
     "Frames",
     "InteropError",
+    "Mouse",
     "OutOfMemoryError",
     "OwnershipError",
     "Part",
@@ -55,6 +56,7 @@ _HOMES = {
     "DeviceArray": "_compute.cuda.array_type",
     "egl_device_index": "_api.egl_devices",
     "Frames": "_api.shared",
+    "Mouse": "_viewer.controls",
     "Part": "_api.access",
     "Shared": "_api.shared",
     "Route": "_routes.base",
@@ -73,6 +75,7 @@ if _typing.TYPE_CHECKING:
     from gfxbridge._api.shared import Frames, Shared
     from gfxbridge._compute.cuda.array_type import DeviceArray
     from gfxbridge._routes.base import Route
+    from gfxbridge._viewer.controls import Mouse
     from gfxbridge._viewer.viewer import Viewer
 else:
 

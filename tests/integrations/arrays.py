@@ -15,3 +15,9 @@ def noise(*shape, seed=0):
 
 def contents(shared):
     return shared.read(np.empty(shared.shape, shared.dtype))
+
+
+def as_grid(images, columns):
+    """(N, H, W, 3) row by row, with two black pixels between neighbours."""
+    cells = np.pad(images, ((0, -len(images) % columns), (0, 2), (0, 2), (0, 0)))
+    return np.vstack([np.hstack(cells[n : n + columns]) for n in range(0, len(cells), columns)])[:-2, :-2]

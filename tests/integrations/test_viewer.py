@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,12 +12,13 @@ import pyopencl as cl
 import pyopencl.array
 import pytest
 import torch
+from matplotlib import colormaps
 from PIL import Image
 from support.desktop import eventually, python
 
 import gfxbridge as gb
 
-from .arrays import contents, noise
+from .arrays import as_grid, contents, noise
 
 RGB = noise(30, 40, 3)
 GREY = RGB[..., 0]
@@ -78,6 +80,77 @@ def test_options(desktop, viewer):
     assert_shows(desktop, RGB[:3, :4].repeat(10, 0).repeat(10, 1))
 
 
+def test_a_batch_of_depths_in_colour(desktop):
+    depths = torch.tensor(noise(3, 9, 19) / 8 + 2)
+    depths[0, 0, :2] = torch.tensor([2, 34])
+    with gb.Viewer(TITLE) as viewer:
+        viewer.show(depths, range="auto", colormap="viridis")
+        coloured = np.rint(colormaps["viridis"]((depths.numpy() - 2) / 32)[..., :3] * 255)
+        assert_shows(desktop, as_grid(coloured, 2).repeat(8, 0).repeat(8, 1))
+        assert "| 3 of 19×9 |" in desktop.title(desktop.find(TITLE))
+
+
+def test_a_colour_map_without_cmap(viewer, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cmap", None)
+    with pytest.raises(gb.UnavailableError, match=r"needs the cmap package.*\[viewer]"):
+        viewer.show(GREY, colormap=["red", "blue"])
+
+
+class User:
+    """Acts on the viewer's window. Each act has reached the viewer's next `show` by the time that it returns."""
+
+    def __init__(self, desktop, viewer, *picture, **options):
+        self._desktop, self._viewer = desktop, viewer
+        self._show = lambda: viewer.show(*picture, **options)
+        self._show()
+        self.window = desktop.find(TITLE)
+        desktop.xdotool("windowmove", "--sync", self.window, 100, 100, "windowfocus", "--sync", self.window)
+        self.does("mousemove 0 0")
+
+    def does(self, words):
+        self._desktop.xdotool(*words.replace("point", f"mousemove --window {self.window}").split())
+        assert self._show()
+        return self._viewer.mouse
+
+
+def test_the_mouse(desktop, viewer):
+    assert viewer.mouse == gb.Mouse()
+    user = User(desktop, viewer, RGB)
+    assert user.does("point 9 9 point 5 7") == ((7, 5), (0, 0), 0, set())
+    assert user.does("mousedown 1 point 8 6 point 15 3") == ((3, 15), (10, -4), 0, {"left"})
+    assert user.does("sleep 0") == ((3, 15), (0, 0), 0, {"left"})
+    assert user.does("point 65 3 point 75 13") == (None, (60, 10), 0, {"left"})
+    assert user.does("point 76 13 mouseup 1 point 1 1") == ((1, 1), (1, 0), 0, {"left"})
+    assert user.does("mousedown 3 point 2 3 mouseup 3 click 2 point 9 9") == ((9, 9), (1, 2), 0, {"right", "middle"})
+    assert user.does("click 4 click 4 click 4 click 5") == ((9, 9), (0, 0), 2, set())
+    assert user.does("mousemove 0 0") == gb.Mouse()
+
+
+def test_the_mouse_points_at_the_pixel_that_is_shown_there(desktop):
+    batch = noise(3, 4, 5, 3).clip(1)
+    with gb.Viewer(TITLE, (36, 41)) as viewer:
+        user = User(desktop, viewer, batch, flip=True)
+        screen, found = desktop.screenshot(user.window), set()
+        for x, y in (0, 5), (0, 6), (14, 17), (15, 17), (21, 6), (35, 17), (3, 23), (3, 24), (3, 35), (3, 36), (30, 30):
+            pixel = user.does(f"point {x} {y}").pixel
+            assert screen[y, x].tolist() == (batch[pixel].tolist() if pixel else [0, 0, 0])
+            found.add(pixel and pixel[0])
+    assert found == {0, 1, 2, None}
+
+
+def test_the_keys(desktop, viewer):
+    user = User(desktop, viewer, RGB)
+    for act, keys, pressed in [
+        ("key w space w", {"w", "space"}, ("w", "space", "w")),
+        ("keydown Shift_L keydown Left", {"left_shift", "left"}, ("left_shift", "left")),
+        ("sleep 0.8", {"left_shift", "left"}, ()),  # long enough for the key to repeat
+        ("keyup Left keyup Shift_L key F1 1", {"f1", "1"}, ("f1", "1")),
+        ("sleep 0", set(), ()),
+    ]:
+        user.does(act)
+        assert (viewer.keys, viewer.pressed) == (keys, pressed)
+
+
 def test_an_array_is_shown_from_its_own_side(viewer):
     assert viewer.route is None
     viewer.show(RGB)
@@ -135,9 +208,10 @@ def test_escape_ends_wait_and_show(desktop, viewer):
     ("array", "options", "message"),
     [
         (np.zeros(9), {}, r"shape \(9,\)"),
-        (np.zeros((2, 9, 9, 3)), {}, "not one image"),
-        (np.zeros((9, 9, 9)), {}, "1 to 4 channels"),
-        (np.zeros((0, 9, 3)), {}, "not one image"),
+        (np.zeros((2, 2, 9, 9, 3)), {}, "not an image or a batch"),
+        (np.zeros((9, 9, 9)), {"layout": "CHW"}, "1 to 4 channels"),
+        (np.zeros((0, 9, 3)), {}, "not an image"),
+        (GREY, {"colormap": "virdis"}, "no colour map 'virdis'.*'viridis'"),
         (np.zeros((1, 100_000), "u1"), {}, "stops at"),
         (np.zeros((9, 9), complex), {}, "complex"),
         (RGB, {"layout": "WHC"}, "layout"),
@@ -212,11 +286,11 @@ def test_a_host_s_own_glfw_window_stays_current(desktop, viewer):
 @pytest.mark.parametrize(
     ("before", "message"),
     [
-        ("assert 'glfw' not in sys.modules", "opened: X11: The DISPLAY"),
-        ("sys.modules['glfw'] = None", "pip install '.[viewer]'"),
+        ("assert 'glfw' not in sys.modules", "opened: X11: The DISPLAY.*ssh -X.*VNC.*frame.png.*notebook"),
+        ("sys.modules['glfw'] = None", r"pip install '.\[viewer]'"),
     ],
 )
 def test_no_display_or_no_extra(before, message):
     last_line = python("-c", f"import sys, gfxbridge; {before}; gfxbridge.Viewer()").stderr.splitlines()[-1]
     assert "UnavailableError" in last_line
-    assert message in last_line
+    assert re.search(message, last_line)

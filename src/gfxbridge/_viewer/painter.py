@@ -1,87 +1,105 @@
-"""Drawing a texture into the window. Everything here runs with the window's context current."""
+"""Drawing arrays into the current context's framebuffer. It knows nothing of windows."""
 
-import ctypes
+from typing import Any, NamedTuple
 
-from gfxbridge._core.errors import ArgumentError, DriverError
-from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions
+from gfxbridge._core.conversion import Layout, Matrix
+from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.features import get_integer
-from gfxbridge._graphics.gl.functions import SIGNATURES
-from gfxbridge._graphics.gl.window_system import current_binding
-from gfxbridge._viewer.window import Size, fit
+from gfxbridge._routes.base import Route
+from gfxbridge._viewer import colours, glsl, images
+from gfxbridge._viewer.extremes import Extremes
+from gfxbridge._viewer.gl_objects import RGBA8, UNSCALED, Programs, Texture, bind_functions
+from gfxbridge._viewer.grid import Grid, Size, columns_for, fit
+from gfxbridge._viewer.uploads import Uploads
 
-_DRAWING = {
-    "glGenVertexArrays": (None, I32, PTR),
-    "glBindVertexArray": (None, U32),
-    "glViewport": (None, I32, I32, I32, I32),
-    "glClear": (None, U32),
-    "glDrawArrays": (None, U32, I32, I32),
-}
-_FRAGMENT_SHADER, _TRIANGLES, _RGBA8 = 0x8B30, 4, 0x8058
+_PALETTE_UNIT, _EXTREMES_UNIT = 1, 2
+_SPECIAL_COLOURS = 3
 
-COVERING_TRIANGLE = """#version 330
-out vec2 place;
-void main() {
-    place = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 2.0;
-    gl_Position = vec4(place * 2.0 - 1.0, 0.0, 1.0);
-}
-"""
-# Enlarged texels stay square. Shrunk ones are averaged here, because mip levels would reallocate a shared texture.
-_FRAGMENT = """#version 330
-uniform sampler2D picture;
-in vec2 place;
-out vec4 colour;
-void main() {
-    ivec2 size = textureSize(picture, 0);
-    vec2 centre = vec2(place.x, 1.0 - place.y) * vec2(size), footprint = fwidth(centre);
-    int taps = int(clamp(ceil(footprint.x - 0.01), 1.0, 8.0));
-    vec3 sum = vec3(0.0);
-    for (int i = 0; i < taps * taps; i++) {
-        vec2 offset = (vec2(i % taps, i / taps) + 0.5) / float(taps) - 0.5;
-        vec4 texel = texelFetch(picture, clamp(ivec2(centre + offset * footprint), ivec2(0), size - 1), 0);
-        sum += texel.rgb * texel.a;
-    }
-    colour = vec4(sum / float(taps * taps), 1.0);
-}
-"""
+
+class Picture(NamedTuple):
+    texture: Texture
+    grid: Grid
+    limits: colours.Limits
+    opaque: float
+    palette: bytes | None
+    route: Route
 
 
 class Painter:
     def __init__(self) -> None:
-        self._gl = gl = Functions({**SIGNATURES, **_DRAWING}, current_binding().resolve)
-        program = gl.glCreateProgram()
-        for stage, source in ((GL.VERTEX_SHADER, COVERING_TRIANGLE), (_FRAGMENT_SHADER, _FRAGMENT)):
-            shader = gl.glCreateShader(stage)
-            gl.glShaderSource(shader, 1, (TEXT * 1)(source.encode()), None)
-            gl.glCompileShader(shader)
-            gl.glAttachShader(program, shader)
-        gl.glLinkProgram(program)
-        gl.glUseProgram(program)
-        vertices = U32()
-        gl.glGenVertexArrays(1, ctypes.byref(vertices))
-        gl.glBindVertexArray(vertices)
-        if gl.glGetError():
-            raise DriverError("The GL driver rejected the viewer's shader. Update the driver.")
+        self._gl = gl = bind_functions()
+        self._programs = Programs(gl)
+        self._extremes = Extremes(gl, self._programs)
+        self._uploads = Uploads(gl)
+        self._palette = Texture(gl, RGBA8, (1, 1))
+        self.picture: Picture | None = None
+        self.close = self._uploads.close
 
-    def create_texture(self, size: Size) -> int:
-        gl, name = self._gl, U32()
-        if max(size) > (limit := get_integer(gl, GL.MAX_TEXTURE_SIZE)):
+    def take(
+        self,
+        array: Any,
+        *,
+        layout: Layout | None = None,
+        flip: bool = False,
+        channels: str | None = None,
+        matrix: Matrix = "bt709",
+        full_range: bool = False,
+        range: object = None,
+        colormap: object = None,
+        columns: int | None = None,
+    ) -> Picture:
+        """Make `array` the picture, or raise and keep the previous one. The options are those of `Viewer.show`."""
+        limits = None if range is None else colours.limits_of(range)
+        palette = None if colormap is None else colours.palette_of(colormap)
+        is_grey = bool(palette) or (isinstance(channels, str) and channels == "L")
+        image = images.inspect(array, layout, channels, is_grey=is_grey)
+        if palette and image.channels > 1:
             raise ArgumentError(
-                f"The image is {size[0]}×{size[1]}, but this GL driver stops at {limit} pixels a side. "
-                "Show a part, or every other pixel: array[::2, ::2]."
+                f"colormap= colours one channel, but the image has {image.channels}. Pass one, or drop colormap=."
             )
-        gl.glGenTextures(1, ctypes.byref(name))
-        gl.glBindTexture(GL.TEXTURE_2D, name)
-        gl.glTexParameteri(GL.TEXTURE_2D, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
-        gl.glTexImage2D(GL.TEXTURE_2D, 0, _RGBA8, *size, 0, GL.RGBA, GL.UNSIGNED_BYTE, None)
-        return name.value
+        grid = Grid(image.images, image.size, columns_for(image.images, columns), bool(flip), image.is_batch)
+        # Where `write` can scale the values itself, a quarter of the bytes move.
+        is_scaled = not (limits or palette or image.is_wide)
+        storage = RGBA8 if is_scaled else UNSCALED[image.numbers][image.channels > 1]
+        white = 1.0 if is_scaled else float(image.white)
+        channels = "LA" if channels is None and image.channels == 2 else channels
 
-    def delete_texture(self, name: int) -> None:
-        self._gl.glDeleteTextures(1, ctypes.byref(U32(name)))
+        is_new = palette and palette != (self.picture and self.picture.palette)
+        new_palette = self._palette_texture(palette) if palette and is_new else None
+        try:
+            upload = self._uploads.write(
+                image, storage, flip=flip, channels=channels, matrix=matrix, full_range=full_range
+            )
+            if new_palette:
+                self._palette, new_palette = new_palette, self._palette
+        finally:
+            if new_palette:
+                new_palette.delete()
+        self.picture = Picture(upload.texture, grid, limits or (0.0, white), white, palette, upload.shared.route)
+        if limits == "auto":
+            self._extremes.find(upload.texture)
+        return self.picture
 
-    def draw(self, texture: int, size: Size, frame: Size) -> None:
-        gl = self._gl
-        gl.glViewport(*fit(size, frame))
+    def _palette_texture(self, palette: bytes) -> Texture:
+        return Texture(self._gl, RGBA8, (len(palette) // 4, 1), contents=palette)
+
+    def draw(self, frame: Size) -> None:
+        assert self.picture
+        gl, (texture, grid, limits, opaque, palette, _) = self._gl, self.picture
+        gl.glViewport(*fit(grid.size, frame))
         gl.glClear(GL.COLOR_BUFFER_BIT)
-        gl.glBindTexture(GL.TEXTURE_2D, texture)
-        gl.glDrawArrays(_TRIANGLES, 0, 3)
+        self._palette.bind(_PALETTE_UNIT)
+        self._extremes.result.bind(_EXTREMES_UNIT)
+        self._programs.run(
+            glsl.DRAW,
+            texture,
+            palette=_PALETTE_UNIT,
+            extremes=_EXTREMES_UNIT,
+            is_auto=limits == "auto",
+            limits=(0.0, 1.0) if limits == "auto" else limits,
+            opaque=opaque,
+            colours=len(palette) // 4 - _SPECIAL_COLOURS if palette else 0,
+            extent=grid.size,
+            images=grid.images,
+            columns=grid.columns,
+        )

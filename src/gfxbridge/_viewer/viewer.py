@@ -1,35 +1,20 @@
 """`Viewer`: from an image array to the screen."""
 
 import operator
-from collections.abc import Hashable
-from contextlib import ExitStack
+from collections.abc import Sequence
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, Self
 
-from gfxbridge._api.bridge import Bridge
-from gfxbridge._api.connect import connect
-from gfxbridge._api.shared import Shared
-from gfxbridge._core.conversion import Layout
+from gfxbridge._core.conversion import Channels, Layout, Matrix
 from gfxbridge._core.errors import ArgumentError
-from gfxbridge._graphics.gl import handles
 from gfxbridge._routes.base import Route
-from gfxbridge._viewer import images
+from gfxbridge._viewer.controls import Events, Mouse
+from gfxbridge._viewer.grid import Size
 from gfxbridge._viewer.painter import Painter
-from gfxbridge._viewer.window import Size, Window
+from gfxbridge._viewer.window import Window
 
 _IDLE_SECONDS = 0.1
-_MOST_BRIDGES = 8
 _LARGEST_SIDE = 32767  # X11's limit
-
-
-class _Screen(NamedTuple):
-    """A texture for images of one size from one compute side."""
-
-    size: Size
-    compute: Hashable
-    texture: int
-    shared: Shared
-    cleanup: ExitStack
 
 
 class Viewer:
@@ -37,33 +22,23 @@ class Viewer:
 
     `size` is the window's first (width, height); by default it suits the first image. With `vsync`,
     `show` waits for the display's refresh. A GL context that is current on the thread stays current.
-
-    Raises:
-        UnavailableError: The extra is not installed, or no window can be opened.
-        ArgumentError: `title` or `size` is wrong, or `show` was given something that is not one image.
-        ContextError: It was used on another thread than the one that opened it.
-
-    Example:
-        with gb.Viewer("Training") as viewer:
-            while viewer.show(model.sample()):
-                model.step()
     """
 
     def __init__(self, title: str = "gfxbridge", size: tuple[int, int] | None = None, *, vsync: bool = False) -> None:
         if not isinstance(title, str):
             raise ArgumentError(f"title is a {type(title).__name__}. Pass text here, size= by name, images to show().")
         self._first_size = None if size is None else _window_size(size)
-        self._bridges: dict[Hashable, Bridge] = {}
-        self._screen: _Screen | None = None
         self._frame: Size | None = None
+        self._events = Events()
         self._window = Window(title, vsync=vsync)
-        self._open = True
         try:
+            self._controls = self._window.listen()
             with self._window.current():
                 self._painter = Painter()
         except BaseException:
-            self.close()
+            self._window.close()
             raise
+        self._open = True
 
     @property
     def is_open(self) -> bool:
@@ -73,89 +48,114 @@ class Viewer:
     @property
     def route(self) -> Route | None:
         """The route that the latest image took, or None before the first."""
-        return self._screen.shared.route if self._screen else None
+        return self._painter.picture.route if self._painter.picture else None
+
+    @property
+    def mouse(self) -> Mouse:
+        """What the mouse did between the latest `show` and the one before it."""
+        return self._events.mouse
+
+    @property
+    def keys(self) -> frozenset[str]:
+        """The keys that are down, or were tapped since the previous `show`, such as "w", "space" or "left_shift"."""
+        return self._events.keys
+
+    @property
+    def pressed(self) -> tuple[str, ...]:
+        """The keys that went down since the previous `show`, in order. A key that is held appears once."""
+        return self._events.pressed
 
     def show(
-        self, array: Any, *, layout: Layout | None = None, flip: bool = False, channels: str | None = None
+        self,
+        array: Any,
+        *,
+        layout: Layout | None = None,
+        flip: bool = False,
+        channels: Channels | None = None,
+        matrix: Matrix = "bt709",
+        full_range: bool = False,
+        range: Sequence[float] | Literal["auto"] | None = None,
+        colormap: object = None,
+        columns: int | None = None,
     ) -> bool:
         """Draw an (H, W), (H, W, C) or (C, H, W) array with row 0 at the top, and return `is_open`.
 
-        Without `layout`, a last axis of 4 or less holds the channels. Floats run from 0 to 1, 8 and
-        16-bit integers from 0 to their type's maximum, and wider integers from 0 to 255. `flip` and
-        `channels` are those of `Shared.write`. A closed viewer draws nothing.
+        A batch has one more axis in front, and is drawn as a grid of `columns`. Without `layout`, a last axis of
+        4 or less holds the channels. `flip`, `channels`, `matrix` and `full_range` are those of `Shared.write`.
+
+        `range` gives the values of black and white, and "auto" takes the least and greatest finite ones. By
+        default floats run from 0 to 1, 8 and 16-bit integers to their type's maximum, and wider integers to 255.
+        `colormap` colours one channel. It is a name such as "turbo", or anything else that `cmap.Colormap` takes.
+
+        A closed viewer draws nothing.
+
+        Raises:
+            ArgumentError: The array or an option cannot be shown. The previous picture stays.
+
+        Example:
+            viewer.show(depths, range="auto", colormap="turbo")
         """
         if not self._open:
             return False
         self._window.require_own_thread()
-        image = images.inspect(array, layout)
-        if channels is None and image.channels == 2:
-            channels = "LA"
         with self._window.current():
-            first = self._screen is None
-            screen = self._upload(image, flip, channels)
-            if first:
-                self._window.reveal(self._first_size or self._window.size_for(image.size))
-            self._draw(screen)
-        self._window.count_frame(f"{image.size[0]}×{image.size[1]}", screen.shared.route.name)
+            picture = self._painter.take(
+                array,
+                layout=layout,
+                flip=flip,
+                channels=channels,
+                matrix=matrix,
+                full_range=full_range,
+                range=range,
+                colormap=colormap,
+                columns=columns,
+            )
+            if self._frame is None:
+                self._window.reveal(self._first_size or self._window.size_for(picture.grid.size))
+            self._draw()
+        images, (width, height) = picture.grid.images, picture.grid.image_size
+        self._window.count_frame(f"{images} of " * (images > 1) + f"{width}×{height}", picture.route.name)
         return self._handle_events()
 
     def wait(self) -> None:
         """Keep the latest image on screen until the user closes the window."""
         self._window.require_own_thread()
-        while self._open and self._screen and self._handle_events(_IDLE_SECONDS):
+        while self._open and self._frame and self._handle_events(_IDLE_SECONDS):
             with self._window.current():
-                self._draw(self._screen)
+                self._draw()
 
-    def _upload(self, image: images.Image, flip: bool, channels: str | None) -> _Screen:
-        """The picture on screen is replaced only once the new one is in."""
-        old = self._screen
-        screen = old if old and (old.size, old.compute) == (image.size, image.compute) else self._new_screen(image)
-        try:
-            screen.shared.write(image.array, layout=image.layout, flip=flip, channels=channels)
-            self._screen = screen
-        finally:
-            if screen is not old and (unused := old if self._screen is screen else screen):
-                unused.cleanup.close()
-        return screen
-
-    def _new_screen(self, image: images.Image) -> _Screen:
-        with ExitStack() as cleanup:
-            texture = self._painter.create_texture(image.size)
-            cleanup.callback(self._painter.delete_texture, texture)
-            shared = cleanup.enter_context(self._bridge(image.compute).share(handles.Texture(texture), access="w"))
-            return _Screen(image.size, image.compute, texture, shared, cleanup.pop_all())
-
-    def _bridge(self, compute: Hashable) -> Bridge:
-        if compute not in self._bridges:
-            if len(self._bridges) >= _MOST_BRIDGES:
-                in_use = self._screen and self._screen.compute
-                self._bridges.pop(next(key for key in self._bridges if key != in_use)).close()
-            self._bridges[compute] = connect(compute=compute)
-        return self._bridges[compute]
-
-    def _draw(self, screen: _Screen) -> None:
+    def _draw(self) -> None:
         frame = self._window.pixels
         # A driver may resize its buffers only at a swap, which spoils the first frame at each new size.
         for _ in range(1 if frame == self._frame else 2):
-            self._painter.draw(screen.texture, screen.size, frame)
+            self._painter.draw(frame)
             self._window.swap()
         self._frame = frame
 
     def _handle_events(self, wait_seconds: float = 0) -> bool:
-        if not self._window.handle_events(wait_seconds):
+        if self._window.handle_events(wait_seconds):
+            events = self._controls.take()
+            self._events = events._replace(mouse=events.mouse._replace(pixel=self._pixel_under_cursor()))
+        else:
             self.close()
         return self._open
+
+    def _pixel_under_cursor(self) -> tuple[int, ...] | None:
+        picture, cursor = self._painter.picture, self._controls.cursor
+        if not (picture and cursor and self._frame):
+            return None
+        pixel = picture.grid.pixel_at(*self._window.to_pixels(*cursor), self._frame)
+        return pixel if pixel is None or picture.grid.is_batch else pixel[1:]
 
     def close(self) -> None:
         """Close the window. Repeatable, on the thread that opened it."""
         if not self._open:
             return
         self._window.require_own_thread()
-        self._open = False
+        self._open, self._events = False, Events()
         try:
             with self._window.current():
-                for bridge in self._bridges.values():
-                    bridge.close()
+                self._painter.close()
         finally:
             self._window.close()
 

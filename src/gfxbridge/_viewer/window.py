@@ -10,8 +10,8 @@ from typing import Any
 from gfxbridge._core.errors import ContextError, UnavailableError
 from gfxbridge._graphics.gl.window_system import context_set_aside
 from gfxbridge._graphics.gl.window_system.base import GL_VERSIONS
-
-Size = tuple[int, int]
+from gfxbridge._viewer.controls import Controls
+from gfxbridge._viewer.grid import Size
 
 _TITLE_SECONDS = 0.5
 _SMALLEST_SIDE, _SCREEN_SHARE = 320, 0.85
@@ -26,13 +26,6 @@ def _import_glfw() -> Any:
             "(the gfxbridge[viewer] extra)."
         ) from cause
     return glfw
-
-
-def fit(picture: Size, frame: Size) -> tuple[int, int, int, int]:
-    """The largest centred viewport in `frame` with the picture's aspect."""
-    scale = min(frame[0] / picture[0], frame[1] / picture[1])
-    width, height = (max(1, round(side * scale)) for side in picture)
-    return (frame[0] - width) // 2, (frame[1] - height) // 2, width, height
 
 
 class Window:
@@ -52,7 +45,10 @@ class Window:
             # glfw's wrapper formats a message as: (code) b'text'
             reason = re.sub(r"^\(\d+\) b?['\"](.*)['\"]$", r"\1", str(cause))
             raise UnavailableError(
-                f"No window can be opened: {reason}. Run on a display with OpenGL 3.3, or under xvfb-run."
+                f"No window can be opened: {reason}. A window needs a display with OpenGL 3.3. To see a picture from a "
+                "remote machine, log in with `ssh -X`, or use a remote desktop such as VNC. With no window at all, "
+                'save a uint8 NumPy array by PIL.Image.fromarray(array).save("frame.png"), or display that image in a '
+                "notebook. `xvfb-run` lets the program run unseen."
             ) from cause
         finally:
             glfw.ERROR_REPORTING = reporting
@@ -109,6 +105,14 @@ class Window:
         self._glfw.set_window_size(self._handle, *size)
         self._glfw.show_window(self._handle)
         self._counted_since = time.perf_counter()
+
+    def listen(self) -> Controls:
+        return Controls(self._glfw, self._handle)
+
+    def to_pixels(self, x: float, y: float) -> tuple[float, float]:
+        """The middle of the pixel at the window's coordinates, which are coarser on some dense displays."""
+        (width, height), (across, down) = self._glfw.get_window_size(self._handle), self.pixels
+        return x * across // max(width, 1) + 0.5, y * down // max(height, 1) + 0.5
 
     @property
     def pixels(self) -> Size:

@@ -4,7 +4,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from gfxbridge._core.errors import UnavailableError
-from gfxbridge._viewer.painter import COVERING_TRIANGLE
+from gfxbridge._viewer.glsl import COVERING_TRIANGLE
 
 if TYPE_CHECKING:
     import pyopencl

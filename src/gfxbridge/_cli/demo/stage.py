@@ -17,7 +17,8 @@ from gfxbridge._cli.demo.pictures import Picture
 from gfxbridge._cli.headless import headless_context
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._integrations.moderngl_context import attach_moderngl
-from gfxbridge._viewer.window import Window, fit
+from gfxbridge._viewer.grid import fit
+from gfxbridge._viewer.window import Window
 
 _PATIENCE_SECONDS = 1800  # A CPU takes minutes over the largest pictures.
 
