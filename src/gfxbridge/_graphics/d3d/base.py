@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError, ResourceError
 from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.records import Band, Box
 from gfxbridge._core.resource import Resource
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d.handles import Handle
@@ -137,6 +138,13 @@ class Direct3DDevice(Graphics):
         self.when_current(self._references.close)
 
 
+class Slot(NamedTuple):
+    """Room for a copy of one box. `fill` does not wait for the device."""
+
+    fill: Callable[[], None]
+    read: Callable[[int, Band], None]
+
+
 class Direct3DResource(Resource):
     """Holds exactly one reference to the caller's object, so it can neither vanish nor change its size."""
 
@@ -171,6 +179,15 @@ class Direct3DResource(Resource):
     @abstractmethod
     def sample(self) -> "Direct3DResource":
         """A small new resource of this kind, format and use, on which to try a driver's sharing."""
+
+    @property
+    def has_slots(self) -> bool:
+        """Whether the device can copy a box into a slot."""
+        return True
+
+    @abstractmethod
+    def create_slot(self, box: Box, owner: ExitStack) -> Slot:
+        """A slot for a box of one slice, which `owner` releases."""
 
     @property
     def identity(self) -> Hashable:

@@ -5,13 +5,16 @@ from abc import abstractmethod
 from contextlib import ExitStack
 from dataclasses import replace
 
+from gfxbridge._core.frames import FrameArray
 from gfxbridge._core.records import Kind, NativeContext
+from gfxbridge._core.resource import Resource
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import I32, PTR, U32
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import amd, dxgi
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d.base import invalid_device
+from gfxbridge._graphics.d3d.frames import create_frames
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle
 from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls
 from gfxbridge._graphics.d3d.subresource import Subresource
@@ -94,6 +97,9 @@ class DXGIDevice(SubresourceCalls):
         if isinstance(handle, TextureHandle):
             kind, index = Kind.IMAGE_2D if handle.dimensions == 2 else Kind.IMAGE_3D, handle.subresource
         return Subresource.of(self, self.adopt(handle, self.version.resources[kind], self.version.device), kind, index)
+
+    def create_frames(self, source: Resource, count: int) -> FrameArray:
+        return create_frames(self, source, count)
 
     def finish(self) -> None:
         def done() -> bool:

@@ -1,12 +1,13 @@
 """Copies between tightly packed bytes and Direct3D's padded rows."""
 
 import ctypes
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxbridge._core.records import Band
+from gfxbridge._core.records import Band, Box
 
 
 class Pitched(NamedTuple):
@@ -37,6 +38,20 @@ class Pitched(NamedTuple):
         span = (band.depth - 1) * self.depth_pitch + (band.height - 1) * self.row_pitch + row
         memory = memoryview((ctypes.c_uint8 * span).from_address(self.address))
         return np.ndarray((band.depth, band.height, row), np.uint8, memory, 0, (self.depth_pitch, self.row_pitch, 1))
+
+
+def band_of(box: Box, texel_bytes: int) -> Band:
+    """A box's bytes, packed tightly."""
+    return Band(0, box.width * box.height * box.depth * texel_bytes, height=box.height, depth=box.depth)
+
+
+def room_for(box: Box, present: Box | None) -> Box:
+    """The extent of a staging resource for `box`. It covers `present` too, unless that would be wasteful."""
+    own = Box(0, 0, 0, *box[3:])
+    if present is None:
+        return own
+    both = Box(*map(max, own, present))
+    return both if prod(both[3:]) <= 4 * max(prod(own[3:]), prod(present[3:])) else own
 
 
 def _tight(address: int, band: Band) -> Pitched:

@@ -1,13 +1,16 @@
 """A Direct3D 10 or 11 buffer, or one subresource of a texture."""
 
 import ctypes
+from contextlib import ExitStack
+from functools import cached_property, partial
 
 from gfxbridge._core import formats
 from gfxbridge._core.errors import ArgumentError, FormatError
-from gfxbridge._core.records import Access, Band, Description, Kind, NativeName
+from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces as D3D
-from gfxbridge._graphics.d3d.base import Direct3DResource
+from gfxbridge._graphics.d3d.base import Direct3DResource, Slot
+from gfxbridge._graphics.d3d.pitch import band_of, room_for
 from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls
 
 _CPU_BOTH = D3D.CPU_READ | D3D.CPU_WRITE
@@ -32,6 +35,7 @@ class Subresource(Direct3DResource):
             self.native = NativeName(resource.pointer, desc.mips * desc.slices, index, bool(desc.misc & _MISC_SHARED))
         self._staging: com.Reference | None = None
         self._staged_bytes = 0
+        self._part_staging: tuple[com.Reference, Box] | None = None
         self._resolved = self._resolve_target() if desc.samples > 1 else None
 
     def _describe(self, kind: Kind) -> Description:
@@ -68,24 +72,42 @@ class Subresource(Direct3DResource):
                 f"{self.description.label} is multisampled, and Direct3D cannot resolve its format. "
                 "Resolve it in a shader, and share the result."
             )
-        return self._own(self._create(self.description.whole, bind=D3D.BIND_SHADER_RESOURCE))
+        return self._own(self._create(self._whole, bind=D3D.BIND_SHADER_RESOURCE))
 
-    def _create(self, band: Band, **flags: int) -> com.Reference:
-        """A resource of this kind and format that has the size of `band`."""
-        kind, width = self.description.kind, self.description.width
+    @cached_property
+    def _plain_copy(self) -> com.Reference:
+        """A depth buffer is copied only whole, so its boxes are cut from this."""
+        return self._own(self._create(self._whole, bind=D3D.BIND_SHADER_RESOURCE))
+
+    def _create(self, size: Box, **flags: int) -> com.Reference:
+        """A resource of this kind and format."""
+        kind, (width, height, depth) = self.description.kind, size[3:]
         desc: D3D.Desc
         if kind == Kind.BUFFER:
-            desc = D3D.BufferDesc(band.nbytes, **flags)
+            desc = D3D.BufferDesc(width, **flags)
         elif kind == Kind.IMAGE_2D:
-            desc = D3D.Texture2DDesc(width, band.height, 1, 1, self.desc.format, 1, **flags)
+            desc = D3D.Texture2DDesc(width, height, 1, 1, self.desc.format, 1, **flags)
         else:
-            desc = D3D.Texture3DDesc(width, band.height, band.depth, 1, self.desc.format, **flags)
+            desc = D3D.Texture3DDesc(width, height, depth, 1, self.desc.format, **flags)
         return self.device.create(kind, desc)
+
+    def _create_staging(self, size: Box) -> com.Reference:
+        return self._create(size, usage=D3D.USAGE_STAGING, cpu_access=_CPU_BOTH)
+
+    def _staging_for_part(self, box: Box) -> com.Reference:
+        staging, room = self._part_staging or (None, None)
+        wanted = room_for(box, room)
+        if staging is None or wanted != room:
+            self._part_staging = self._create_staging(wanted), wanted
+            if staging:
+                staging.release()
+        assert self._part_staging is not None
+        return self._part_staging[0]
 
     def _staging_for(self, band: Band) -> com.Reference:
         """One staging resource serves every band and frame: a band with fewer bytes always fits in it."""
         if self._staging is None or band.nbytes > self._staged_bytes:
-            larger = self._own(self._create(band, usage=D3D.USAGE_STAGING, cpu_access=_CPU_BOTH))
+            larger = self._own(self._create_staging(self._box_of(band)))
             if self._staging:
                 self._staging.release()
             self._staging, self._staged_bytes = larger, band.nbytes
@@ -104,48 +126,86 @@ class Subresource(Direct3DResource):
         self._staging_for(bands[0])
         return bands
 
-    def _corner(self, band: Band) -> tuple[int, int, int]:
-        return (band.offset, 0, 0) if self.description.kind == Kind.BUFFER else (0, band.y, band.z)
+    @cached_property
+    def _whole(self) -> Box:
+        return self._box_of(self.description.whole)
 
-    def _box(self, band: Band) -> object:
-        description = self.description
-        if band.nbytes == description.nbytes:
-            return None
-        x, y, z = self._corner(band)
-        width = band.nbytes if description.kind == Kind.BUFFER else description.width
-        return ctypes.byref(D3D.Box(x, y, z, x + width, y + band.height, z + band.depth))
+    def _box_of(self, band: Band) -> Box:
+        if self.description.kind == Kind.BUFFER:
+            return Box(band.offset, 0, 0, band.nbytes)
+        return Box(0, band.y, band.z, self.description.width, band.height, band.depth)
 
-    def _stage(self, band: Band) -> com.Reference:
-        """Start copying a band to the staging resource."""
-        device, staging = self.device, self._staging_for(band)
+    def _band_of(self, box: Box) -> Band:
+        return band_of(box, self.description.row_bytes // self.description.width)
+
+    def _edges(self, box: Box) -> object:
+        x, y, z, width, height, depth = box
+        return None if box == self._whole else ctypes.byref(D3D.Box(x, y, z, x + width, y + height, z + depth))
+
+    def _stage(self, staging: com.Reference, box: Box) -> None:
+        """Start copying a box to the corner of a staging resource."""
+        device, copy = self.device, self.device.commands.CopySubresourceRegion
         source = self.resource.pointer, self.index
         with device:
             if self._resolved:
                 device.commands.ResolveSubresource(self._resolved.pointer, 0, *source, self._typed_format)
                 source = self._resolved.pointer, 0
-            device.commands.CopySubresourceRegion(staging.pointer, 0, 0, 0, 0, *source, self._box(band))
-        return staging
+            elif self._is_depth and box != self._whole:
+                copy(self._plain_copy.pointer, 0, 0, 0, 0, *source, None)
+                source = self._plain_copy.pointer, 0
+            copy(staging.pointer, 0, 0, 0, 0, *source, self._edges(box))
 
-    def _unstage(self, band: Band) -> None:
+    def _unstage(self, staging: com.Reference, box: Box) -> None:
         # UpdateSubresource would allocate for each call, and skips depth buffers and Wine's staging resources.
-        source = self._staging_for(band).pointer, 0, self._box(band._replace(offset=0, y=0, z=0))
+        source = staging.pointer, 0, self._edges(Box(0, 0, 0, *box[3:]))
         with self.device:
-            self.device.commands.CopySubresourceRegion(self.resource.pointer, self.index, *self._corner(band), *source)
+            self.device.commands.CopySubresourceRegion(self.resource.pointer, self.index, *box[:3], *source)
 
-    def read(self, address: int, band: Band) -> None:
-        staging = self._stage(band)
+    def _empty(self, staging: com.Reference, address: int, band: Band) -> None:
         mapped = self.device.map(staging, 0, D3D.MAP_READ)
         try:
             mapped.pack(address, band)
         finally:
             self.device.unmap(staging, 0)
 
+    def read(self, address: int, band: Band) -> None:
+        staging = self._staging_for(band)
+        self._stage(staging, self._box_of(band))
+        self._empty(staging, address, band)
+
     def write(self, address: int, band: Band) -> None:
         if self.desc.usage == D3D.USAGE_DYNAMIC:
             self._fill(self.resource, self.index, D3D.MAP_WRITE_DISCARD, address, band)
         else:
-            self._fill(self._staging_for(band), 0, D3D.MAP_WRITE, address, band)
-            self._unstage(band)
+            staging = self._staging_for(band)
+            self._fill(staging, 0, D3D.MAP_WRITE, address, band)
+            self._unstage(staging, self._box_of(band))
+
+    def _can_cut(self, box: Box) -> bool:
+        """Direct3D copies a constant buffer only whole, and a structured one only by whole elements."""
+        stride = self.desc.stride if isinstance(self.desc, D3D.BufferDesc) else 0
+        return not (self.desc.bind & D3D.BIND_CONSTANT_BUFFER or (stride and (box.x % stride or box.width % stride)))
+
+    def read_box(self, address: int, box: Box) -> None:
+        if not self._can_cut(box):
+            super().read_box(address, box)
+            return
+        staging = self._staging_for_part(box)
+        self._stage(staging, box)
+        self._empty(staging, address, self._band_of(box))
+
+    def write_box(self, address: int, box: Box) -> None:
+        # The device copies into a depth buffer only whole, and into a dynamic resource not at all.
+        if self._is_depth or self.desc.usage == D3D.USAGE_DYNAMIC or not self._can_cut(box):
+            super().write_box(address, box)
+            return
+        staging = self._staging_for_part(box)
+        self._fill(staging, 0, D3D.MAP_WRITE, address, self._band_of(box))
+        self._unstage(staging, box)
+
+    def create_slot(self, box: Box, owner: ExitStack) -> Slot:
+        staging = owner.enter_context(self._create_staging(box))
+        return Slot(partial(self._stage, staging, box), partial(self._empty, staging))
 
     def _fill(self, resource: com.Reference, index: int, mode: int, address: int, band: Band) -> None:
         mapped = self.device.map(resource, index, mode)
@@ -165,14 +225,16 @@ class Subresource(Direct3DResource):
 
     def map_shadow(self, load: bool) -> int:
         whole = self.description.whole
-        staging = self._stage(whole) if load else self._staging_for(whole)
+        staging = self._staging_for(whole)
+        if load:
+            self._stage(staging, self._whole)
         return self.device.map(staging, 0, D3D.MAP_READ_WRITE).address
 
     def unmap_shadow(self, store: bool) -> None:
         whole = self.description.whole
         self.device.unmap(self._staging_for(whole), 0)
         if store:
-            self._unstage(whole)
+            self._unstage(self._staging_for(whole), self._whole)
 
     def require_mappable(self, access: Access) -> None:
         if not self.is_linear:
@@ -183,6 +245,11 @@ class Subresource(Direct3DResource):
 
     def unmap(self) -> None:
         self.device.unmap(self.resource, 0)
+
+    def _release(self) -> None:
+        if self._part_staging:
+            self._part_staging[0].release()
+        super()._release()
 
     def _sample_desc(self) -> D3D.Desc:
         # Odd sizes show a wrong pitch. Drivers lay render targets out in ways of their own, so the use is kept.

@@ -3,16 +3,17 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from gfxbridge._core import formats
 from gfxbridge._core.errors import ArgumentError, DeviceLostError, DriverError, FormatError, OutOfMemoryError
-from gfxbridge._core.records import Band, Description, Kind, NativeName
-from gfxbridge._ffi import PTR
+from gfxbridge._core.records import Band, Box, Description, Kind, NativeName
+from gfxbridge._ffi import I32, PTR
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces9 as D3D
-from gfxbridge._graphics.d3d.base import Direct3DResource
-from gfxbridge._graphics.d3d.pitch import Pitched
+from gfxbridge._graphics.d3d.base import Direct3DResource, Slot
+from gfxbridge._graphics.d3d.pitch import Pitched, band_of, room_for
 from gfxbridge._graphics.d3d.resource_calls import SurfaceCalls
 
 
@@ -28,6 +29,11 @@ _PLANAR = {
     D3D.NV12: (_Layout(_R8), _Layout(_RG8, 2, 4)),
     D3D.YV12: (_Layout(_R8), _Layout(_R8, 2, 4, 2), _Layout(_R8, 2, 5, 2)),
 }
+_WITH_AN_UNUSED_BYTE = 22, 33  # X8R8G8B8 and X8B8G8R8
+
+
+def _rectangle(x: int, y: int, width: int, height: int) -> ctypes.Array[ctypes.c_int32]:
+    return (I32 * 4)(x, y, x + width, y + height)
 
 
 class Plane(Direct3DResource):
@@ -56,6 +62,8 @@ class Plane(Direct3DResource):
         self._lockable = surface
         # What Direct3D can read back: the surface itself, or a plain render target that it is first drawn to.
         self._target = surface
+        # A render target through which parts are read back, since Direct3D reads back only whole surfaces.
+        self._part_target: Plane | None = None
         if not self._can_lock():
             with ExitStack() as made:
                 twin = device.create_surface(desc.width, desc.height, desc.format, D3D.POOL_SYSTEMMEM)
@@ -112,39 +120,100 @@ class Plane(Direct3DResource):
         return super().bands(limit) if self._lockable is self.resource else [self.description.whole]
 
     @contextmanager
-    def _locked(self, flags: int, band: Band) -> Iterator[Pitched]:
+    def _locked(self, flags: int, box: Box) -> Iterator[Pitched]:
         device, layout, rect = self.device, self._layout, D3D.LockedRect()
+        # A plane's place is known only in a lock of the whole surface.
+        is_planar = self.desc.format in _PLANAR
+        area = None if is_planar else _rectangle(box.x, box.y, box.width, box.height)
         with device:
-            result = self._lockable.LockRect(ctypes.byref(rect), None, flags | D3D.LOCK_DONOTWAIT)
+            result = self._lockable.LockRect(ctypes.byref(rect), area, flags | D3D.LOCK_DONOTWAIT)
         if com.unsigned(result) == D3D.WAS_STILL_DRAWING:
             # Polling the lock would not submit the work that it waits for.
             device.finish()
             with device:
-                result = self._lockable.LockRect(ctypes.byref(rect), None, flags)
+                result = self._lockable.LockRect(ctypes.byref(rect), area, flags)
         com.check(f"Locking {self.description.label}", result)
         try:
-            pitch = rect.pitch // layout.pitch_divisor
-            yield Pitched(rect.address + rect.pitch * self.desc.height * layout.start // 4 + band.y * pitch, pitch)
+            pitch, start = rect.pitch // layout.pitch_divisor, 0
+            if is_planar:
+                plane = rect.pitch * self.desc.height * layout.start // 4
+                start = plane + box.y * pitch + box.x * layout.format.texel_bytes
+            yield Pitched(rect.address + start, pitch)
         finally:
             with device:
                 self._lockable.call("UnlockRect")
 
+    def _box_of(self, band: Band) -> Box:
+        return Box(0, band.y, 0, self.description.width, band.height)
+
     def read(self, address: int, band: Band) -> None:
+        self._read_back(address, self._box_of(band))
+
+    def _read_back(self, address: int, box: Box) -> None:
         device = self.device.device
         with self.device:
             if self._target is not self.resource:
                 device.call("StretchRect", self.resource.pointer, None, self._target.pointer, None, 0)
             if self._lockable is not self.resource:
                 device.call("GetRenderTargetData", self._target.pointer, self._lockable.pointer)
-        with self._locked(D3D.LOCK_READONLY, band) as mapped:
-            mapped.pack(address, band)
+        with self._locked(D3D.LOCK_READONLY, box) as mapped:
+            mapped.pack(address, band_of(box, self._layout.format.texel_bytes))
+
+    def read_box(self, address: int, box: Box) -> None:
+        if self._lockable is self.resource:
+            self._read_back(address, box)
+            return
+        target = self._part_target
+        room = target._box_of(target.description.whole) if target else None
+        if target is None or room_for(box, room) != room:
+            self._part_target = larger = self._create_like(room_for(box, room))
+            if target:
+                target._release()
+            target = larger
+        self._copy(box, target)
+        target._read_back(address, box._replace(x=0, y=0))
 
     def write(self, address: int, band: Band) -> None:
-        with self._locked(0, band) as mapped:
-            mapped.unpack(address, band)
+        self.write_box(address, self._box_of(band))
+
+    def write_box(self, address: int, box: Box) -> None:
+        with self._locked(0, box) as mapped:
+            mapped.unpack(address, band_of(box, self._layout.format.texel_bytes))
         if self._lockable is not self.resource:
+            area = _rectangle(box.x, box.y, box.width, box.height)  # It starts with its corner, as a POINT.
             with self.device:
-                self.device.device.call("UpdateSurface", self._lockable.pointer, None, self.resource.pointer, None)
+                self.device.device.call("UpdateSurface", self._lockable.pointer, area, self.resource.pointer, area)
+
+    def _create_like(self, size: Box) -> "Plane":
+        """A surface that StretchRect can copy this one into."""
+        device, shape = self.device, (size.width, size.height, self.desc.format)
+        if self._lockable is self.resource:
+            return Plane.of(device, device.create_surface(*shape, D3D.POOL_DEFAULT), 0)
+        return Plane.of(device, device.create_render_target(*shape), 0)
+
+    def _copy(self, box: Box, target: "Plane") -> None:
+        there, here = (_rectangle(x, y, box.width, box.height) for x, y in (box[:2], (0, 0)))
+        with self.device:
+            self.device.device.call("StretchRect", self.resource.pointer, there, target.resource.pointer, here, 0)
+
+    @property
+    def has_slots(self) -> bool:
+        """StretchRect takes no single plane and nothing in host memory, and a dynamic texture only on some devices."""
+        desc = self.desc
+        if desc.format in _PLANAR or desc.usage & D3D.USAGE_DYNAMIC or desc.pool != D3D.POOL_DEFAULT:
+            return False
+        # It need not keep a byte that the format leaves unused, and a lock shows that byte.
+        return not (desc.format in _WITH_AN_UNUSED_BYTE and self._lockable is self.resource)
+
+    def create_slot(self, box: Box, owner: ExitStack) -> Slot:
+        target = self._create_like(box)
+        owner.callback(target._release)
+        return Slot(partial(self._copy, box, target), target.read)
+
+    def _release(self) -> None:
+        if self._part_target:
+            self._part_target._release()
+        super()._release()
 
     @property
     def sample_kind(self) -> tuple[int, int, int]:
