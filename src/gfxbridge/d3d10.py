@@ -17,8 +17,11 @@ class Buffer(_handles.BufferHandle):
     api = "d3d10"
 
 
-class Texture2D(_handles.TextureHandle):
-    """One subresource of an ID3D10Texture2D: mip + slice × mip count. A multisampled one can only be read."""
+class Texture2D(_handles.PlanarTextureHandle):
+    """One subresource of an ID3D10Texture2D: mip + slice × mip count. A multisampled one can only be read.
+
+    A depth-stencil format has two planes: depth and stencil.
+    """
 
     api = "d3d10"
     dimensions = 2

@@ -17,8 +17,11 @@ class Buffer(_handles.BufferHandle):
     api = "d3d11"
 
 
-class Texture2D(_handles.TextureHandle):
-    """One subresource of an ID3D11Texture2D: mip + slice × mip count. A multisampled one can only be read."""
+class Texture2D(_handles.PlanarTextureHandle):
+    """One subresource of an ID3D11Texture2D: mip + slice × mip count. A multisampled one can only be read.
+
+    NV12, P010 and P016 have two planes, Y and UV. So has a depth-stencil format: depth and stencil.
+    """
 
     api = "d3d11"
     dimensions = 2

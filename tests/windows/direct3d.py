@@ -1,6 +1,7 @@
 """The oracle: Direct3D's own uploads and readback, through raw calls that share nothing with gfxbridge."""
 
 import ctypes
+import os
 import uuid
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_int64, c_uint, c_void_p
@@ -13,6 +14,8 @@ DEFAULT, IMMUTABLE, DYNAMIC, STAGING = range(4)
 VERTEX, CONSTANT, SHADER_RESOURCE, RENDER_TARGET, DEPTH_STENCIL = 1, 4, 8, 0x20, 0x40
 CPU_WRITE, CPU_READ = 0x10000, 0x20000
 RGBA8, BGRA8 = 28, 87
+TEXTURE_2D = 0x20
+IS_DXVK = "DXVK_LOG_PATH" in os.environ
 NV12, YV12, A8R8G8B8 = 0x3231564E, 0x32315659, 21
 # A few formats of either API, each as its number, the type of a channel and the count of channels.
 TEXELS = {
@@ -188,7 +191,7 @@ class DXGIDevice(Device):
         return self._resource("Buffer", (nbytes,), [noise(nbytes)], usage, bind, cpu, tail)
 
     def texture(
-        self, size=(5, 7), texel=(RGBA8, "u1", 4), *, mips=1, slices=1, samples=1, usage=DEFAULT, bind=8, cpu=0
+        self, size=(5, 7), texel=(RGBA8, "u1", 4), *, mips=1, slices=1, samples=1, usage=DEFAULT, bind=8, cpu=0, misc=0
     ):
         """`size` is (H, W) or (D, H, W). Each subresource starts with noise of its own."""
         parts = _subresources(size, texel, mips, slices)
@@ -196,7 +199,7 @@ class DXGIDevice(Device):
             return self._resource("Texture3D", (*size[::-1], mips, texel[0]), parts, usage, bind, cpu)
         layout = (*size[::-1], mips, slices, texel[0], samples, 0)
         initial = samples == 1 and not bind & DEPTH_STENCIL
-        return self._resource("Texture2D", layout, parts, usage, bind, cpu, initial=initial)
+        return self._resource("Texture2D", layout, parts, usage, bind, cpu, (misc,), initial)
 
     def found(self, pointer):
         """Someone else's resource, in a format of `TEXELS`. Only the shapes and types of its `parts` are true."""
@@ -211,6 +214,10 @@ class DXGIDevice(Device):
         else:
             parts = _subresources(desc[2::-1], TEXELS[desc[4]], desc[3], 1)
         return Resource(self, pointer, kind, desc[:length], parts, *desc[length : length + 2])
+
+    def supports(self, number, feature):
+        support = c_uint()
+        return call(self.pointer, self.slots["FormatSupport"], number, byref(support)) >= 0 and support.value & feature
 
     def clear(self, texture, *colour):
         target = make(self.pointer, self.slots["RenderTargetView"], texture.pointer, None)
@@ -235,7 +242,7 @@ class Direct3D11(DXGIDevice):
     slots = _slots(
         "Buffer=3 Texture2D=5 Texture3D=6 RenderTargetView=9 Query=24 Predicate=25 GetDeviceRemovedReason=39 "
         "SetPredication=30 GetPredication=86 CopySubresourceRegion=46 CopyResource=47 UpdateSubresource=48 "
-        "ClearRenderTargetView=50 GetDesc=10"
+        "ClearRenderTargetView=50 GetDesc=10 DepthStencilView=10 ClearDepthStencilView=53 FormatSupport=29"
     )
 
     def __init__(self, flags=0):
@@ -262,7 +269,7 @@ class Direct3D10(DXGIDevice):
     slots = _slots(
         "Buffer=71 Texture2D=73 Texture3D=74 RenderTargetView=76 Query=87 Predicate=88 GetDeviceRemovedReason=63 "
         "SetPredication=21 GetPredication=53 CopySubresourceRegion=32 CopyResource=33 UpdateSubresource=34 "
-        "ClearRenderTargetView=35 GetDesc=12"
+        "ClearRenderTargetView=35 GetDesc=12 DepthStencilView=77 ClearDepthStencilView=36 FormatSupport=90"
     )
 
     def __init__(self, flags=0):

@@ -9,7 +9,7 @@ import pytest
 
 import gfxbridge as gb
 from gfxbridge._graphics import com
-from gfxbridge._graphics.d3d import dxgi, interfaces, interfaces9
+from gfxbridge._graphics.d3d import dxgi, format_names, interfaces, interfaces9
 from windows.standins.build import system_headers
 
 INTERFACES = {
@@ -30,6 +30,8 @@ def after(marker, end):
 
 def width(declaration):
     """In bytes. Every other type in these methods is an enumeration or a 32-bit number."""
+    if re.search(r"\bUINT8\b", declaration):
+        return 1
     return 8 if re.search(r"\*|\bH(WND|ANDLE)\b", declaration) else 0 if declaration.strip() == "void" else 4
 
 
@@ -53,6 +55,14 @@ def test_slots_and_signatures(name):
 def test_identifiers(name):
     first, second, third, *rest = (int(number, 16) for number in re.findall(r"0x\w+", after(f" IID_{name} = ", ";")))
     assert INTERFACES[name].iid == uuid.UUID(f"{first:08x}{second:04x}{third:04x}{bytes(rest).hex()}").bytes_le
+
+
+def test_the_names_of_formats():
+    for name, number in re.findall(r"\b(DXGI_FORMAT_\w+) = (0x\w{1,2})\b", after("enum DXGI_FORMAT ", "}")):
+        assert format_names.of_dxgi(int(number, 16)) == name
+    for name, number in re.findall(r"\b(D3DFMT_\w+) = (\d+),", after("enum _D3DFORMAT ", "}")):
+        assert format_names.of_d3d9(int(number)) == name
+    assert (format_names.of_dxgi(999), format_names.of_d3d9(999)) == ("DXGI format 999", "D3DFORMAT 999")
 
 
 def code(name):

@@ -66,8 +66,8 @@ def test_dxgi_refusals(device, bridge):
     for handle in texture.part(6), device.texture((4, 4, 4), mips=2).part(2):
         with refused(gb.ArgumentError, -30, "no subresource"):
             bridge.share(handle)
-    with refused(gb.FormatError, -39, "DXGI format 24"):
-        bridge.share(device.texture(texel=(24, "u4", 1)).handle)
+    with refused(gb.FormatError, -39, "R10G10B10A2_UINT"):
+        bridge.share(device.texture(texel=(25, "u4", 1)).handle)
     with refused(gb.ArgumentError, -30, "On Direct3D"):
         bridge.buffer(4, "f4")
 
@@ -77,8 +77,8 @@ def test_d3d9_refusals(device, bridge):
     for handle in device.texture().part(1), device.texture((8, 8), (d3d.NV12, "u1", 1)).part(2):
         with refused(gb.ArgumentError, -30, "no plane"):
             bridge.share(handle)
-    with refused(gb.FormatError, -39, "D3DFORMAT 0x17"):
-        bridge.share(device.texture(texel=(23, "u2", 1)).handle)
+    with refused(gb.FormatError, -39, "D3DFMT_V8U8"):
+        bridge.share(device.texture(texel=(60, "u2", 1), pool=3).handle)
 
 
 @on("d3d9", "d3d11")

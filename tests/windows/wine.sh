@@ -8,6 +8,11 @@ repo=$(realpath "$(dirname "$script")/../..")
 root=$(realpath -m "${GFXBRIDGE_WINE_DIR:-$repo/build/wine}")
 
 python_version=3.12
+dxvk=$root/dxvk
+# Debian 12 has no DXVK, and its lavapipe has no planar formats.
+dxvk_release=trixie
+lavapipe='mesa-lavapipe>=25'
+uses_dxvk=
 apt_packages=(
     wine wine64 xvfb xauth gcc-mingw-w64-x86-64 opencl-c-headers
     libgl1 libglx-mesa0 libgl1-mesa-dri
@@ -23,6 +28,7 @@ usage() {
 usage: wine.sh setup                     build the environment, unless it is up to date
        wine.sh python [ARG...]           run Windows Python with src/ on its path
        wine.sh run PROGRAM.exe [ARG...]  run any Windows program
+       wine.sh dxvk [ARG...]             as python, with DXVK for Direct3D; its first run installs that (Debian only)
 
 GFXBRIDGE_WINE_DIR says where the environment lives (default: build/wine).
 A run's changes to the registry end with that run.
@@ -95,8 +101,45 @@ run() {
     export WINEPREFIX=$scratch TMPDIR=$scratch
     trap remove_scratch EXIT
     cp "$root"/prefix/{*.reg,.update-timestamp} "$scratch"
-    ln -s "$root"/prefix/{drive_c,dosdevices} "$scratch"
+    if [[ $uses_dxvk ]]; then add_dxvk; else ln -s "$root"/prefix/{drive_c,dosdevices} "$scratch"; fi
     launch "$@"
+}
+
+# The run's drive C is made of links, among which DXVK's libraries take the place of Wine's.
+add_dxvk() {
+    cp --archive "$root/prefix/dosdevices" "$scratch"
+    cp --archive --symbolic-link "$root/prefix/drive_c" "$scratch"
+    local name
+    for name in d3d9 d3d10core d3d11 dxgi; do
+        ln -sf "$dxvk/usr/lib/dxvk/wine64/$name.dll.so" "$scratch/drive_c/windows/system32/$name.dll"
+        WINEDLLOVERRIDES+=";$name=n"
+    done
+    VK_ICD_FILENAMES=$(echo "$dxvk"/mesa/share/vulkan/icd.d/lvp_icd*.json)
+    export VK_ICD_FILENAMES DXVK_LOG_PATH=none DXVK_LOG_LEVEL=${DXVK_LOG_LEVEL:-none} DXVK_STATE_CACHE=0
+}
+
+install_dxvk() {
+    declare -p dxvk_release lavapipe | cmp -s - "$dxvk/ready" && return
+    "$repo/scripts/apt-install" libvulkan1
+    local mirror
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+    [[ $mirror ]] || die "apt knows no Debian mirror here. Run this on Debian, after apt-get update."
+    say "installing DXVK and lavapipe"
+    rm -rf "$dxvk"
+    mkdir -p "$dxvk"/apt/{lists,cache/archives}/partial
+    (
+        cd "$dxvk/apt"
+        echo "deb [arch=amd64] $mirror $dxvk_release main" >sources.list
+        apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
+            -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache"
+            -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
+        "${apt[@]}" update
+        "${apt[@]}" download dxvk-wine64
+        dpkg --extract dxvk-wine64_*.deb "$dxvk"
+    )
+    rm -rf "$dxvk/apt"
+    micromamba create --quiet --yes --prefix "$dxvk/mesa" --override-channels --channel conda-forge "$lavapipe"
+    declare -p dxvk_release lavapipe >"$dxvk/ready"
 }
 
 # Wine cannot start a Linux compiler. This takes no time when the sources have not changed.
@@ -145,6 +188,7 @@ setup() {
 case ${1:-} in
     setup) setup ;;
     python) run "$root/python/python.exe" "${@:2}" ;;
+    dxvk) install_dxvk; uses_dxvk=yes; run "$root/python/python.exe" "${@:2}" ;;
     run) (($# > 1)) || die "run needs a program"; run "${@:2}" ;;
     -h | --help) usage ;;
     *) usage >&2; exit 2 ;;

@@ -187,6 +187,11 @@ def _share(
             resource = _device(context, key).open(origin)
             undo.callback(resource.close)
             assert isinstance(resource, Direct3DResource)
+            if resource.unlisted_format:
+                raise FormatError(
+                    f"{resource.description.label} has the format {resource.unlisted_format}, which the Khronos calls "
+                    "do not list. Use 8, 16 or 32 bits in every channel, or share it through gfxbridge.connect()."
+                )
             check(resource)
             # A memory object cannot follow a mapping, and Direct3D may map a buffer at a new address each time.
             resource.is_linear = False

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple, Self
 
 from gfxbridge._core import cl as CL
-from gfxbridge._core.errors import ContextError, ResourceError
+from gfxbridge._core.errors import ArgumentError, ContextError, ResourceError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._core.records import Band, Box
+from gfxbridge._core.records import Box
 from gfxbridge._core.resource import Resource
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d.handles import Handle
@@ -127,6 +127,9 @@ class Direct3DDevice(Graphics):
             raise
         return resource
 
+    def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> Resource:
+        raise ArgumentError("On Direct3D, bridge.buffer() makes nothing. Create a buffer and share() it.")
+
     def invalid_resource(self, message: str) -> ResourceError:
         return ResourceError(message, self.codes.invalid_resource)
 
@@ -142,22 +145,25 @@ class Slot(NamedTuple):
     """Room for a copy of one box. `fill` does not wait for the device."""
 
     fill: Callable[[], None]
-    read: Callable[[int, Band], None]
+    read: Callable[[int], None]  # to an address
 
 
 class Direct3DResource(Resource):
     """Holds exactly one reference to the caller's object, so it can neither vanish nor change its size."""
 
-    # The object's identity and the subresource or plane: equal for two openings of the same storage.
-    key: tuple[int, int]
+    # The object's identity, the subresource and the plane: equal for two openings of the same storage.
+    key: tuple[int, int, int]
     # Why the Khronos calls must refuse it although the Python API can use it: "immutable", for one.
     khronos_refusal: str | None = None
+    # Its format's name, if that is one which no driver's sharing takes.
+    unlisted_format: str | None = None
 
-    def __init__(self, device: Direct3DDevice, resource: com.Reference, index: int) -> None:
+    def __init__(self, device: Direct3DDevice, resource: com.Reference, index: int, plane: int) -> None:
         self.device = device
         self.resource = resource
-        self.key = resource.identity(), index
+        self.key = resource.identity(), index, plane
         self._references = ExitStack()
+        self._rebuild_mipmaps: Callable[[], None] | None = None
 
     @classmethod
     def of(cls, device: Direct3DDevice, resource: com.Reference, *which: Any) -> Self:
@@ -188,6 +194,16 @@ class Direct3DResource(Resource):
     @abstractmethod
     def create_slot(self, box: Box, owner: ExitStack) -> Slot:
         """A slot for a box of one slice, which `owner` releases."""
+
+    @abstractmethod
+    def _plan_mipmaps(self) -> Callable[[], None] | None:
+        """None if this is no level of a texture."""
+
+    def prepare_mipmaps(self) -> Callable[[], None]:
+        if self.description.read_only:
+            return lambda: None  # The write is about to be refused.
+        self._rebuild_mipmaps = self._rebuild_mipmaps or self._plan_mipmaps()
+        return self._rebuild_mipmaps or super().prepare_mipmaps()
 
     @property
     def identity(self) -> Hashable:

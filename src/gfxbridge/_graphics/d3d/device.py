@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from gfxbridge._core.frames import FrameArray
-from gfxbridge._core.records import Kind, NativeContext
+from gfxbridge._core.records import Description, Kind, NativeContext
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import I32, PTR, U32
 from gfxbridge._graphics import com
-from gfxbridge._graphics.d3d import amd, dxgi
+from gfxbridge._graphics.d3d import amd, dxgi, new_textures
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d.base import invalid_device
 from gfxbridge._graphics.d3d.frames import create_frames
-from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle
+from gfxbridge._graphics.d3d.handles import BufferHandle, PlanarTextureHandle, TextureHandle
 from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls
 from gfxbridge._graphics.d3d.subresource import Subresource
 
@@ -93,10 +93,15 @@ class DXGIDevice(SubresourceCalls):
         if not isinstance(handle, BufferHandle | TextureHandle) or handle.api != self.api:
             raise self.foreign_handle(handle, f"a gb.{self.api}.Buffer, Texture2D or Texture3D")
         self.require_alive()
-        kind, index = Kind.BUFFER, 0
+        kind, which = Kind.BUFFER, (0, 0)
         if isinstance(handle, TextureHandle):
-            kind, index = Kind.IMAGE_2D if handle.dimensions == 2 else Kind.IMAGE_3D, handle.subresource
-        return Subresource.of(self, self.adopt(handle, self.version.resources[kind], self.version.device), kind, index)
+            kind = Kind.IMAGE_2D if handle.dimensions == 2 else Kind.IMAGE_3D
+            which = handle.subresource, handle.plane if isinstance(handle, PlanarTextureHandle) else 0
+        return Subresource.of(self, self.adopt(handle, self.version.resources[kind], self.version.device), kind, *which)
+
+    def create_texture(self, like: Description) -> Resource:
+        self.require_alive()
+        return new_textures.on_dxgi(self, like)
 
     def create_frames(self, source: Resource, count: int) -> FrameArray:
         return create_frames(self, source, count)

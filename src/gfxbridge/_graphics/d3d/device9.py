@@ -8,12 +8,13 @@ from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import DriverError
 from gfxbridge._core.frames import FrameArray
 from gfxbridge._core.identity import Adapter
-from gfxbridge._core.records import NativeContext
+from gfxbridge._core.records import Description, NativeContext
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import I32, PTR, U32, Functions, exports
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces9 as D3D
+from gfxbridge._graphics.d3d import new_textures
 from gfxbridge._graphics.d3d.base import invalid_device
 from gfxbridge._graphics.d3d.dxgi import SOFTWARE_VENDOR
 from gfxbridge._graphics.d3d.frames import create_frames
@@ -123,6 +124,10 @@ class Device9(SurfaceCalls):
         self.require_alive()
         with self:
             return Plane.of(self, self.adopt(handle, D3D.IDirect3DSurface9, D3D.IDirect3DDevice9), handle.plane)
+
+    def create_texture(self, like: Description) -> Resource:
+        self.require_alive()
+        return new_textures.on_d3d9(self, like)
 
     def create_frames(self, source: Resource, count: int) -> FrameArray:
         return create_frames(self, source, count)

@@ -64,7 +64,7 @@ class Direct3DFrames(FrameArray):
         for slot in range(band.z, band.z + band.depth):
             target = address + (slot - band.z) * nbytes
             if self._is_filled[slot]:
-                self._slots[slot].read(target, self._picture)
+                self._slots[slot].read(target)
             else:
                 ctypes.memset(target, 0, nbytes)
 

@@ -62,6 +62,15 @@ class TextureHandle(Handle):
 
 
 @dataclass(frozen=True)
+class PlanarTextureHandle(TextureHandle):
+    plane: int
+
+    def __init__(self, ptr: object, subresource: SupportsIndex = 0, *, plane: SupportsIndex = 0) -> None:
+        super().__init__(ptr, subresource)
+        vars(self).update(plane=index_of("plane", plane))
+
+
+@dataclass(frozen=True)
 class SurfaceHandle(Handle):
     plane: int
 

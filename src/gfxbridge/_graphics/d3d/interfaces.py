@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.records import Kind
-from gfxbridge._ffi import I32, PTR, SIZE, U32
+from gfxbridge._ffi import BYTE, F32, I32, PTR, SIZE, U32
 from gfxbridge._graphics.com import Interface
 
 USAGE_DEFAULT, USAGE_IMMUTABLE, USAGE_DYNAMIC, USAGE_STAGING = range(4)
@@ -15,7 +15,9 @@ CPU_WRITE, CPU_READ = 0x10000, 0x20000
 MAP_READ, MAP_WRITE, MAP_READ_WRITE, MAP_WRITE_DISCARD = range(1, 5)
 MAP_DO_NOT_WAIT = 0x100000
 CREATE_SINGLETHREADED = 1
-SUPPORT_RESOLVE = 0x40000
+MISC_GENERATE_MIPS = 1
+CLEAR_DEPTH, CLEAR_STENCIL = 1, 2
+SUPPORT_MIP_AUTOGEN, SUPPORT_RENDER_TARGET, SUPPORT_RESOLVE = 0x2000, 0x4000, 0x40000
 WAS_STILL_DRAWING = 0x887A000A
 
 
@@ -66,6 +68,8 @@ def _device_methods(*slots: int) -> dict[str, tuple[Any, ...]]:
         "CheckFormatSupport": (I32, U32, PTR),
         "GetCreationFlags": (U32,),
         "GetDeviceRemovedReason": (I32,),
+        "CreateShaderResourceView": create,
+        "CreateDepthStencilView": create,
     }
     return {name: (slot, *types[name]) for name, slot in zip(types, slots, strict=True)}
 
@@ -77,6 +81,8 @@ def _command_methods(*slots: int) -> dict[str, tuple[Any, ...]]:
         "SetPredication": (None, PTR, I32),
         "GetPredication": (None, PTR, PTR),
         "Flush": (None,),
+        "GenerateMips": (None, PTR),
+        "ClearDepthStencilView": (None, PTR, U32, F32, BYTE),
     }
     return {name: (slot, *types[name]) for name, slot in zip(types, slots, strict=True)}
 
@@ -94,7 +100,7 @@ _TEXTURE_10: dict[str, Any] = {**_BUFFER_10, "Map": (10, I32, U32, U32, U32, PTR
 ID3D11DeviceContext = Interface(
     "ID3D11DeviceContext",
     "c0bfa96c-e089-44fb-8eaf-26f8796190da",
-    **_command_methods(46, 57, 30, 86, 111),
+    **_command_methods(46, 57, 30, 86, 111, 54, 53),
     Map=(14, I32, PTR, U32, U32, U32, PTR),
     Unmap=(15, None, PTR, U32),
     End=(28, None, PTR),
@@ -124,7 +130,7 @@ D3D11 = Version(
     Interface(
         "ID3D11Device",
         "db6f6ddb-ac77-4e88-8253-819df9bbf140",
-        **_device_methods(3, 5, 6, 24, 29, 38, 39),
+        **_device_methods(3, 5, 6, 24, 29, 38, 39, 7, 10),
         GetImmediateContext=(40, None, PTR),
     ),
     Interface("ID3D11Query", "d6c00747-87b7-425e-b84d-44d108560afd"),
@@ -140,8 +146,8 @@ D3D10 = Version(
     Interface(
         "ID3D10Device",
         "9b7e4c0f-342c-4106-a19f-4f2704f689f0",
-        **_device_methods(71, 73, 74, 87, 90, 94, 63),
-        **_command_methods(32, 38, 21, 53, 70),
+        **_device_methods(71, 73, 74, 87, 90, 94, 63, 75, 77),
+        **_command_methods(32, 38, 21, 53, 70, 37, 36),
     ),
     Interface("ID3D10Query", "9b7e4c0e-342c-4106-a19f-4f2704f689f0", End=(8, None), GetData=(9, I32, PTR, U32, U32)),
     {

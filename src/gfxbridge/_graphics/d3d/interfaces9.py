@@ -8,6 +8,7 @@ from gfxbridge._graphics.com import Interface
 
 POOL_DEFAULT, POOL_SYSTEMMEM = 0, 2
 USAGE_RENDERTARGET, USAGE_DYNAMIC = 1, 0x200
+FILTER_LINEAR = 2
 LOCK_READONLY, LOCK_DONOTWAIT = 0x10, 0x4000
 CREATE_MULTITHREADED = 4
 QUERY_EVENT, ISSUE_END, GETDATA_FLUSH = 8, 1, 1
@@ -56,6 +57,7 @@ _DEVICE: dict[str, Any] = {
     "TestCooperativeLevel": (3, I32),
     "GetDirect3D": (6, I32, PTR),
     "GetCreationParameters": (9, I32, PTR),
+    "CreateTexture": (23, I32, *[U32] * 6, PTR, PTR),
     "CreateRenderTarget": (28, I32, U32, U32, U32, U32, U32, I32, PTR, PTR),
     "UpdateSurface": (30, I32, PTR, PTR, PTR, PTR),
     "GetRenderTargetData": (32, I32, PTR, PTR),
@@ -70,7 +72,15 @@ IDirect3DDevice9Ex = Interface(
 IDirect3DQuery9 = Interface(
     "IDirect3DQuery9", "d9771460-a695-4f26-bbd3-27b840b541cc", Issue=(6, I32, U32), GetData=(7, I32, PTR, U32, U32)
 )
-IDirect3DBaseTexture9 = Interface("IDirect3DBaseTexture9", "580ca87e-1d3c-4d54-991d-b7d3e3c298ce")
+IDirect3DBaseTexture9 = Interface(
+    "IDirect3DBaseTexture9",
+    "580ca87e-1d3c-4d54-991d-b7d3e3c298ce",
+    GetLevelCount=(13, U32),
+    GenerateMipSubLevels=(16, None),
+)
+IDirect3DTexture9 = Interface(
+    "IDirect3DTexture9", "85c31227-3de5-4f00-9b3a-f11ac38c18b5", GetSurfaceLevel=(18, I32, U32, PTR)
+)
 IDirect3DSurface9 = Interface(
     "IDirect3DSurface9",
     "0cfbaf3a-9ff6-429a-99b3-a2796af8b89b",

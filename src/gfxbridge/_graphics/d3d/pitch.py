@@ -1,13 +1,17 @@
 """Copies between tightly packed bytes and Direct3D's padded rows."""
 
 import ctypes
+from collections.abc import Iterator
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gfxbridge._core.records import Band, Box
+from gfxbridge._graphics.d3d.codecs import Bytes, Codec
+
+_TEXELS_AT_ONCE = 1 << 15
 
 
 class Pitched(NamedTuple):
@@ -16,24 +20,41 @@ class Pitched(NamedTuple):
     address: int
     row_pitch: int
     depth_pitch: int = 0
+    codec: Codec | None = None
 
     def pack(self, target: int, band: Band) -> None:
-        if self.is_tight(band):
+        if self.codec:
+            for stored, seen in self._runs(self.codec, target, band):
+                self.codec.decode(stored, seen)
+        elif self.is_tight(band):
             ctypes.memmove(target, self.address, band.nbytes)
         else:
-            _tight(target, band)._array(band)[...] = self._array(band)
+            _tight(target, band).rows(band)[...] = self.rows(band)
 
     def unpack(self, source: int, band: Band) -> None:
-        if self.is_tight(band):
+        if self.codec:
+            for stored, seen in self._runs(self.codec, source, band):
+                self.codec.encode(seen, stored)
+        elif self.is_tight(band):
             ctypes.memmove(self.address, source, band.nbytes)
         else:
-            self._array(band)[...] = _tight(source, band)._array(band)
+            self.rows(band)[...] = _tight(source, band).rows(band)
+
+    def _runs(self, codec: Codec, address: int, band: Band) -> Iterator[tuple[Bytes, Bytes]]:
+        """A few rows of texels at a time, here and at `address`, so that a codec's own arrays stay in the cache."""
+        texels = band.nbytes // codec.seen_bytes
+        shape = band.depth, band.height, texels // (band.depth * band.height), -1
+        stored = self.rows(band._replace(nbytes=texels * codec.stored_bytes)).reshape(shape)
+        seen = _tight(address, band).rows(band).reshape(shape)
+        step = max(1, _TEXELS_AT_ONCE // shape[2])
+        for z, y in product(range(band.depth), range(0, band.height, step)):
+            yield stored[z, y : y + step], seen[z, y : y + step]
 
     def is_tight(self, band: Band) -> bool:
-        _, row, plane = _tight(0, band)
+        _, row, plane, _ = _tight(0, band)
         return (band.height == 1 or self.row_pitch == row) and (band.depth == 1 or self.depth_pitch == plane)
 
-    def _array(self, band: Band) -> NDArray[np.uint8]:
+    def rows(self, band: Band) -> Bytes:
         row = _tight(0, band).row_pitch
         span = (band.depth - 1) * self.depth_pitch + (band.height - 1) * self.row_pitch + row
         memory = memoryview((ctypes.c_uint8 * span).from_address(self.address))

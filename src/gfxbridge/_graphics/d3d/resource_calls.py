@@ -2,15 +2,17 @@
 
 import ctypes
 from abc import abstractmethod
+from functools import cached_property
 from typing import ClassVar
 
 from gfxbridge._core.records import Kind
 from gfxbridge._core.waiting import wait_until
-from gfxbridge._ffi import U32
+from gfxbridge._ffi import PTR, U32
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d import interfaces9 as D3D9
 from gfxbridge._graphics.d3d.base import Direct3DDevice
+from gfxbridge._graphics.d3d.layouts import D24S8, D24S8_TYPELESS
 from gfxbridge._graphics.d3d.pitch import Pitched
 
 
@@ -54,9 +56,30 @@ class SubresourceCalls(Direct3DDevice):
         with self:
             self._unmap(resource, index)
 
+    @cached_property
+    def stores_stencil_first(self) -> bool:
+        """Direct3D puts the stencil of a D24S8 texel in its last byte, but Wine's own puts it in the first."""
+        buffer = D3D.Texture2DDesc(1, 1, 1, 1, D24S8, 1, bind=D3D.BIND_DEPTH_STENCIL)
+        readable = D3D.Texture2DDesc(1, 1, 1, 1, D24S8_TYPELESS, 1, usage=D3D.USAGE_STAGING, cpu_access=D3D.CPU_READ)
+        with self.create(Kind.IMAGE_2D, buffer) as texel, self.create(Kind.IMAGE_2D, readable) as staging:
+            with self, self.device.get(com.IUnknown, "CreateDepthStencilView", texel.pointer, None) as view:
+                self.commands.ClearDepthStencilView(view.pointer, D3D.CLEAR_DEPTH | D3D.CLEAR_STENCIL, 0, 0xFF)
+                self.commands.CopySubresourceRegion(staging.pointer, 0, 0, 0, 0, texel.pointer, 0, None)
+            word = U32.from_address(self.map(staging, 0, D3D.MAP_READ).address).value
+            self.unmap(staging, 0)
+        return word == 0xFF
+
 
 class SurfaceCalls(Direct3DDevice):
     adapter_type: int
+
+    def texture_of(self, surface: com.Reference) -> com.Reference | None:
+        """The texture of which the surface is a level."""
+        out = PTR()
+        result = surface.GetContainer(D3D9.IDirect3DBaseTexture9.iid, ctypes.byref(out))
+        if com.unsigned(result) == com.NO_INTERFACE:
+            return None
+        return com.received("IDirect3DSurface9::GetContainer", result, out, D3D9.IDirect3DBaseTexture9)
 
     def create_surface(self, width: int, height: int, d3d_format: int, pool: int) -> com.Reference:
         with self:

@@ -1,73 +1,97 @@
-"""A Direct3D 10 or 11 buffer, or one subresource of a texture."""
+"""A Direct3D 10 or 11 buffer, or one plane of one subresource of a texture."""
 
 import ctypes
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 
 from gfxbridge._core import formats
 from gfxbridge._core.errors import ArgumentError, FormatError
 from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d import format_names, layouts, mipmaps
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d.base import Direct3DResource, Slot
-from gfxbridge._graphics.d3d.pitch import band_of, room_for
+from gfxbridge._graphics.d3d.layouts import Layout, Storage
+from gfxbridge._graphics.d3d.pitch import Pitched, band_of
 from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls
+from gfxbridge._graphics.d3d.staging import ReusedStaging, Staging
 
 _CPU_BOTH = D3D.CPU_READ | D3D.CPU_WRITE
 _MISC_SHARED = 2
 _TEXTURE_BINDS = D3D.BIND_SHADER_RESOURCE | D3D.BIND_RENDER_TARGET | D3D.BIND_UNORDERED_ACCESS
+_BYTES = Storage((Layout(formats.BY_NAME["R8UI"]),), is_plain=True)
+_R10G10B10A2_UNORM, _R11G11B10_FLOAT = 24, 26
 
 
 class Subresource(Direct3DResource):
+    """A `box` counts this plane's texels. Its `cover` is what the device must copy for it, in the first plane's."""
+
     device: SubresourceCalls
 
-    def __init__(self, device: SubresourceCalls, resource: com.Reference, kind: Kind, index: int) -> None:
-        super().__init__(device, resource, index)
+    def __init__(
+        self,
+        device: SubresourceCalls,
+        resource: com.Reference,
+        kind: Kind,
+        index: int,
+        plane: int = 0,
+        storage: Storage | None = None,
+    ) -> None:
+        super().__init__(device, resource, index, plane)
         self.index = index
         self.desc = desc = D3D.DESCS[kind]()
         resource.GetDesc(ctypes.byref(desc))
-        self._is_depth = bool(desc.bind & D3D.BIND_DEPTH_STENCIL)
-        if desc.usage == D3D.USAGE_IMMUTABLE or desc.samples > 1:
-            self.khronos_refusal = "multisampled" if desc.samples > 1 else "immutable"
-        self.description = self._describe(kind)
-        self.is_linear = kind == Kind.BUFFER and desc.usage == D3D.USAGE_STAGING and desc.cpu_access == _CPU_BOTH
-        if not self.khronos_refusal and not self._is_depth:
-            self.native = NativeName(resource.pointer, desc.mips * desc.slices, index, bool(desc.misc & _MISC_SHARED))
-        self._staging: com.Reference | None = None
-        self._staged_bytes = 0
-        self._part_staging: tuple[com.Reference, Box] | None = None
-        self._resolved = self._resolve_target() if desc.samples > 1 else None
-
-    def _describe(self, kind: Kind) -> Description:
-        desc, index = self.desc, self.index
-        label = f"{self.resource.interface.name} {self.resource.pointer:#x}"
+        label = f"{resource.interface.name} {resource.pointer:#x}"
         if index >= desc.mips * desc.slices:
             raise ArgumentError(
                 f"{label} has {desc.mips} mip levels in {desc.slices} slices, so no subresource {index}. "
                 f"Pass mip + slice × {desc.mips}, at most {desc.mips * desc.slices - 1}."
             )
-        pixels = None
-        if kind != Kind.BUFFER and (pixels := formats.BY_DXGI.get(desc.format)) is None:
+        self._storage = storage = storage or (_BYTES if kind == Kind.BUFFER else self._find_storage(label))
+        self._layout = storage.plane(plane, label)
+        self._whole = Box(0, 0, 0, *(max(1, n >> index % desc.mips) for n in (desc.width, desc.height, desc.depth)))
+        self._is_depth = bool(desc.bind & D3D.BIND_DEPTH_STENCIL)
+        if desc.usage == D3D.USAGE_IMMUTABLE or desc.samples > 1:
+            self.khronos_refusal = "multisampled" if desc.samples > 1 else "immutable"
+        if not storage.is_plain:
+            self.unlisted_format = format_names.of_dxgi(desc.format)
+        label += f" subresource {index}" * bool(index) + f" plane {plane}" * (len(storage.planes) > 1)
+        self.description = self._describe(label, kind)
+        self.is_linear = kind == Kind.BUFFER and desc.usage == D3D.USAGE_STAGING and desc.cpu_access == _CPU_BOTH
+        if storage.is_plain and not self.khronos_refusal and not self._is_depth:
+            self.native = NativeName(resource.pointer, desc.mips * desc.slices, index, bool(desc.misc & _MISC_SHARED))
+        # Parts have one of their own, since a driver may move all of a staging resource to map it.
+        self._for_bands, self._for_parts = ReusedStaging(self._create_staging), ReusedStaging(self._create_staging)
+        self._references.callback(self._for_bands.close)
+        self._references.callback(self._for_parts.close)
+        self._resolved = self._resolve_target() if desc.samples > 1 else None
+
+    def _find_storage(self, label: str) -> Storage:
+        number = self.desc.format
+        if number not in layouts.DXGI:
             raise FormatError(
-                f"{label} has DXGI format {desc.format}, which cannot be shared without loss. "
-                "Use 8, 16 or 32 bits in every channel; for depth, R32_TYPELESS or R16_TYPELESS."
+                f"{label} has the format {format_names.of_dxgi(number)}, which cannot be shared. "
+                "Draw it into an uncompressed RGB or RGBA format, or convert it to NV12 or P010."
             )
+        if number in (layouts.D24S8, layouts.D24S8_TYPELESS) and self.device.stores_stencil_first:
+            return layouts.D24S8_STENCIL_FIRST
+        return layouts.DXGI[number]
+
+    def _describe(self, label: str, kind: Kind) -> Description:
         read_only = self.khronos_refusal
         if self._is_depth and self.device.api == "d3d10":
             read_only = read_only or "a depth buffer, which Direct3D 10 cannot copy into"
-        width, height, depth = (max(1, each >> index % desc.mips) for each in (desc.width, desc.height, desc.depth))
-        label += f" subresource {index}" if index else ""
-        return Description(label, kind, width, height, depth, pixels, read_only=read_only)
-
-    @property
-    def _typed_format(self) -> int:
-        return self.description.pixels.dxgi[0]
+        width, height = (extent // self._layout.subsampling for extent in self._whole[3:5])
+        pixels = None if kind == Kind.BUFFER else self._layout.format
+        return Description(label, kind, width, height, self._whole.depth, pixels, read_only=read_only)
 
     def _resolve_target(self) -> com.Reference:
-        pixels = self.description.pixels
-        # Every device resolves UNORM and half-float formats, although Wine's do not always say so.
+        pixels, typed = self.description.pixels, self._storage.typed
+        # Every device resolves these, although Wine's do not always say so.
         always = pixels.dtype == "f2" or (pixels.encoding == formats.Encoding.NORMALISED and pixels.dtype.kind == "u")
-        if self._is_depth or not (always or self.device.supports(self._typed_format, D3D.SUPPORT_RESOLVE)):
+        always |= typed in (_R10G10B10A2_UNORM, _R11G11B10_FLOAT)
+        if self._is_depth or not (always or self.device.supports(typed, D3D.SUPPORT_RESOLVE)):
             raise self.device.invalid_resource(
                 f"{self.description.label} is multisampled, and Direct3D cannot resolve its format. "
                 "Resolve it in a shader, and share the result."
@@ -86,155 +110,164 @@ class Subresource(Direct3DResource):
         if kind == Kind.BUFFER:
             desc = D3D.BufferDesc(width, **flags)
         elif kind == Kind.IMAGE_2D:
-            desc = D3D.Texture2DDesc(width, height, 1, 1, self.desc.format, 1, **flags)
+            desc = D3D.Texture2DDesc(width, height, 1, 1, self._storage.typeless or self.desc.format, 1, **flags)
         else:
             desc = D3D.Texture3DDesc(width, height, depth, 1, self.desc.format, **flags)
         return self.device.create(kind, desc)
 
-    def _create_staging(self, size: Box) -> com.Reference:
-        return self._create(size, usage=D3D.USAGE_STAGING, cpu_access=_CPU_BOTH)
+    def _create_staging(self, room: Box) -> Staging:
+        return Staging(self._create(room, usage=D3D.USAGE_STAGING, cpu_access=_CPU_BOTH), room)
 
-    def _staging_for_part(self, box: Box) -> com.Reference:
-        staging, room = self._part_staging or (None, None)
-        wanted = room_for(box, room)
-        if staging is None or wanted != room:
-            self._part_staging = self._create_staging(wanted), wanted
-            if staging:
-                staging.release()
-        assert self._part_staging is not None
-        return self._part_staging[0]
+    def _moves_only_whole(self, *, writes: bool) -> bool:
+        if self._storage.has_stencil or self.desc.bind & D3D.BIND_CONSTANT_BUFFER:
+            return True
+        return writes and (self._is_depth or self.desc.usage == D3D.USAGE_DYNAMIC)
 
-    def _staging_for(self, band: Band) -> com.Reference:
-        """One staging resource serves every band and frame: a band with fewer bytes always fits in it."""
-        if self._staging is None or band.nbytes > self._staged_bytes:
-            larger = self._own(self._create_staging(self._box_of(band)))
-            if self._staging:
-                self._staging.release()
-            self._staging, self._staged_bytes = larger, band.nbytes
-        return self._staging
+    def _cover(self, box: Box, *, writes: bool) -> Box:
+        if self._moves_only_whole(writes=writes):
+            return self._whole
+        if self._storage.is_video:
+            scale = self._layout.subsampling
+            x, width = _aligned(box.x * scale, box.width * scale, 2)
+            y, height = _aligned(box.y * scale, box.height * scale, 2)
+            return Box(x, y, 0, width, height)
+        if isinstance(self.desc, D3D.BufferDesc) and self.desc.stride:
+            x, width = _aligned(box.x, box.width, self.desc.stride)
+            return Box(x, 0, 0, min(width, self.desc.width - x))
+        return box
 
     def bands(self, limit: int) -> list[Band]:
-        desc = self.desc
-        # Direct3D moves these only whole.
-        whole_only = D3D.BIND_DEPTH_STENCIL | D3D.BIND_CONSTANT_BUFFER
-        if desc.bind & whole_only or desc.usage == D3D.USAGE_DYNAMIC or self._resolved:
+        if self._moves_only_whole(writes=True) or self._resolved:
             limit = self.description.nbytes
-        elif isinstance(desc, D3D.BufferDesc) and desc.stride:
-            limit = max(desc.stride, limit - limit % desc.stride)
+        elif isinstance(self.desc, D3D.BufferDesc) and self.desc.stride:
+            limit = max(self.desc.stride, limit - limit % self.desc.stride)
         bands = self.description.bands(limit)
         # Made now, so that a lack of memory shows when sharing and not in the first frame.
-        self._staging_for(bands[0])
+        self._for_bands.holding(self._cover(self._box_of(bands[0]), writes=False))
         return bands
-
-    @cached_property
-    def _whole(self) -> Box:
-        return self._box_of(self.description.whole)
 
     def _box_of(self, band: Band) -> Box:
         if self.description.kind == Kind.BUFFER:
             return Box(band.offset, 0, 0, band.nbytes)
         return Box(0, band.y, band.z, self.description.width, band.height, band.depth)
 
-    def _band_of(self, box: Box) -> Band:
-        return band_of(box, self.description.row_bytes // self.description.width)
+    def _edges(self, cover: Box) -> object:
+        x, y, z, width, height, depth = cover
+        return None if cover == self._whole else ctypes.byref(D3D.Box(x, y, z, x + width, y + height, z + depth))
 
-    def _edges(self, box: Box) -> object:
-        x, y, z, width, height, depth = box
-        return None if box == self._whole else ctypes.byref(D3D.Box(x, y, z, x + width, y + height, z + depth))
-
-    def _stage(self, staging: com.Reference, box: Box) -> None:
-        """Start copying a box to the corner of a staging resource."""
+    def _stage(self, staging: Staging, cover: Box) -> None:
+        """Start copying to the corner of a staging resource."""
         device, copy = self.device, self.device.commands.CopySubresourceRegion
         source = self.resource.pointer, self.index
         with device:
             if self._resolved:
-                device.commands.ResolveSubresource(self._resolved.pointer, 0, *source, self._typed_format)
+                device.commands.ResolveSubresource(self._resolved.pointer, 0, *source, self._storage.typed)
                 source = self._resolved.pointer, 0
-            elif self._is_depth and box != self._whole:
+            elif self._is_depth and cover != self._whole:
                 copy(self._plain_copy.pointer, 0, 0, 0, 0, *source, None)
                 source = self._plain_copy.pointer, 0
-            copy(staging.pointer, 0, 0, 0, 0, *source, self._edges(box))
+            copy(staging.resource.pointer, 0, 0, 0, 0, *source, self._edges(cover))
 
-    def _unstage(self, staging: com.Reference, box: Box) -> None:
+    def _unstage(self, staging: Staging, cover: Box) -> None:
         # UpdateSubresource would allocate for each call, and skips depth buffers and Wine's staging resources.
-        source = staging.pointer, 0, self._edges(Box(0, 0, 0, *box[3:]))
+        source = staging.resource.pointer, 0, self._edges(Box(0, 0, 0, *cover[3:]))
         with self.device:
-            self.device.commands.CopySubresourceRegion(self.resource.pointer, self.index, *box[:3], *source)
+            self.device.commands.CopySubresourceRegion(self.resource.pointer, self.index, *cover[:3], *source)
 
-    def _empty(self, staging: com.Reference, address: int, band: Band) -> None:
-        mapped = self.device.map(staging, 0, D3D.MAP_READ)
-        try:
-            mapped.pack(address, band)
-        finally:
-            self.device.unmap(staging, 0)
-
-    def read(self, address: int, band: Band) -> None:
-        staging = self._staging_for(band)
-        self._stage(staging, self._box_of(band))
-        self._empty(staging, address, band)
-
-    def write(self, address: int, band: Band) -> None:
-        if self.desc.usage == D3D.USAGE_DYNAMIC:
-            self._fill(self.resource, self.index, D3D.MAP_WRITE_DISCARD, address, band)
-        else:
-            staging = self._staging_for(band)
-            self._fill(staging, 0, D3D.MAP_WRITE, address, band)
-            self._unstage(staging, self._box_of(band))
-
-    def _can_cut(self, box: Box) -> bool:
-        """Direct3D copies a constant buffer only whole, and a structured one only by whole elements."""
-        stride = self.desc.stride if isinstance(self.desc, D3D.BufferDesc) else 0
-        return not (self.desc.bind & D3D.BIND_CONSTANT_BUFFER or (stride and (box.x % stride or box.width % stride)))
-
-    def read_box(self, address: int, box: Box) -> None:
-        if not self._can_cut(box):
-            super().read_box(address, box)
-            return
-        staging = self._staging_for_part(box)
-        self._stage(staging, box)
-        self._empty(staging, address, self._band_of(box))
-
-    def write_box(self, address: int, box: Box) -> None:
-        # The device copies into a depth buffer only whole, and into a dynamic resource not at all.
-        if self._is_depth or self.desc.usage == D3D.USAGE_DYNAMIC or not self._can_cut(box):
-            super().write_box(address, box)
-            return
-        staging = self._staging_for_part(box)
-        self._fill(staging, 0, D3D.MAP_WRITE, address, self._band_of(box))
-        self._unstage(staging, box)
-
-    def create_slot(self, box: Box, owner: ExitStack) -> Slot:
-        staging = owner.enter_context(self._create_staging(box))
-        return Slot(partial(self._stage, staging, box), partial(self._empty, staging))
-
-    def _fill(self, resource: com.Reference, index: int, mode: int, address: int, band: Band) -> None:
+    @contextmanager
+    def _mapped(self, resource: com.Reference, index: int, mode: int) -> Iterator[Pitched]:
         mapped = self.device.map(resource, index, mode)
         try:
-            mapped.unpack(address, band)
+            yield mapped
         finally:
             self.device.unmap(resource, index)
 
+    def _find(self, mapped: Pitched, room: Box, cover: Box, box: Box) -> Pitched:
+        """Where `box` lies in a mapping of the size `room` that has `cover` at its corner."""
+        layout, scale = self._layout, self._layout.subsampling
+        return layout.at(mapped, room.height, box.x - cover.x // scale, box.y - cover.y // scale, box.z - cover.z)
+
+    def _empty(self, staging: Staging, cover: Box, box: Box, address: int) -> None:
+        with self._mapped(staging.resource, 0, D3D.MAP_READ) as mapped:
+            self._find(mapped, staging.room, cover, box).pack(address, band_of(box, self._layout.format.texel_bytes))
+
+    def _staging_for(self, cover: Box, kept: ReusedStaging) -> Staging:
+        return (self._for_bands if cover == self._whole else kept).holding(cover)
+
+    def read(self, address: int, band: Band) -> None:
+        self._read(address, self._box_of(band), self._for_bands)
+
+    def read_box(self, address: int, box: Box) -> None:
+        self._read(address, box, self._for_parts)
+
+    def _read(self, address: int, box: Box, kept: ReusedStaging) -> None:
+        cover = self._cover(box, writes=False)
+        staging = self._staging_for(cover, kept)
+        self._stage(staging, cover)
+        self._empty(staging, cover, box, address)
+
+    def write(self, address: int, band: Band) -> None:
+        self._write(address, self._box_of(band), self._for_bands)
+
+    def write_box(self, address: int, box: Box) -> None:
+        self._write(address, box, self._for_parts)
+
+    def _write(self, address: int, box: Box, kept: ReusedStaging) -> None:
+        cover, band = self._cover(box, writes=True), band_of(box, self._layout.format.texel_bytes)
+        is_dynamic = self.desc.usage == D3D.USAGE_DYNAMIC
+        replaces_all = cover == box and len(self._storage.planes) == 1
+        if is_dynamic and replaces_all:
+            with self._mapped(self.resource, self.index, D3D.MAP_WRITE_DISCARD) as mapped:
+                self._find(mapped, cover, cover, box).unpack(address, band)
+            return
+        staging = self._staging_for(cover, kept)
+        if not replaces_all:
+            self._stage(staging, cover)
+        with self._mapped(staging.resource, 0, D3D.MAP_WRITE if replaces_all else D3D.MAP_READ_WRITE) as mapped:
+            self._find(mapped, staging.room, cover, box).unpack(address, band)
+            if is_dynamic:
+                self._replace_dynamic(mapped)
+        if not is_dynamic:
+            self._unstage(staging, cover)
+
+    def _replace_dynamic(self, staged: Pitched) -> None:
+        """The device does not copy into a dynamic resource."""
+        rows = self._whole.height * 3 // 2 if self._storage.is_video else self._whole.height
+        stored = band_of(self._whole._replace(height=rows), self._storage.planes[0].stored_bytes)
+        with self._mapped(self.resource, self.index, D3D.MAP_WRITE_DISCARD) as mapped:
+            mapped.rows(stored)[...] = staged.rows(stored)
+
+    def create_slot(self, box: Box, owner: ExitStack) -> Slot:
+        cover = self._cover(box, writes=False)
+        staging = self._create_staging(cover)
+        owner.enter_context(staging.resource)
+        return Slot(partial(self._stage, staging, cover), partial(self._empty, staging, cover, box))
+
+    def _plan_mipmaps(self) -> Callable[[], None] | None:
+        own = self.description
+        if own.kind == Kind.BUFFER:
+            return None
+        typed = 0 if self._is_depth or own.pixels.encoding is formats.Encoding.INTEGER else self._storage.typed
+        return mipmaps.of_subresource(self.device, self.resource, self.index, own, typed, self._references)
+
     def has_shadow(self) -> bool:
         """Whether compute can work in the staging resource itself, whose rows must then have no padding."""
-        if self.desc.usage == D3D.USAGE_DYNAMIC:
+        if self.desc.usage == D3D.USAGE_DYNAMIC or self._layout.codec or len(self._storage.planes) > 1:
             return False
-        whole = self.description.whole
-        mapped = self.device.map(self._staging_for(whole), 0, D3D.MAP_READ_WRITE)
-        self.unmap_shadow(store=False)
-        return mapped.is_tight(whole)
+        with self._mapped(self._for_bands.holding(self._whole).resource, 0, D3D.MAP_READ_WRITE) as mapped:
+            return mapped.is_tight(self.description.whole)
 
     def map_shadow(self, load: bool) -> int:
-        whole = self.description.whole
-        staging = self._staging_for(whole)
+        staging = self._for_bands.holding(self._whole)
         if load:
             self._stage(staging, self._whole)
-        return self.device.map(staging, 0, D3D.MAP_READ_WRITE).address
+        return self.device.map(staging.resource, 0, D3D.MAP_READ_WRITE).address
 
     def unmap_shadow(self, store: bool) -> None:
-        whole = self.description.whole
-        self.device.unmap(self._staging_for(whole), 0)
+        staging = self._for_bands.holding(self._whole)
+        self.device.unmap(staging.resource, 0)
         if store:
-            self._unstage(self._staging_for(whole), self._whole)
+            self._unstage(staging, self._whole)
 
     def require_mappable(self, access: Access) -> None:
         if not self.is_linear:
@@ -245,11 +278,6 @@ class Subresource(Direct3DResource):
 
     def unmap(self) -> None:
         self.device.unmap(self.resource, 0)
-
-    def _release(self) -> None:
-        if self._part_staging:
-            self._part_staging[0].release()
-        super()._release()
 
     def _sample_desc(self) -> D3D.Desc:
         # Odd sizes show a wrong pitch. Drivers lay render targets out in ways of their own, so the use is kept.
@@ -271,3 +299,9 @@ class Subresource(Direct3DResource):
         # The last subresource shows a driver that ignores the index.
         kind, desc = self.description.kind, self._sample_desc()
         return Subresource.of(self.device, self.device.create(kind, desc), kind, desc.mips * desc.slices - 1)
+
+
+def _aligned(start: int, length: int, step: int) -> tuple[int, int]:
+    """The least run that holds this one, and starts and ends at multiples of `step`."""
+    first, end = start - start % step, start + length
+    return first, end + -end % step - first

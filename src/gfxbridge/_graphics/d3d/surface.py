@@ -1,35 +1,22 @@
 """One plane of a Direct3D 9 surface."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import NamedTuple
 
-from gfxbridge._core import formats
-from gfxbridge._core.errors import ArgumentError, DeviceLostError, DriverError, FormatError, OutOfMemoryError
+from gfxbridge._core.errors import DeviceLostError, DriverError, FormatError, OutOfMemoryError
 from gfxbridge._core.records import Band, Box, Description, Kind, NativeName
-from gfxbridge._ffi import I32, PTR
+from gfxbridge._ffi import I32
 from gfxbridge._graphics import com
+from gfxbridge._graphics.d3d import format_names, layouts, mipmaps
 from gfxbridge._graphics.d3d import interfaces9 as D3D
 from gfxbridge._graphics.d3d.base import Direct3DResource, Slot
+from gfxbridge._graphics.d3d.layouts import Storage
 from gfxbridge._graphics.d3d.pitch import Pitched, band_of, room_for
 from gfxbridge._graphics.d3d.resource_calls import SurfaceCalls
 
-
-class _Layout(NamedTuple):
-    format: formats.Format
-    subsampling: int = 1  # in both directions
-    start: int = 0  # in quarters of the first plane's pitch × height
-    pitch_divisor: int = 1
-
-
-_R8, _RG8 = formats.BY_NAME["R8"], formats.BY_NAME["RG8"]
-_PLANAR = {
-    D3D.NV12: (_Layout(_R8), _Layout(_RG8, 2, 4)),
-    D3D.YV12: (_Layout(_R8), _Layout(_R8, 2, 4, 2), _Layout(_R8, 2, 5, 2)),
-}
-_WITH_AN_UNUSED_BYTE = 22, 33  # X8R8G8B8 and X8B8G8R8
+_WITH_UNUSED_BITS = 22, 24, 30, 33  # X8R8G8B8, X1R5G5B5, X4R4G4B4 and X8B8G8R8
 
 
 def _rectangle(x: int, y: int, width: int, height: int) -> ctypes.Array[ctypes.c_int32]:
@@ -39,15 +26,19 @@ def _rectangle(x: int, y: int, width: int, height: int) -> ctypes.Array[ctypes.c
 class Plane(Direct3DResource):
     device: SurfaceCalls
 
-    def __init__(self, device: SurfaceCalls, surface: com.Reference, plane: int) -> None:
-        super().__init__(device, surface, plane)
+    def __init__(
+        self, device: SurfaceCalls, surface: com.Reference, plane: int, storage: Storage | None = None
+    ) -> None:
+        super().__init__(device, surface, 0, plane)
         self.index = plane
         self.desc = desc = D3D.SurfaceDesc()
         surface.call("GetDesc", ctypes.byref(desc))
         label = f"IDirect3DSurface9 {surface.pointer:#x}"
-        self._layout = layout = self._find_layout(label)
+        storage = storage or self._find_storage(label)
+        self._layout = layout = storage.plane(plane, label)
+        self._is_video = storage.is_video
         self.description = Description(
-            label + (f" plane {plane}" if desc.format in _PLANAR else ""),
+            label + (f" plane {plane}" if self._is_video else ""),
             Kind.IMAGE_2D,
             desc.width // layout.subsampling,
             desc.height // layout.subsampling,
@@ -55,7 +46,9 @@ class Plane(Direct3DResource):
             read_only="multisampled" if desc.multisample else None,
         )
         self.khronos_refusal = self.description.read_only if desc.pool == D3D.POOL_DEFAULT else "not in D3DPOOL_DEFAULT"
-        if not self.khronos_refusal:
+        if not storage.is_plain:
+            self.unlisted_format = format_names.of_d3d9(desc.format)
+        elif not self.khronos_refusal:
             self.native = NativeName(surface.pointer, device.adapter_type, plane)
 
         # What is locked: the surface itself, or its twin in system memory.
@@ -83,48 +76,38 @@ class Plane(Direct3DResource):
                 "cannot read it back. Create its texture with D3DUSAGE_DYNAMIC."
             ) from cause
 
-    def _find_layout(self, label: str) -> _Layout:
+    def _find_storage(self, label: str) -> Storage:
         desc = self.desc
-        if desc.format in _PLANAR:
-            layouts = _PLANAR[desc.format]
-            if desc.width % 2 or desc.height % 2:
-                raise self.device.invalid_resource(
-                    f"{label} is {desc.width}×{desc.height}, but a 4:2:0 format has a defined layout only at even "
-                    "sizes. Round the size up."
-                )
-        elif desc.format in formats.BY_D3D9:
-            layouts = (_Layout(formats.BY_D3D9[desc.format]),)
-        else:
+        if (storage := layouts.D3D9.get(desc.format)) is None:
             raise FormatError(
-                f"{label} has D3DFORMAT {desc.format:#x}, which cannot be shared without loss. "
-                "StretchRect it to NV12, YV12 or a format with 8, 16 or 32 bits in every channel."
+                f"{label} has the format {format_names.of_d3d9(desc.format)}, which cannot be shared. "
+                "StretchRect or draw it into NV12, YV12, or an uncompressed format such as A8R8G8B8 or R32F."
             )
-        if self.index >= len(layouts):
-            raise ArgumentError(f"{label} has no plane {self.index}. Pass a plane below {len(layouts)}.")
-        return layouts[self.index]
+        if storage.is_video and (desc.width % 2 or desc.height % 2):
+            raise self.device.invalid_resource(
+                f"{label} is {desc.width}×{desc.height}, but a 4:2:0 format has a defined layout only at even "
+                "sizes. Round the size up."
+            )
+        return storage
 
     def _can_lock(self) -> bool:
         desc = self.desc
-        if desc.pool != D3D.POOL_DEFAULT or desc.usage & D3D.USAGE_DYNAMIC or desc.format in _PLANAR:
+        if desc.pool != D3D.POOL_DEFAULT or desc.usage & D3D.USAGE_DYNAMIC or self._is_video:
             return True
         if desc.usage & D3D.USAGE_RENDERTARGET:
             return False
-        texture = PTR()
-        result = self.resource.GetContainer(D3D.IDirect3DBaseTexture9.iid, ctypes.byref(texture))
-        if com.unsigned(result) == com.NO_INTERFACE:
-            return True
-        com.received("IDirect3DSurface9::GetContainer", result, texture, com.IUnknown).release()
-        return False
+        if texture := self.device.texture_of(self.resource):
+            texture.release()
+        return texture is None
 
     def bands(self, limit: int) -> list[Band]:
         return super().bands(limit) if self._lockable is self.resource else [self.description.whole]
 
     @contextmanager
     def _locked(self, flags: int, box: Box) -> Iterator[Pitched]:
-        device, layout, rect = self.device, self._layout, D3D.LockedRect()
+        device, rect = self.device, D3D.LockedRect()
         # A plane's place is known only in a lock of the whole surface.
-        is_planar = self.desc.format in _PLANAR
-        area = None if is_planar else _rectangle(box.x, box.y, box.width, box.height)
+        area = None if self._is_video else _rectangle(box.x, box.y, box.width, box.height)
         with device:
             result = self._lockable.LockRect(ctypes.byref(rect), area, flags | D3D.LOCK_DONOTWAIT)
         if com.unsigned(result) == D3D.WAS_STILL_DRAWING:
@@ -134,11 +117,8 @@ class Plane(Direct3DResource):
                 result = self._lockable.LockRect(ctypes.byref(rect), area, flags)
         com.check(f"Locking {self.description.label}", result)
         try:
-            pitch, start = rect.pitch // layout.pitch_divisor, 0
-            if is_planar:
-                plane = rect.pitch * self.desc.height * layout.start // 4
-                start = plane + box.y * pitch + box.x * layout.format.texel_bytes
-            yield Pitched(rect.address + start, pitch)
+            corner = box[:2] if self._is_video else (0, 0)
+            yield self._layout.at(Pitched(rect.address, rect.pitch), self.desc.height, *corner)
         finally:
             with device:
                 self._lockable.call("UnlockRect")
@@ -200,15 +180,18 @@ class Plane(Direct3DResource):
     def has_slots(self) -> bool:
         """StretchRect takes no single plane and nothing in host memory, and a dynamic texture only on some devices."""
         desc = self.desc
-        if desc.format in _PLANAR or desc.usage & D3D.USAGE_DYNAMIC or desc.pool != D3D.POOL_DEFAULT:
+        if self._is_video or desc.usage & D3D.USAGE_DYNAMIC or desc.pool != D3D.POOL_DEFAULT:
             return False
-        # It need not keep a byte that the format leaves unused, and a lock shows that byte.
-        return not (desc.format in _WITH_AN_UNUSED_BYTE and self._lockable is self.resource)
+        # It need not keep bits that the format leaves unused, and a lock shows those.
+        return not (desc.format in _WITH_UNUSED_BITS and self._lockable is self.resource)
 
     def create_slot(self, box: Box, owner: ExitStack) -> Slot:
         target = self._create_like(box)
         owner.callback(target._release)
-        return Slot(partial(self._copy, box, target), target.read)
+        return Slot(partial(self._copy, box, target), partial(target._read_back, box=box._replace(x=0, y=0)))
+
+    def _plan_mipmaps(self) -> Callable[[], None] | None:
+        return mipmaps.of_surface(self.device, self.resource, self.description.label, self._references)
 
     def _release(self) -> None:
         if self._part_target:
@@ -221,6 +204,6 @@ class Plane(Direct3DResource):
 
     def sample(self) -> "Plane":
         device, shape = self.device, (70, 34, self.desc.format)
-        if self.desc.usage & D3D.USAGE_RENDERTARGET and self.desc.format not in _PLANAR:
+        if self.desc.usage & D3D.USAGE_RENDERTARGET and not self._is_video:
             return Plane.of(device, device.create_render_target(*shape), self.index)
         return Plane.of(device, device.create_surface(*shape, D3D.POOL_DEFAULT), self.index)
