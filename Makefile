@@ -8,6 +8,7 @@ DEMO := build/demo
 INTEL := build/intel
 LAYER := src/gfxbridge/_layer
 FFI := src/gfxbridge/_ffi
+WGPU := src/gfxbridge/_graphics/wgpu
 
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
@@ -28,7 +29,7 @@ CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_acce
 	one_way parts video frames repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
 
 # Longest first, so that the cores finish together.
-SUITES := test-contract test-reliability test-cli test-release test-integrations test-cuda test-khronos test-profiles test-unit
+SUITES := test-contract test-reliability test-cli test-release test-integrations test-cuda test-wgpu test-khronos test-profiles test-unit
 
 .PHONY: demo doctor test $(SUITES) test-intel test-drivers test-windows test-gpu lint
 .PHONY: python setup setup-demo setup-test setup-windows demo-packages test-packages
@@ -69,6 +70,9 @@ test-khronos:
 	POCL_DEVICES='pthread pthread' $(PYTEST) tests/khr tests/compat tests/layer
 	$(XVFB) $(PYTEST) tests/khr --binding glx -k 'not test_objects and not test_services'
 
+test-wgpu:
+	$(PYTEST) tests/webgpu
+
 test-reliability test-integrations test-cli test-release: test-%:
 	$(PYTEST) tests/$*
 
@@ -88,6 +92,7 @@ test-windows:
 test-gpu:
 	$(CC) -O2 -shared -fPIC -pthread $(LAYER)/layer.c -o $(LAYER)/libgfxbridge_layer.so -ldl
 	$(CC) -O2 -shared -fPIC $(FFI)/replay.c -o $(FFI)/libgfxbridge_replay.so
+	$(CC) -O2 -shared -fPIC -pthread $(WGPU)/layer.c -o $(WGPU)/libgfxbridge_vulkan.so
 	PYTHON=$(PYTHON) scripts/test-gpu $(ARGS)
 
 lint:
@@ -131,7 +136,7 @@ $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
 	@touch $@
 
 # This compiles the OpenCL layer, so it waits for the compiler.
-$(VENV)/gfxbridge.installed: setup.py $(wildcard $(LAYER)/*.[ch] $(FFI)/*.[ch]) $(VENV)/groups.installed | test-packages
+$(VENV)/gfxbridge.installed: setup.py $(wildcard $(addsuffix /*.[ch],$(LAYER) $(FFI) $(WGPU))) $(VENV)/groups.installed | test-packages
 	$(BIN)/python $(PIP_INSTALL) --editable .
 	@touch $@
 

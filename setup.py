@@ -45,6 +45,14 @@ class WheelForEveryPython(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
+VULKAN_LAYER = Extension(
+    "gfxbridge._graphics.wgpu.gfxbridge_vulkan",
+    ["src/gfxbridge/_graphics/wgpu/layer.c"],
+    depends=["src/gfxbridge/_graphics/wgpu/vulkan.h"],
+    libraries=["pthread"],
+    optional=True,
+)
+
 setup(
     ext_modules=[
         Extension(
@@ -55,6 +63,7 @@ setup(
             optional=True,
         ),
         Extension("gfxbridge._ffi.gfxbridge_replay", ["src/gfxbridge/_ffi/replay.c"], optional=True),
+        *[VULKAN_LAYER] * (sys.platform == "linux"),
     ],
     cmdclass={"build_ext": BuildLibraries, "bdist_wheel": WheelForEveryPython},
 )

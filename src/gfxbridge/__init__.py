@@ -1,4 +1,4 @@
-"""Share OpenGL and Direct3D resources with OpenCL, CUDA and NumPy, on any driver."""
+"""Share OpenGL, Direct3D and wgpu resources with OpenCL, CUDA and NumPy, on any driver."""
 
 import importlib as _importlib
 import typing as _typing
@@ -46,10 +46,11 @@ __all__ = [
     "d3d11",
     "egl_device_index",
     "gl",
+    "wgpu",
 ]
 
 # Each is imported when it is first named, so that `gfxbridge run` and the OpenCL layer start quickly.
-_MODULES = ("amd", "compat", "d3d9", "d3d10", "d3d11", "gl", "khr")
+_MODULES = ("amd", "compat", "d3d9", "d3d10", "d3d11", "gl", "khr", "wgpu")
 _HOMES = {
     "Bridge": "_api.bridge",
     "connect": "_api.connect",
@@ -66,7 +67,7 @@ _HOMES = {
 if _typing.TYPE_CHECKING:
     from gfxbridge import amd as amd
     from gfxbridge import compat as compat
-    from gfxbridge import d3d9, d3d10, d3d11, gl
+    from gfxbridge import d3d9, d3d10, d3d11, gl, wgpu
     from gfxbridge import khr as khr
     from gfxbridge._api.access import Part
     from gfxbridge._api.bridge import Bridge

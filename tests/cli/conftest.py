@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,6 +26,17 @@ def command(capfd, monkeypatch, tmp_path):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def without_wgpu(tmp_path_factory):
+    """doctor sees no wgpu, in this process or a new one. wgpu's own tests show it one."""
+    folder = tmp_path_factory.mktemp("without-wgpu")
+    (folder / "sitecustomize.py").write_text("import sys; sys.modules['wgpu'] = None")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "wgpu", None)
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from support.desktop import python, the_desktop
 
 from gfxbridge._cli import main
 
+pytestmark = pytest.mark.usefixtures("without_wgpu")
 KINDS = ["bridge.buffer", "buffer", "RGBA8 texture", "RGBA32F texture", "depth texture", "renderbuffer"]
 
 

@@ -299,7 +299,7 @@ def test_starting_vulkan_fails_at_each_call(context, kind, count):
         ledger = Ledger()
         vulkan._instance.cache_clear()
         with spy.watching(fault, ledger):
-            attempt(lambda: vulkan.Exporter(device, driver), fault)
+            attempt(lambda: vulkan._on_a_new_device((device, driver)), fault)
         assert set(ledger.leaks()) - {"vkCreateInstance"} == (set() if fault.struck else {"vkCreateDevice"})
         context.release()
         context.make_current()

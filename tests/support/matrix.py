@@ -78,7 +78,7 @@ def pytest_pycollect_makeitem(collector, name):
 def pytest_collection_modifyitems(config, items):
     items[:] = filter(_applies, items)
     for item in items:
-        if config.option.gpu and item.path.parent.name in ("contract", "reliability"):
+        if config.option.gpu and item.path.parent.name in ("contract", "reliability", "webgpu"):
             item.add_marker("gpu")
 
 

@@ -10,6 +10,7 @@ import gfxbridge as gb
 ON_MESA = ("opencl-mapped", "opencl-staged", "cpu-mapped", "cpu-staged")
 ON_GPU = ("opencl-external", "opencl-staged", "cuda-native", "cuda-external", "cuda-staged", "cpu-mapped", "cpu-staged")
 ONLY_ON_GPU = ("opencl-external", "cuda-native", "cuda-external", "cuda-staged")
+WITH_WGPU = ("cuda-external", "opencl-external", "cuda-staged", "opencl-staged", "cpu-mapped")
 # No CPU driver has these routes, so without a GPU they run on `support.standins`.
 STOOD_IN = ("opencl-native", "opencl-external")
 # Without a GPU these run on `support.cuda_standin`, and only when `--sides` names them.

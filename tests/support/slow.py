@@ -39,6 +39,8 @@ CUDA_SOURCE = f'extern "C" __global__ void slow(unsigned *words, int count, int 
 
 def draw_slowly(objects, image, value, *, gpu, shader=_SHADER):
     """Start filling an unsigned integer image of about 256×256 with `value`."""
+    if hasattr(image, "fill_slowly"):  # It is not GL's.
+        return image.fill_slowly(value, gpu=gpu)
     gl = objects.gl
     program = objects.program(vertex=_COVER, fragment=shader)
     objects.framebuffer(image)

@@ -88,11 +88,18 @@ class ImportsMemory(StandIn):
         super().__init__()
         self._only = only
         self.extensions += " cl_khr_external_semaphore_opaque_fd" * semaphores
-        uuid = bytes(gl.ask("GetUnsignedBytei_vEXT", GL.DEVICE_UUID_EXT, 0, count=16, dtype="u1"))
-        driver = bytes(gl.ask("GetUnsignedBytevEXT", GL.DRIVER_UUID_EXT, count=16, dtype="u1"))
+        uuid, driver = self.uuids_of(gl)
         self.device_info = {_UUID: uuid, DRIVER_UUID: driver, _LUID_VALID: bytes(4)}
         self._mappings = {}
         vulkan.Exporter.memory = _memory_with_slack
+
+    @staticmethod
+    def uuids_of(gl):
+        """The device's and the driver's."""
+        return (
+            bytes(gl.ask("GetUnsignedBytei_vEXT", GL.DEVICE_UUID_EXT, 0, count=16, dtype="u1")),
+            bytes(gl.ask("GetUnsignedBytevEXT", GL.DRIVER_UUID_EXT, count=16, dtype="u1")),
+        )
 
     def clGetDeviceInfo(self, device, parameter, *tail):
         if parameter == _UUID and self._only not in (None, device):

@@ -11,6 +11,7 @@ from gfxbridge._graphics.backend import GraphicsBackend
 GRAPHICS = [
     "gfxbridge._graphics.gl.backend",
     "gfxbridge._graphics.d3d.backend",
+    "gfxbridge._graphics.wgpu.backend",
 ]
 # Best first.
 COMPUTE = [

@@ -111,8 +111,8 @@ class Bridge(Generic[ArrayT]):
     ) -> Shared[Any]:
         """Share a buffer, texture, renderbuffer or framebuffer attachment, by the fastest route.
 
-        `resource` is a moderngl, pyglet or vispy object, or a handle such as `gb.gl.Texture(name)`. A
-        list of 2D images of one size and format is shared as one array of shape (N, H, W, C).
+        `resource` is an object of moderngl, pyglet, vispy, wgpu, pygfx or fastplotlib, or a handle such as
+        `gb.gl.Texture(name)`. A list of 2D images of one size and format is shared as one array of shape (N, H, W, C).
 
         `access` is what compute does. `dtype` and `shape` reinterpret a buffer. `image=True` yields a
         `pyopencl.Image`. `route` forces a route, and `require` is the most copying allowed.
@@ -131,6 +131,8 @@ class Bridge(Generic[ArrayT]):
         stacked = isinstance(resource, list | tuple)
         objects = list(resource) if isinstance(resource, list | tuple) else [resource]
         adopted = [adopt(each, self._engine.graphics) for each in objects]
+        if not stacked and dtype is None:
+            dtype, shape = adopted[0].dtype, adopted[0].shape if shape is None else shape
 
         def open_resource(graphics: Graphics) -> Resource:
             with ExitStack() as undo:

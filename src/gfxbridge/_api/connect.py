@@ -68,7 +68,7 @@ def connect(
 ) -> Bridge:
     """Join a graphics context to a compute device.
 
-    `graphics` is None for the GL context current on this thread, or a Direct3D `Device`.
+    `graphics` is None for the GL context current on this thread, a Direct3D `Device`, or a `wgpu.GPUDevice`.
 
     `compute` is "opencl", "cuda", "cuda:1", "cpu", a PyOpenCL device, context or queue, or a
     `torch.device`. A bare API name takes that API's device on the graphics GPU, else its best one.

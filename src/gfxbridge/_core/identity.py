@@ -14,6 +14,8 @@ class Adapter:
     luid: bytes | None = None
     # Linked GPUs share a LUID. A compute device has one chain bit; graphics has a mask of them.
     node_mask: int | None = None
+    # Whether the API tells nothing but the driver's own name for the device, which twin cards have in common.
+    is_known_by_name: bool = False
 
 
 def pci_address(domain: int, bus: int, device: int, function: int = 0) -> str:
@@ -21,7 +23,9 @@ def pci_address(domain: int, bus: int, device: int, function: int = 0) -> str:
 
 
 def same_device(graphics: Adapter, compute: Adapter) -> bool:
-    """Match by LUID and chain mask, else by UUID, else by PCI address."""
+    """Match by LUID and chain mask, else by UUID, else by PCI address, unless only the name is known."""
+    if graphics.is_known_by_name:
+        return graphics.name == compute.name
     if graphics.luid and compute.luid:
         # With no mask, as on a hybrid laptop, only the first GPU of the chain is accepted.
         mask = 1 if graphics.node_mask is None else graphics.node_mask

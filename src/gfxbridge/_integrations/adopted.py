@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from numpy.typing import DTypeLike
+
 from gfxbridge._core.errors import ArgumentError, ResourceError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Box
@@ -16,6 +18,9 @@ class Adopted(NamedTuple):
     # same object. A library that defers its uploads also issues them here.
     is_alive: Callable[[], bool] | None = None
     area: Box | None = None  # None for the whole object
+    # How the library sees a buffer, which holds unless the caller says otherwise.
+    dtype: DTypeLike | None = None
+    shape: tuple[int, ...] | None = None
 
     def open(self, graphics: Graphics, *, image: bool) -> Resource:
         whole = graphics.open(self.handle, image=image)

@@ -1,24 +1,30 @@
 """From a graphics library's object to a handle."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._integrations import moderngl_objects, pyglet_objects, vispy_objects
+from gfxbridge._integrations import fastplotlib_objects, moderngl_objects, pygfx_objects, pyglet_objects, vispy_objects
 from gfxbridge._integrations.adopted import Adopted
 
 _LIBRARIES: dict[str, Callable[[Any, set[str]], Adopted | None]] = {
     "moderngl": moderngl_objects.adopt,
     "pyglet": pyglet_objects.adopt,
     "vispy": vispy_objects.adopt,
+    "pygfx": pygfx_objects.adopt,
+    "fastplotlib": fastplotlib_objects.adopt,
 }
+_ON_WGPU = {"wgpu", "pygfx", "fastplotlib"}
 _WRAP = "gb.gl.Texture(name), gb.gl.Buffer(name), gb.gl.Renderbuffer(name) or gb.gl.Framebuffer(name)"
 _ARRAY_PROTOCOLS = ("__array_interface__", "__array__", "__dlpack__", "__cuda_array_interface__")
 
 
 def adopt(resource: object, graphics: Graphics) -> Adopted:
     """Handles pass through, as does what `graphics` accepts. Subclasses of a library's classes count as those."""
+    if type(resource) in weakref.ProxyTypes:  # fastplotlib lends its buffers so
+        resource = resource.__repr__.__self__  # type: ignore[attr-defined]
     if graphics.accepts(resource):
         return Adopted(resource)
     classes: dict[str, set[str]] = {}
@@ -28,6 +34,10 @@ def adopt(resource: object, graphics: Graphics) -> Adopted:
         raise ArgumentError(f"{resource!r} is already shared. Use it as it is, or share the original object again.")
     if "gfxbridge" in classes and not _is_array(resource, classes):
         return Adopted(resource)
+    if graphics.native.api != "wgpu" and classes.keys() & _ON_WGPU:
+        raise ArgumentError(
+            f"This {type(resource).__name__} is on a wgpu device, and the bridge is not. Use gb.connect(device)."
+        )
     for library in classes.keys() & _LIBRARIES.keys():
         if adopted := _LIBRARIES[library](resource, classes[library]):
             return adopted
@@ -41,11 +51,6 @@ def _is_array(resource: object, classes: dict[str, set[str]]) -> bool:
 
 
 def _cure(resource: object, classes: dict[str, set[str]]) -> str:
-    if classes.keys() & {"wgpu", "pygfx"}:
-        return (
-            "wgpu gives no access to the native memory behind its objects. "
-            "Copy through NumPy with its queue's read_texture and write_texture, or render with OpenGL."
-        )
     if isinstance(resource, int) or "integer" in classes.get("numpy", ()) or "_ctypes" in classes:
         return f"A number does not say what kind of object it names. Wrap it: {_WRAP}, or gb.d3d11.Texture2D(ptr)."
     if _is_array(resource, classes):

@@ -12,6 +12,11 @@ from gfxbridge._compute.opencl import backend as opencl_backend
 _NVIDIA_OPENCL, _NVIDIA_EGL = "libnvidia-opencl.so.1", "libEGL_nvidia.so.0"
 _CUDA = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _RUSTICL = "Mesa's OpenCL driver offers a GPU only if RUSTICL_ENABLE names it, as in RUSTICL_ENABLE=radeonsi,iris."
+_CHOOSE_GL = (
+    "Choose GL's GPU with gb.egl_device_index(), or on a laptop with DRI_PRIME=1 or "
+    "__NV_PRIME_RENDER_OFFLOAD=1 __GLX_VENDOR_LIBRARY_NAME=nvidia."
+)
+_CHOOSE_ADAPTER = "Choose wgpu's from wgpu.gpu.enumerate_adapters_sync()."
 
 
 def of(report: Report) -> Iterator[str]:
@@ -90,8 +95,5 @@ def _for_pairs(report: Report) -> Iterator[str]:
         elif pair.same_device and pair.compute in gpus and through_host:
             yield f"{both} are one GPU, yet copy through host memory. {through_host[0].reason}"
         elif not pair.same_device and through_host and {pair.graphics, pair.compute} <= gpus:
-            yield (
-                f"{both} are different GPUs, so they copy through host memory. Choose GL's GPU with "
-                "gb.egl_device_index(), or on a laptop with DRI_PRIME=1 or "
-                "__NV_PRIME_RENDER_OFFLOAD=1 __GLX_VENDOR_LIBRARY_NAME=nvidia."
-            )
+            cure = _CHOOSE_ADAPTER if pair.graphics.startswith("wgpu") else _CHOOSE_GL
+            yield f"{both} are different GPUs, so they copy through host memory. {cure}"

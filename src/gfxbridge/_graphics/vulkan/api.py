@@ -27,6 +27,12 @@ SIGNATURES = {
     "vkCreateSemaphore": (I32, PTR, PTR, PTR, PTR),
     "vkDestroySemaphore": (None, PTR, U64, PTR),
     "vkGetSemaphoreFdKHR": (I32, PTR, PTR, PTR),
+    "vkCreateCommandPool": (I32, PTR, PTR, PTR, PTR),
+    "vkDestroyCommandPool": (None, PTR, U64, PTR),
+    "vkAllocateCommandBuffers": (I32, PTR, PTR, PTR),
+    "vkBeginCommandBuffer": (I32, PTR, PTR),
+    "vkCmdPipelineBarrier": (None, PTR, U32, U32, U32, U32, PTR, U32, PTR, U32, PTR),
+    "vkEndCommandBuffer": (I32, PTR),
 }
 
 PROPERTIES_BYTES = 824
@@ -40,6 +46,10 @@ _STRUCTURES = {
     "MemoryAllocateInfo": (5, "QI"),
     "SemaphoreCreateInfo": (9, "I"),
     "BufferCreateInfo": (12, "IQIIIP"),
+    "CommandPoolCreateInfo": (39, "II"),
+    "CommandBufferAllocateInfo": (40, "QII"),
+    "CommandBufferBeginInfo": (42, "IP"),
+    "BufferMemoryBarrier": (44, "IIIIQQQ"),
     "PhysicalDeviceProperties2": (1000059001, f"{PROPERTIES_BYTES}s"),
     "PhysicalDeviceExternalBufferInfo": (1000071002, "III"),
     "ExternalBufferProperties": (1000071003, "III"),

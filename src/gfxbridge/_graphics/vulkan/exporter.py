@@ -1,11 +1,12 @@
-"""A Vulkan device of our own that allocates exportable memory and semaphores."""
+"""Exportable memory and semaphores, on a Vulkan device of our own or on the program's."""
 
 import ctypes
 import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 from gfxbridge._core.errors import OutOfMemoryError, RouteError
 from gfxbridge._core.records import Exported
@@ -25,7 +26,7 @@ _VERSION_1_1 = 1 << 22 | 1 << 12
 _OPAQUE_FD = 1
 _DEVICE_LOCAL = 1
 _DEDICATED_ONLY, _MEMORY_EXPORTABLE, _SEMAPHORE_EXPORTABLE = 1, 2, 1
-_EVERY_BUFFER_USAGE = 0x1FF
+EVERY_BUFFER_USAGE = 0x1FF
 _MEMORY_FD, _SEMAPHORE_FD = b"VK_KHR_external_memory_fd", b"VK_KHR_external_semaphore_fd"
 _EXTENSION_RECORD_BYTES = 260
 
@@ -37,29 +38,35 @@ def _instance() -> int:
     return create(loader(), "vkCreateInstance", Structure("InstanceCreateInfo", 0, application, 0, 0, 0, 0))
 
 
-class Exporter:
-    """A Vulkan device that never runs work. Imports outlive the objects that they were exported from."""
+class Allocation(NamedTuple):
+    """Exportable memory, and a buffer that fits it and is not yet bound."""
 
-    def __init__(self, device_uuid: bytes, driver_uuid: bytes) -> None:
-        vk = loader()
-        physical = _find_physical_device(vk, _instance(), (device_uuid, driver_uuid))
+    buffer: int
+    memory: int
+    export: Callable[[], Exported]
+    keep: Callable[[], object]  # leaves the freeing of both to the caller
+
+
+class Exporter:
+    """Allocates on a device that has `exporting_extensions`. Imports outlive what they were exported from."""
+
+    def __init__(self, vk: Functions, physical: int, device: int) -> None:
         present = _extensions(vk, physical)
-        if _MEMORY_FD not in present:
-            raise RouteError("the Vulkan driver lacks VK_KHR_external_memory_fd")
-        extensions = [name for name in (_MEMORY_FD, _SEMAPHORE_FD) if name in present]
         self._largest_buffer = _largest_buffer(vk, physical) if b"VK_KHR_maintenance4" in present else None
         self._dedicated_only = _needs_dedicated_memory(vk, physical)
-        queue = Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
-        names = (TEXT * len(extensions))(*extensions)
-        info = Structure("DeviceCreateInfo", 0, 1, queue, 0, None, len(names), names, None)
-        self._device = create(vk, "vkCreateDevice", physical, info)
-        self.has_semaphores = _SEMAPHORE_FD in extensions and _exports_semaphores(vk, physical)
-        self._vk = Functions(SIGNATURES, lambda name: vk.vkGetDeviceProcAddr(self._device, name.encode()))
+        self._device = device
+        self.has_semaphores = _SEMAPHORE_FD in present and _exports_semaphores(vk, physical)
+        self._vk = device_functions(vk, device)
         self._memory_types = _memory_types(vk, physical)
 
     @contextmanager
     def memory(self, nbytes: int) -> Iterator[Callable[[], Exported]]:
         """Allocate device memory, and yield a function that gives a fresh descriptor for it."""
+        with self.allocation(nbytes) as allocation:
+            yield allocation.export
+
+    @contextmanager
+    def allocation(self, nbytes: int) -> Iterator[Allocation]:
         if self._largest_buffer and nbytes > self._largest_buffer:
             raise OutOfMemoryError(
                 f"{nbytes} bytes is past the limit of {self._largest_buffer} for one Vulkan buffer. Split the resource."
@@ -67,7 +74,7 @@ class Exporter:
         vk, device = self._vk, self._device
         with ExitStack() as cleanup:
             external = Structure("ExternalMemoryBufferCreateInfo", _OPAQUE_FD)
-            info = Structure("BufferCreateInfo", 0, nbytes, _EVERY_BUFFER_USAGE, 0, 0, None, chain=external)
+            info = Structure("BufferCreateInfo", 0, nbytes, EVERY_BUFFER_USAGE, 0, 0, None, chain=external)
             buffer = create(vk, "vkCreateBuffer", device, info)
             cleanup.callback(vk.vkDestroyBuffer, device, buffer, None)
 
@@ -83,18 +90,31 @@ class Exporter:
             memory = create(vk, "vkAllocateMemory", device, info)
             cleanup.callback(vk.vkFreeMemory, device, memory, None)
             request = Structure("MemoryGetFdInfoKHR", memory, _OPAQUE_FD)
-            yield lambda: Exported(self._descriptor("vkGetMemoryFdKHR", request), size, dedicated)
+
+            def export_memory() -> Exported:
+                return Exported(self._descriptor("vkGetMemoryFdKHR", request), size, dedicated)
+
+            yield Allocation(buffer, memory, export_memory, cleanup.pop_all)
 
     @contextmanager
     def semaphore(self) -> Iterator[Callable[[], Exported]]:
         """Make a binary semaphore, and yield a function that gives a fresh descriptor for it."""
-        info = Structure("SemaphoreCreateInfo", 0, chain=Structure("ExportSemaphoreCreateInfo", _OPAQUE_FD))
-        semaphore = create(self._vk, "vkCreateSemaphore", self._device, info)
+        semaphore = self.create_semaphore()
         try:
-            request = Structure("SemaphoreGetFdInfoKHR", semaphore, _OPAQUE_FD)
-            yield lambda: Exported(self._descriptor("vkGetSemaphoreFdKHR", request))
+            yield partial(self.export_semaphore, semaphore)
         finally:
-            self._vk.vkDestroySemaphore(self._device, semaphore, None)
+            self.destroy_semaphore(semaphore)
+
+    def create_semaphore(self) -> int:
+        info = Structure("SemaphoreCreateInfo", 0, chain=Structure("ExportSemaphoreCreateInfo", _OPAQUE_FD))
+        return create(self._vk, "vkCreateSemaphore", self._device, info)
+
+    def export_semaphore(self, semaphore: int) -> Exported:
+        request = Structure("SemaphoreGetFdInfoKHR", semaphore, _OPAQUE_FD)
+        return Exported(self._descriptor("vkGetSemaphoreFdKHR", request))
+
+    def destroy_semaphore(self, semaphore: int) -> None:
+        self._vk.vkDestroySemaphore(self._device, semaphore, None)
 
     def _memory_type(self, allowed: int, size: int) -> int:
         heaps = {i: heap for i, heap in self._memory_types.items() if allowed >> i & 1}
@@ -111,16 +131,38 @@ class Exporter:
         return fd.value
 
 
-def _find_physical_device(vk: Functions, instance: int, uuids: tuple[bytes, bytes]) -> int:
-    for (physical,) in struct.iter_unpack("P", listed(vk, "vkEnumeratePhysicalDevices", 8, instance)):
-        properties = ctypes.create_string_buffer(PROPERTIES_BYTES)
-        vk.vkGetPhysicalDeviceProperties(physical, properties)
-        if U32.from_buffer(properties).value < _VERSION_1_1:
-            continue
-        identity = Structure("PhysicalDeviceIDProperties")
-        vk.vkGetPhysicalDeviceProperties2(physical, Structure("PhysicalDeviceProperties2", chain=identity))
-        if identity.fields()[:2] == uuids:
-            return int(physical)
+def device_functions(vk: Functions, device: int) -> Functions:
+    return Functions(SIGNATURES, lambda name: vk.vkGetDeviceProcAddr(device, name.encode()))
+
+
+def uuids(vk: Functions, physical: int) -> tuple[bytes, bytes] | None:
+    """The device's and its driver's. None before Vulkan 1.1."""
+    properties = ctypes.create_string_buffer(PROPERTIES_BYTES)
+    vk.vkGetPhysicalDeviceProperties(physical, properties)
+    if U32.from_buffer(properties).value < _VERSION_1_1:
+        return None
+    identity = Structure("PhysicalDeviceIDProperties")
+    vk.vkGetPhysicalDeviceProperties2(physical, Structure("PhysicalDeviceProperties2", chain=identity))
+    return identity.fields()[0], identity.fields()[1]
+
+
+def exporting_extensions(vk: Functions, physical: int) -> list[bytes]:
+    present = _extensions(vk, physical)
+    if _MEMORY_FD not in present:
+        raise RouteError("the Vulkan driver lacks VK_KHR_external_memory_fd")
+    return [name for name in (_MEMORY_FD, _SEMAPHORE_FD) if name in present]
+
+
+def _on_a_new_device(gpu: tuple[bytes, bytes]) -> Exporter:
+    """The device never runs work."""
+    vk = loader()
+    for (physical,) in struct.iter_unpack("P", listed(vk, "vkEnumeratePhysicalDevices", 8, _instance())):
+        if uuids(vk, physical) == gpu:
+            extensions = exporting_extensions(vk, physical)
+            queue = Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
+            names = (TEXT * len(extensions))(*extensions)
+            info = Structure("DeviceCreateInfo", 0, 1, queue, 0, None, len(names), names, None)
+            return Exporter(vk, physical, create(vk, "vkCreateDevice", physical, info))
     raise RouteError(NO_DRIVER)
 
 
@@ -136,7 +178,7 @@ def _largest_buffer(vk: Functions, physical: int) -> int:
 
 
 def _needs_dedicated_memory(vk: Functions, physical: int) -> bool:
-    question = Structure("PhysicalDeviceExternalBufferInfo", 0, _EVERY_BUFFER_USAGE, _OPAQUE_FD)
+    question = Structure("PhysicalDeviceExternalBufferInfo", 0, EVERY_BUFFER_USAGE, _OPAQUE_FD)
     answer = Structure("ExternalBufferProperties")
     vk.vkGetPhysicalDeviceExternalBufferProperties(physical, question, answer)
     features = answer.fields()[0]
@@ -173,7 +215,7 @@ def exporter(device_uuid: bytes, driver_uuid: bytes) -> Exporter:
     with _starting:
         if gpu not in _exporters:
             try:
-                _exporters[gpu] = Exporter(*gpu)
+                _exporters[gpu] = _on_a_new_device(gpu)
             except RouteError as refusal:
                 _exporters[gpu] = str(refusal)
     if isinstance(found := _exporters[gpu], str):

@@ -1,0 +1,73 @@
+"""wgpu's row in the table of back ends."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+from gfxbridge._core.backend import Found, Listing, Step, Unavailable
+from gfxbridge._core.errors import InteropError, UnavailableError
+from gfxbridge._core.graphics import Graphics
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
+from gfxbridge._graphics.backend import GraphicsBackend, Specimen
+from gfxbridge._graphics.wgpu.handles import is_wgpu
+
+
+class WgpuBackend(GraphicsBackend):
+    name = title = "wgpu"
+    takes = ("a wgpu.GPUDevice",)
+
+    def recognise(self, given: object) -> bool:
+        return is_wgpu(given, "GPUDevice")
+
+    def open(self, given: Any, timeout: float) -> Graphics:
+        from gfxbridge._graphics.wgpu.device import WgpuDevice
+
+        return WgpuDevice(given, timeout)
+
+    def hint(self) -> str | None:
+        if "wgpu" not in sys.modules:
+            return None
+        return "For wgpu, pass the device: gb.connect(device). With pygfx or fastplotlib, that is renderer.device."
+
+    def is_installed(self) -> bool:
+        found = find_spec("wgpu")
+        return bool(found and found.origin)  # A mere folder of that name has none.
+
+    def devices(self) -> Listing:
+        yield Step("listing wgpu's adapters")
+        for index, adapter in enumerate(_adapters()):
+            name, info = f"wgpu adapter {index}", adapter.info
+            yield Step(f"making a wgpu device on {adapter.summary}")
+            try:
+                with closing(self.open(_device_on(adapter), DEFAULT_TIMEOUT)) as graphics:
+                    yield Found(name, index, graphics.adapter, f"wgpu on {info['backend_type']}", info["description"])
+            except InteropError as failure:
+                yield Unavailable(name, str(failure))
+
+    @contextmanager
+    def select(self, key: int) -> Iterator[Any]:
+        yield _device_on(_adapters()[key])
+
+    def specimens(self, bridge: Any, selected: Any) -> list[Specimen]:
+        from gfxbridge._graphics.wgpu.specimens import specimens
+
+        return specimens(bridge, selected)
+
+
+def _adapters() -> list[Any]:
+    from gfxbridge._graphics.wgpu import layer
+
+    layer.enable({})
+    return list(sys.modules["wgpu"].gpu.enumerate_adapters_sync())
+
+
+def _device_on(adapter: Any) -> Any:
+    try:
+        return adapter.request_device_sync()
+    except RuntimeError as cause:
+        raise UnavailableError(f"wgpu makes no device on {adapter.summary}: {cause}") from cause
+
+
+BACKEND = WgpuBackend()

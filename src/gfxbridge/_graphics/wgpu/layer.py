@@ -1,0 +1,161 @@
+"""Loading the Vulkan layer into wgpu's instance, and arming it for one call. layer.c is the other half."""
+
+import ctypes
+import gc
+import json
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gfxbridge._core.errors import ArgumentError, UnavailableError
+from gfxbridge._ffi import I32, PTR, TEXT, U32, U64, Functions, exports
+from gfxbridge._graphics.vulkan.api import SIGNATURES
+from gfxbridge._graphics.wgpu import private
+
+LIBRARY = Path(__file__).with_name("libgfxbridge_vulkan.so")
+_NAME = "VK_LAYER_GFXBRIDGE_export"
+_USUAL_DATA_DIRS = "/usr/local/share:/usr/share"
+_CALL_FIRST = "call gb.wgpu.enable() before the program asks wgpu for an adapter, a device or a canvas"
+
+
+class Chain(ctypes.Structure):
+    """How to call the next layer about one device."""
+
+    _fields_ = (
+        *((name, PTR) for name in ("instance", "physical", "device")),
+        ("get_instance_proc", ctypes.CFUNCTYPE(PTR, PTR, TEXT)),
+        ("get_device_proc", PTR),
+        ("set_loader_data", ctypes.CFUNCTYPE(I32, PTR, PTR)),
+        ("queue_family", U32),
+    )
+
+    def functions(self) -> Functions:
+        def resolve(name: str) -> Any:
+            if name == "vkGetDeviceProcAddr":
+                return self.get_device_proc
+            return self.get_instance_proc(self.instance, name.encode())
+
+        return Functions(SIGNATURES, resolve)
+
+
+class Substitute(ctypes.Structure):
+    _fields_ = (
+        *((name, PTR) for name in ("device", "buffer", "memory")),
+        ("size", U64),
+        *((name, U32) for name in ("usage", "calls", "is_taken", "is_bound")),
+    )
+
+
+class Additions(ctypes.Structure):
+    _fields_ = (
+        *((name, PTR) for name in ("device", "wait", "signal")),
+        *((name, ctypes.POINTER(PTR)) for name in ("before", "after")),
+        *((name, U32) for name in ("before_count", "after_count", "calls")),
+        ("seen", ctypes.POINTER(Chain)),
+    )
+
+
+@cache
+def library() -> Functions:
+    """Each function takes the structure to arm this thread with, and returns the address of the previous one."""
+    signatures = dict.fromkeys(("gfxbridge_arm_buffer", "gfxbridge_arm_submit"), (PTR, PTR))
+    return Functions(signatures, exports(ctypes.CDLL(str(LIBRARY))))
+
+
+class _Loading:
+    lock = threading.Lock()
+    is_done = False
+    obstacle: str | None = None  # what stopped `enable`
+
+
+def is_enabled() -> bool:
+    return _Loading.is_done
+
+
+def why_absent(backend: str) -> str:
+    """Why a device of one of wgpu's back ends lacks the layer, and the cure."""
+    if sys.platform != "linux":
+        return "wgpu's memory can be exported only on Linux, with Vulkan"
+    if backend != "Vulkan":
+        return f"this wgpu device runs on {backend}, and only Vulkan's memory can be exported; pick a Vulkan adapter"
+    if not LIBRARY.exists():
+        return "gfxbridge was built without its Vulkan layer; install a C compiler, then install gfxbridge again"
+    if _Loading.is_done:
+        return (
+            "the Vulkan loader left gfxbridge's layer out of this device, or this wgpu submits work in a way that the "
+            "layer does not know; unset VK_LOADER_LAYERS_DISABLE, or update gfxbridge"
+        )
+    return _Loading.obstacle or f"wgpu exports no memory by itself; {_CALL_FIRST}"
+
+
+def enable(options: dict[str, Any]) -> None:
+    try:
+        import wgpu
+    except ImportError as cause:
+        raise UnavailableError(f'wgpu is not installed ({cause}). Run: pip install "gfxbridge[wgpu]"') from cause
+    with _Loading.lock:
+        try:
+            if _Loading.is_done or _is_instance_in_use(wgpu):
+                _Loading.obstacle = f"gb.wgpu.enable() came too late; {_CALL_FIRST}"
+                if options:
+                    raise ArgumentError(
+                        f"wgpu's instance is in use, so its options cannot change. Pass them once: {_CALL_FIRST}."
+                    )
+            elif sys.platform == "linux" and LIBRARY.exists():
+                _load(options)
+            elif options:
+                private.make_instance(options)
+        except (UnavailableError, OSError) as cause:
+            _Loading.obstacle = f"gb.wgpu.enable() failed: {cause}"
+
+
+def _is_instance_in_use(wgpu: Any) -> bool:
+    """Importing fastplotlib makes an instance just to count its adapters. Such a one can be replaced."""
+    if not private.has_instance():
+        return False
+    gc.collect()
+    with private.leaning_on("wgpu"):
+        return bool(wgpu.diagnostics.object_counts.get_dict()["total"]["count"])
+
+
+def _load(options: dict[str, Any]) -> None:
+    library()
+    layer = {
+        "name": _NAME,
+        "type": "GLOBAL",
+        "library_path": str(LIBRARY),
+        "api_version": "1.4.0",
+        "implementation_version": "1",
+        "description": "Exportable buffers and semaphores for wgpu",
+    }
+    with tempfile.TemporaryDirectory(prefix="gfxbridge-") as root:
+        folder = Path(root, "vulkan", "explicit_layer.d")
+        folder.mkdir(parents=True)
+        (folder / "gfxbridge.json").write_text(json.dumps({"file_format_version": "1.1.0", "layer": layer}))
+        # Older loaders lack VK_ADD_LAYER_PATH, and VK_LAYER_PATH hides every other place.
+        if os.environ.get("VK_LAYER_PATH"):
+            search = _prepended("VK_LAYER_PATH", str(folder))
+        else:
+            search = _prepended("XDG_DATA_DIRS", root, _USUAL_DATA_DIRS)
+        with search, _prepended("VK_INSTANCE_LAYERS", _NAME):
+            private.make_instance(options)
+    _Loading.is_done = True
+
+
+@contextmanager
+def _prepended(variable: str, first: str, default: str = "") -> Iterator[None]:
+    before = os.environ.get(variable)
+    os.environ[variable] = ":".join(filter(None, (first, before or default)))
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[variable]
+        else:
+            os.environ[variable] = before

@@ -1,0 +1,49 @@
+"""fastplotlib's graphics and their features, which keep their data in pygfx's buffers and textures."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gfxbridge._core.errors import ArgumentError, ResourceError
+from gfxbridge._graphics.wgpu import private
+from gfxbridge._integrations import pygfx_objects
+from gfxbridge._integrations.adopted import Adopted
+
+
+def adopt(resource: Any, classes: set[str]) -> Adopted | None:
+    if "GraphicCollection" in classes:
+        raise ArgumentError("A fastplotlib collection has a buffer for each graphic. Share each of its .graphics.")
+    if classes & {"ImageGraphic", "ImageVolumeGraphic", "PositionsGraphic"}:
+        return _adopt_feature(lambda: resource.data)
+    if classes & {"TextureArray", "TextureArrayVolume", "BufferManager"}:
+        return _adopt_feature(lambda: resource)
+    raise ArgumentError(
+        f"Cannot share a fastplotlib {type(resource).__name__}. Pass an image, volume, scatter or line graphic, "
+        "or a feature with a value for each point, such as its .colors or .sizes."
+    )
+
+
+def _adopt_feature(feature: Callable[[], Any]) -> Adopted:
+    is_tiled = any(base.__name__.startswith("TextureArray") for base in type(feature()).__mro__)
+
+    def storage() -> Any:
+        if not is_tiled:
+            return private.fastplotlib_buffer(feature())
+        tiles = feature().buffer
+        return tiles.flat[0] if tiles.size == 1 else None
+
+    shared = storage()
+    if shared is None:
+        raise ArgumentError(
+            "This fastplotlib image is larger than the device's largest texture, so it is several tiles. "
+            "Share each of its data.buffer."
+        )
+    adopted = pygfx_objects.adopt_texture(shared) if is_tiled else pygfx_objects.adopt_buffer(shared)
+
+    def is_alive() -> bool:
+        if storage() is not shared:
+            raise ResourceError(
+                "This fastplotlib graphic has new storage, since its data changed size. Share it again."
+            )
+        return adopted.is_alive is None or adopted.is_alive()
+
+    return adopted._replace(is_alive=is_alive)
