@@ -3,6 +3,7 @@
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from gfxbridge._core.errors import ContextError, UnavailableError
 from gfxbridge._ffi import I32, Functions, Signatures, exports
@@ -47,6 +48,14 @@ def library(name: str, signatures: Signatures) -> Functions:
         raise UnavailableError(f"{name} is not installed") from cause
 
 
+class Surface(NamedTuple):
+    """A window, or what stands for one. Its size is in pixels."""
+
+    handle: int
+    width: int
+    height: int
+
+
 class Binding(ABC):
     """Making one raises `OSError` where the program has not loaded its library."""
 
@@ -62,6 +71,10 @@ class Binding(ABC):
     @abstractmethod
     def release_current(self) -> Callable[[], object]:
         """Leave this thread without its context. Returns what makes it current again."""
+
+    @abstractmethod
+    def surface(self) -> Surface | None:
+        """What the current context reads from as framebuffer 0."""
 
     def pci_address(self) -> str | None:
         """Of the GPU behind the current context, where the binding can tell."""

@@ -17,6 +17,7 @@ from gfxbridge._graphics.gl.window_system.base import (
     NO_ERROR,
     Binding,
     ShareGroup,
+    Surface,
     context_requests,
     integers,
     require,
@@ -33,6 +34,7 @@ _SIGNATURES: Signatures = {
     "eglQueryDeviceStringEXT": (TEXT, PTR, I32),
     "eglQueryDeviceBinaryEXT": (U32, PTR, I32, I32, PTR, PTR),
     "eglGetCurrentSurface": (PTR, I32),
+    "eglQuerySurface": (U32, PTR, PTR, I32, PTR),
     "eglQueryAPI": (U32,),
     "eglBindAPI": (U32, U32),
     "eglMakeCurrent": (U32, PTR, PTR, PTR, PTR),
@@ -50,6 +52,7 @@ _EGL_PLATFORM_DEVICE, _EGL_OPENGL_API, _EGL_DRAW, _EGL_READ = 0x313F, 0x30A2, 0x
 _EGL_SURFACE_TYPE, _EGL_PBUFFER_BIT, _EGL_RENDERABLE_TYPE, _EGL_OPENGL_BIT = 0x3033, 1, 0x3040, 8
 _EGL_CONFIG_ID, _EGL_NONE, _EGL_VERSION, _EGL_CLIENT_TYPE, _EGL_ES_API = 0x3028, 0x3038, 0x3054, 0x3097, 0x30A0
 _EGL_MAJOR, _EGL_MINOR, _EGL_PROFILE, _EGL_CORE_BIT = 0x3098, 0x30FB, 0x30FD, 1
+_EGL_WIDTH, _EGL_HEIGHT = 0x3057, 0x3056
 _EGL_ON_RESET, _EGL_ES_ON_RESET, _EGL_LOSE_CONTEXT = 0x31BD, 0x3138, 0x31BF
 
 
@@ -73,6 +76,12 @@ class EGL(Binding):
         draw, read = egl.eglGetCurrentSurface(_EGL_DRAW), egl.eglGetCurrentSurface(_EGL_READ)
         egl.eglMakeCurrent(display, None, None, None)
         return lambda: egl.eglBindAPI(api) and egl.eglMakeCurrent(display, draw, read, context)
+
+    def surface(self) -> Surface | None:
+        handle, size = self.egl.eglGetCurrentSurface(_EGL_READ), {_EGL_WIDTH: I32(), _EGL_HEIGHT: I32()}
+        if handle and all(self.egl.eglQuerySurface(self.display(), handle, at, ctypes.byref(size[at])) for at in size):
+            return Surface(handle, *(each.value for each in size.values()))
+        return None
 
     def has(self, client_extension: str) -> bool:
         return client_extension.encode() in (self.egl.eglQueryString(None, _EGL_EXTENSIONS) or b"").split()

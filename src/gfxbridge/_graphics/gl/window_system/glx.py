@@ -6,11 +6,20 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from gfxbridge._core import cl as CL
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
-from gfxbridge._graphics.gl.window_system.base import Binding, ShareGroup, arb_attributes, integers, library, require
+from gfxbridge._graphics.gl.window_system.base import (
+    Binding,
+    ShareGroup,
+    Surface,
+    arb_attributes,
+    integers,
+    library,
+    require,
+)
 from gfxbridge._graphics.libraries import already_loaded
 
 _SIGNATURES: Signatures = {
@@ -20,6 +29,7 @@ _SIGNATURES: Signatures = {
     "glXGetCurrentDrawable": (SIZE,),
     "glXGetCurrentReadDrawable": (SIZE,),
     "glXQueryContext": (I32, PTR, PTR, I32, PTR),
+    "glXQueryDrawable": (None, PTR, SIZE, I32, PTR),
     "glXChooseFBConfig": (ctypes.POINTER(PTR), PTR, I32, PTR, PTR),
     "glXCreateContextAttribsARB": (PTR, PTR, PTR, PTR, I32, PTR),
     "glXCreatePbuffer": (SIZE, PTR, PTR, PTR),
@@ -44,6 +54,25 @@ _ignore_x_error = ctypes.CFUNCTYPE(I32, PTR, PTR)(lambda display, event: 0)
 _x_handler_lock = threading.RLock()
 
 
+@cache
+def _xlib() -> Functions:
+    return Functions(_XLIB_SIGNATURES, exports(ctypes.CDLL("libX11.so.6")))
+
+
+@contextmanager
+def _surviving_errors(display: int) -> Iterator[None]:
+    """Xlib's default answer to a refused request is to end the process."""
+    xlib = _xlib()
+    with _x_handler_lock:
+        xlib.XSync(display, False)
+        previous = xlib.XSetErrorHandler(_ignore_x_error)
+        try:
+            yield
+        finally:
+            xlib.XSync(display, False)
+            xlib.XSetErrorHandler(previous)
+
+
 class GLX(Binding):
     name = "GLX"
     display_property = CL.GLX_DISPLAY_KHR
@@ -64,6 +93,16 @@ class GLX(Binding):
         glx.glXMakeContextCurrent(display, 0, 0, None)
         return lambda: glx.glXMakeContextCurrent(display, draw, read, context)
 
+    def surface(self) -> Surface | None:
+        display, drawable = self.display(), self.glx.glXGetCurrentReadDrawable()
+        if not drawable:
+            return None
+        width, height = I32(), I32()
+        with _surviving_errors(display):
+            self.glx.glXQueryDrawable(display, drawable, _GLX_WIDTH, ctypes.byref(width))
+            self.glx.glXQueryDrawable(display, drawable, _GLX_HEIGHT, ctypes.byref(height))
+        return Surface(drawable, width.value, height.value) if width.value else None
+
 
 def _is_x_display(address: int) -> bool:
     """Xlib trusts its pointers. The kernel reads this one for us, and fails where we would crash."""
@@ -83,28 +122,16 @@ class GLXShareGroup(ShareGroup):
         super().__init__(display, context)
         self.binding = binding = GLX()
         self._glx = binding.glx
-        self._xlib = Functions(_XLIB_SIGNATURES, exports(ctypes.CDLL("libX11.so.6")))
+        self._xlib = _xlib()
         self._hidden = self._pbuffer = 0
         if not self.is_named_context_current():
             if not _is_x_display(display):
                 raise self._unknown()
             self._screen()
 
-    @contextmanager
-    def _surviving_errors(self) -> Iterator[None]:
-        """Xlib's default answer to a refused request is to end the process."""
-        with _x_handler_lock:
-            self._xlib.XSync(self.display, False)
-            previous = self._xlib.XSetErrorHandler(_ignore_x_error)
-            try:
-                yield
-            finally:
-                self._xlib.XSync(self.display, False)
-                self._xlib.XSetErrorHandler(previous)
-
     def _screen(self) -> int:
         screen = I32(-1)
-        with self._surviving_errors():
+        with _surviving_errors(self.display):
             self._glx.glXQueryContext(self.display, self.context, _GLX_SCREEN, ctypes.byref(screen))
         if screen.value < 0:
             raise self._unknown()
@@ -118,7 +145,7 @@ class GLXShareGroup(ShareGroup):
             raise self._refused()
         config = configs[0]
         self._xlib.XFree(configs)
-        with self._surviving_errors():
+        with _surviving_errors(self.display):
             for attributes in arb_attributes(like):
                 self._hidden = glx.glXCreateContextAttribsARB(display, config, self.context, True, attributes)
                 if self._hidden:
@@ -136,7 +163,7 @@ class GLXShareGroup(ShareGroup):
 
     def leave(self) -> None:
         if self._hidden and self.is_alive():
-            with self._surviving_errors():
+            with _surviving_errors(self.display):
                 self._glx.glXMakeContextCurrent(self.display, 0, 0, None)
                 self._destroy()
 

@@ -4,12 +4,21 @@ import ctypes
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError, InteropError, UnavailableError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
-from gfxbridge._graphics.gl.window_system.base import Binding, ShareGroup, arb_attributes, integers, library, require
+from gfxbridge._graphics.gl.window_system.base import (
+    Binding,
+    ShareGroup,
+    Surface,
+    arb_attributes,
+    integers,
+    library,
+    require,
+)
 from gfxbridge._graphics.libraries import already_loaded
 
 _SIGNATURES: Signatures = {
@@ -22,6 +31,8 @@ _SIGNATURES: Signatures = {
     "CreateWindowExA": (PTR, U32, TEXT, TEXT, U32, *[I32] * 4, *[PTR] * 4),
     "DestroyWindow": (I32, PTR),
     "GetDC": (PTR, PTR),
+    "WindowFromDC": (PTR, PTR),
+    "GetClientRect": (I32, PTR, PTR),
     "ReleaseDC": (I32, PTR, PTR),
     "ChoosePixelFormat": (I32, PTR, PTR),
     "SetPixelFormat": (I32, PTR, I32, PTR),
@@ -85,6 +96,14 @@ class WGL(Binding):
         surface = wgl.wglGetCurrentDC()
         wgl.wglMakeCurrent(None, None)
         return lambda: wgl.wglMakeCurrent(surface, context)
+
+    @cached_property
+    def _user(self) -> Functions:
+        return library("user32.dll", _SIGNATURES)
+
+    def surface(self) -> Surface | None:
+        window, edges = self._user.WindowFromDC(self.display()), integers(0, 0, 0, 0)
+        return Surface(window, *edges[2:]) if window and self._user.GetClientRect(window, edges) else None
 
 
 class WGLShareGroup(ShareGroup):
