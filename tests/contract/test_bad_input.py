@@ -28,9 +28,10 @@ def without_mipmaps(objects):
     return image.handle
 
 
-def packed(objects):
+def packed_integers(objects):
     image = objects.image()
-    objects.gl.TexImage2D(GL.TEXTURE_2D, 0, GL.RGB10_A2, 4, 4, 0, GL.RGBA, GL.UNSIGNED_INT_2_10_10_10_REV, None)
+    data = GL.RGBA_INTEGER, GL.UNSIGNED_INT_2_10_10_10_REV, None
+    objects.gl.TexImage2D(GL.TEXTURE_2D, 0, GL.RGB10_A2UI, 4, 4, 0, *data)
     return image.handle
 
 
@@ -53,7 +54,6 @@ RESOURCES = {
     "no texture": (lambda _: gb.gl.Texture(0), -60, "no GL texture 0"),
     "no renderbuffer": (lambda _: gb.gl.Renderbuffer(54321), -60, "no GL renderbuffer 54321"),
     "no framebuffer": (lambda _: gb.gl.Framebuffer(54321), -60, "no GL framebuffer 54321"),
-    "the window": (lambda _: gb.gl.Framebuffer(0), -60, "window.*Render to a framebuffer object"),
     "empty buffer": (lambda o: gb.gl.Buffer(bound(o, "Buffer", GL.ARRAY_BUFFER)), -60, "empty.*glBufferData"),
     "empty texture": (lambda o: gb.gl.Texture(bound(o, "Texture", GL.TEXTURE_2D)), -60, "empty.*glTexImage"),
     "empty renderbuffer": (lambda o: gb.gl.Renderbuffer(bound(o, "Renderbuffer", GL.RENDERBUFFER)), -60, "empty"),
@@ -65,8 +65,8 @@ RESOURCES = {
     "level 9": (lambda o: gb.gl.Texture(o.image().name, level=9), -62, "no mip level 9"),
     "level -1": (lambda o: gb.gl.Texture(o.image().name, level=-1), -62, "no mip level -1"),
     "no mipmaps": (without_mipmaps, -60, "incomplete.*GL_TEXTURE_MIN_FILTER"),
-    "packed": (packed, -39, "not whole.*GL_RGBA8"),
-    "compressed": (compressed, -39, "compressed.*GL_RGBA8"),
+    "packed": (packed_integers, -39, "GL_RGB10_A2UI.*GL_RGBA8"),
+    "compressed": (compressed, -39, "compressed as RGTC.*GL_RGBA8"),
     "a bare name": (lambda _: 1, -30, r"gb\.gl\."),
     "empty list": (lambda _: [], -30, "empty"),
     "mixed list": (lambda o: [o.image().handle, o.image("R8").handle], -30, "one list per size and format"),

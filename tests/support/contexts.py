@@ -43,6 +43,7 @@ class Context:
     """A context of `profile`, in the share group of `share`. A new one is not current."""
 
     debug = False  # whether EGL makes debug contexts
+    config = None  # of the surfaces that it will draw to
 
     def __init__(self, profile="core", share=None):
         self.profile = profile
@@ -135,7 +136,7 @@ class EGLContext(Context):
         desktop = (major, version[0], minor, version[1], profile_mask, 2 if self.profile == "compat" else 1)
         attributes = _integers(*(major, 3) if self.es else desktop, debug, self.debug, end)
         self._bind_api()
-        return _egl().eglCreateContext(self.display(), None, share, attributes)
+        return _egl().eglCreateContext(self.display(), self.config, share, attributes)
 
     def _resolve(self, name):
         return _egl().eglGetProcAddress(name.encode()).value
@@ -186,7 +187,7 @@ class GLXContext(Context):
         mask = {"compat": 2, "es": 4}.get(self.profile, 1)
         attributes = _integers(major, 3, minor, 0 if self.es else 3, profile_mask, mask, 0)
         create = ctypes.CFUNCTYPE(c_void_p)(self._resolve("glXCreateContextAttribsARB"))
-        return c_void_p(create(display, config, share, 1, attributes))
+        return c_void_p(create(display, self.config or config, share, 1, attributes))
 
     def _resolve(self, name):
         return _glx()[0].glXGetProcAddressARB(name.encode()).value

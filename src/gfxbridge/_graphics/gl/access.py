@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gfxbridge._core.packed import Number
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import glsl, pixel_formats
@@ -11,6 +12,7 @@ from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.textures import CUBE_FACES, Parameter, Sampling, TextureStorage
 
 _ARRAYS = (GL.TEXTURE_1D_ARRAY, GL.TEXTURE_2D_ARRAY)
+_PACKED_IMAGES = ("RGB10_A2", "R11F_G11F_B10F")  # No image unit takes the others.
 _ALL_LAYERS = 1 << 30  # A view is cut down to those that there are.
 
 
@@ -52,11 +54,11 @@ def access_to(shaders: Shaders, storage: TextureStorage, *, outward: bool, liste
 
 def _has_raw_format(storage: TextureStorage) -> bool:
     pixels = storage.pixels.shared
-    if pixels.depth_bits or pixels.texel_bytes not in glsl.RAW_FORMATS:
+    if pixels.depth_bits or pixels.stencil or not storage.pixels.sized or storage.driver.features.es:
         return False
-    if not storage.pixels.sized or storage.driver.features.es:
+    if not (pixels.name in _PACKED_IMAGES if pixels.packing else pixels.texel_bytes in glsl.RAW_FORMATS):
         return False
-    if pixels.channels == 1 or pixels.dtype.itemsize == 4:
+    if pixels.channels == 1 or (pixels.dtype.itemsize == 4 and not pixels.packing):
         return True
     # A texture that was allocated outside GL may suit only formats with channels like its own.
     (rule,) = storage.texture.watch([GL.IMAGE_FORMAT_COMPATIBILITY_TYPE]).answers
@@ -71,7 +73,7 @@ def _by_image_unit(
     layered = target in (*_ARRAYS, GL.TEXTURE_3D)
     units = IMAGE_UNIT + 1 if listed and driver.features.unit_arrays and target == GL.TEXTURE_2D else 1
     access = Access(shaders, storage, Kernel(Via.RAW_IMAGE, pixels, target, outward, units), parameters)
-    raw = glsl.RAW_FORMATS[pixels.texel_bytes][0]
+    raw = glsl.raw_format(pixels)[0]
     access.image = (storage.name, storage.level, int(layered), storage.slice(0), GL.READ_WRITE, raw)
     if units == 1:
         access.before = [driver.gl.prepare("glBindImageTexture", IMAGE_UNIT, *access.image)]
@@ -109,6 +111,9 @@ def can_sample(storage: TextureStorage) -> bool:
         and not (storage.samples or storage.pixels.is_legacy or pixels.order == "BGRA")
         # Signed normalised values have two spellings of -1, and a fetch gives only one.
         and not pixel_formats.is_snorm(pixels)
+        # A fetch gives a packed channel only nearly, unless it is a float. ES may have no other way to those.
+        and (not pixels.packing or (features.es and pixels.packing.number != Number.NORMALISED))
+        and (features.stencil_texturing or not storage.pixels.is_stencil)
         # Sampling may round 32-bit fixed-point depth to another float than GL's own readback does.
         and (features.es or not storage.pixels.inexact)
         and (not pixels.srgb or (features.undecoded_sampling and storage.target in glsl.MIDDLES))

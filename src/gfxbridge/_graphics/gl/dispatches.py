@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from gfxbridge._core.packed import Packing
 from gfxbridge._core.records import Box
 from gfxbridge._ffi import U32, Call
 from gfxbridge._ffi.call_list import CallList
@@ -124,6 +125,22 @@ class Dispatches:
             self.calls += (
                 partial(gl.glUniform4ui, glsl.SIZE, length // element, leads[0] // element, leads[1] // element, 0),
                 partial(gl.glDispatchCompute, *_line_groups(length // element), 1),
+            )
+
+    def add_packed(self, packing: Packing, words: int, channels: tuple[int, int], count: int, *, outward: bool) -> None:
+        """Between `count` texels in the buffer `words`, and their channels in another, from an offset on."""
+        gl, size, (buffer, offset) = self._gl, packing.word.itemsize, channels
+        texel = 4 * len(packing.fields)
+        step = self._most_bytes // texel // _ALIGNMENT * _ALIGNMENT
+        self.borrows.add((self._scope.borrow_second_storage_buffer,))
+        self._use(self._shaders.program(glsl.packed_texels(packing, outward=outward)))
+        for start in range(0, count, step):
+            length = min(step, count - start)
+            lead = self._bind_range(0, buffer, offset + start * texel, length * texel)
+            self._bind_range(1, words, start * size, length * size)
+            self.calls += (
+                partial(gl.glUniform4ui, glsl.SIZE, length, lead // 4, 0, 0),
+                partial(gl.glDispatchCompute, *_line_groups(-(-length * size // 4)), 1),
             )
 
     def run(self, calls: Sequence[Call] | None = None) -> bool:

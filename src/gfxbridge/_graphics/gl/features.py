@@ -74,6 +74,12 @@ class Features:
             self._since((3, 2), (3, 2)) or has("GL_EXT_geometry_shader") or has("GL_OES_geometry_shader")
         )
         self.stencil_texturing = self._since((4, 3), (3, 1)) or has("GL_ARB_stencil_texturing")
+        self.stencil_textures = self._since((4, 4), (3, 2)) or any(
+            map(has, ("GL_ARB_texture_stencil8", "GL_OES_texture_stencil8"))
+        )
+        self.stencil_reads = not self.es or has("GL_NV_read_stencil")
+        self.float_filtering = not self.es or has("GL_OES_texture_float_linear")
+        self.sixteen_bit_colour = not self.es or has("GL_EXT_texture_norm16")
         # Otherwise a framebuffer is incomplete if its read or draw buffer is missing, however it is bound.
         self.optional_colour_buffers = self._since((4, 1), (3, 0)) or has("GL_ARB_ES2_compatibility")
         self.debug_output = self._since((4, 3), (3, 2)) or has("GL_KHR_debug")

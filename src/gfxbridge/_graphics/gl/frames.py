@@ -3,7 +3,6 @@
 import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
@@ -12,13 +11,15 @@ from gfxbridge._core.errors import ArgumentError, FormatError, RouteError
 from gfxbridge._core.formats import Encoding
 from gfxbridge._core.frames import FrameArray, HostFrames, description_of
 from gfxbridge._core.graphics import Graphics, StagingCopy
+from gfxbridge._core.packed import Number
 from gfxbridge._core.placement import locate
 from gfxbridge._core.records import Band, Box
 from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import U32, Call
 from gfxbridge._ffi.call_list import CallList
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl import pixel_formats, transfers
+from gfxbridge._graphics.gl import transfers
+from gfxbridge._graphics.gl.allocation import allocate, fill_with_zeros
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
@@ -27,7 +28,7 @@ from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage, Watched
-from gfxbridge._graphics.gl.textures import KnownStorage, Sampling, Texture, TextureStorage
+from gfxbridge._graphics.gl.textures import Sampling, TextureStorage
 
 _Capture = Callable[[int], None]
 _REMEMBERED_STATES = 64
@@ -53,30 +54,10 @@ def create_frames(
 
 def _zeros(driver: Driver, owner: ExitStack, like: PixelFormat, width: int, height: int, count: int) -> TextureStorage:
     """A new 2D array texture, which `owner` deletes."""
-    gl, scope, shared = driver.gl, driver.scope, like.shared
-    if like.internal is None:
-        raise FormatError(f"GL has no array texture of {shared.name}.")
-    name = generate(gl.glGenTextures)
-    owner.callback(delete, gl.glDeleteTextures, name)
-    data = pixel_formats.native_depth(shared) if shared.depth_bits else (like.layout, like.type)
-    scope.unpack_from(0)
-    scope.bind_texture(GL.TEXTURE_2D_ARRAY, name)
-    gl.glTexImage3D(GL.TEXTURE_2D_ARRAY, 0, like.internal, width, height, count, 0, *data, None)
-    for parameter in (GL.TEXTURE_MIN_FILTER, GL.TEXTURE_MAG_FILTER):
-        gl.glTexParameteri(GL.TEXTURE_2D_ARRAY, parameter, GL.NEAREST)
-    scope.raise_errors()
-    layer = np.zeros(width * height * shared.texel_bytes * (1 + shared.stencil), np.uint8)
-    for z in range(count):
-        gl.glTexSubImage3D(GL.TEXTURE_2D_ARRAY, 0, 0, 0, z, width, height, 1, *data, layer.ctypes.data)
-    scope.raise_errors()
-    texture = Texture(driver, name, GL.TEXTURE_2D_ARRAY, 0)
-    if not driver.features.level_queries:
-        known = KnownStorage(texture, replace(like, sized=like.internal == shared.gl), width, height)
-        known.depth = count
-        return known
-    storage = TextureStorage(texture, image=False)
-    if storage.pixels.shared != shared:
-        raise FormatError(f"GL stores an array texture of {shared.name} in another format.")
+    storage = allocate(driver, owner, like, GL.TEXTURE_2D_ARRAY, width, height, count)
+    if storage.pixels.stored != like.stored:
+        raise FormatError(f"GL stores an array texture of {like.stored.name} in another format.")
+    fill_with_zeros(storage)
     return storage
 
 
@@ -128,6 +109,8 @@ class GLFrames(GLImage, FrameArray):
                 return self._by_blit_and_copy
             if self._blit_corner == (0, 0):
                 return self._by_blit
+        if origin.pixels.is_stencil:
+            raise FormatError(f"This GL context cannot copy the stencil of {origin.label}. Use GL_DEPTH24_STENCIL8.")
         with suppress(RouteError):
             self._graphics.staging_bytes(self._source)
             if self.stays_on_device:
@@ -140,7 +123,8 @@ class GLFrames(GLImage, FrameArray):
         shared = pixels.shared
         is_snorm = shared.encoding == Encoding.NORMALISED and shared.dtype.kind == "i"
         decodes = shared.srgb and not self._driver.features.srgb_switch
-        return bool(self._origin.samples) or not (is_snorm or decodes or shared.dtype == "f2" or pixels.is_legacy)
+        has_small_floats = shared.dtype == "f2" or (shared.packing and shared.packing.number != Number.NORMALISED)
+        return bool(self._origin.samples) or not (is_snorm or decodes or has_small_floats or pixels.is_legacy)
 
     @property
     def _blit_corner(self) -> tuple[int, int]:
@@ -228,8 +212,9 @@ class _Blit:
 
     def __init__(self, origin: Storage, box: Box, corner: tuple[int, int], owner: ExitStack) -> None:
         self._driver = driver = origin.driver
-        gl, features, shared = driver.gl, driver.features, origin.pixels.shared
-        self._read, self._draw = (self._framebuffer(owner, has_colour=not shared.depth_bits) for _ in range(2))
+        gl, features, pixels = driver.gl, driver.features, origin.pixels
+        has_colour = pixels.plane == GL.COLOR_BUFFER_BIT
+        self._draw = self._framebuffer(owner, has_colour)
 
         self._switches = [GL.SCISSOR_TEST, GL.RASTERIZER_DISCARD, *[GL.FRAMEBUFFER_SRGB] * features.srgb_switch]
         names = [GL.READ_FRAMEBUFFER_BINDING, GL.DRAW_FRAMEBUFFER_BINDING, *self._switches]
@@ -242,17 +227,20 @@ class _Blit:
         self._ask = CallList(questions).run
         self._plan_for = lru_cache(_REMEMBERED_STATES)(self._plan)
 
-        planes = GL.DEPTH_BUFFER_BIT if shared.depth_bits else GL.COLOR_BUFFER_BIT
-        if shared.stencil and not origin.samples:
+        planes = pixels.plane
+        if pixels.shared.stencil and not origin.samples:
             planes |= GL.STENCIL_BUFFER_BIT  # Drivers copy both planes as bits, but depth alone through floats.
         rectangles = [edge for x, y in (box[:2], corner) for edge in (x, y, x + box.width, y + box.height)]
         self._steps = [
-            gl.prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, self._read),
             gl.prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, self._draw),
-            # Each time, since the host may have given the name to a new object of the same size.
-            self._attaching(origin, box.z),
             gl.prepare("glBlitFramebuffer", *rectangles, planes, GL.NEAREST),
         ]
+        if origin.is_window:
+            self._steps.insert(0, partial(origin.select, GL.READ_FRAMEBUFFER, 0))
+        else:
+            reading = gl.prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, self._framebuffer(owner, has_colour))
+            # Attached each time, since the host may have given the name to a new object of the same size.
+            self._steps[:0] = reading, self._attaching(origin, box.z)
         if _takes_stores(origin):
             self._steps.insert(0, driver.barrier)
 

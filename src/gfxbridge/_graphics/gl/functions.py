@@ -69,6 +69,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glTextureSubImage2D": (None, U32, *[I32] * 5, U32, U32, PTR),
     "glGetTextureSubImage": (None, U32, *[I32] * 7, U32, U32, I32, PTR),
     "glCopyImageSubData": (None, *[U32, U32, I32, I32, I32, I32] * 2, I32, I32, I32),
+    "glGenerateMipmap": (None, U32),
     "glTextureView": (None, *[U32] * 8),
     "glBindTextures": (None, U32, I32, PTR),
     "glBindSampler": (None, U32, U32),

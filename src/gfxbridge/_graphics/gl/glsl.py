@@ -10,7 +10,9 @@ from functools import cache
 from typing import NamedTuple
 
 from gfxbridge._core.formats import Encoding, Format
+from gfxbridge._core.packed import Packing
 from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import packed_glsl
 from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
 from gfxbridge._graphics.gl.textures import CUBE_FACES
 
@@ -116,6 +118,22 @@ void main() {{
 }}
 """
 
+# Here `size` is the number of texels, and the first of their channels in `words`. An invocation has one of `held`.
+_PACKED_TEXELS = """
+layout(std430, binding = 1) buffer Held {{ uint held[]; }};
+void main() {{
+    uint first = IN_LINE * {together}u, bits = 0u;
+    if (first >= size.x) return;
+    for (uint k = 0u; k < {together}u && first + k < size.x; k++) {{
+        uint at = size.y + (first + k) * {channels}u;
+        uvec4 v = {decoded};
+        for (uint c = 0u; c < {channels}u; c++) {moved};
+        {encoded}
+    }}
+    {kept}
+}}
+"""
+
 
 class Via(Enum):
     RAW_IMAGE = auto()  # an image unit, in one of `RAW_FORMATS`
@@ -140,6 +158,24 @@ class Kernel(NamedTuple):
     @property
     def first_unit(self) -> int:
         return 0 if self.via == Via.SAMPLER else IMAGE_UNIT + 1 - self.units
+
+
+def raw_format(pixels: Format) -> tuple[int, str]:
+    """The one of `RAW_FORMATS` that has a texel's size."""
+    return RAW_FORMATS[pixels.packing.word.itemsize if pixels.packing else pixels.texel_bytes]
+
+
+def packed_texels(packing: Packing, *, outward: bool) -> str:
+    """Between packed words in storage buffer 1 and their channels in buffer 0."""
+    body = _PACKED_TEXELS.format(
+        together=4 // packing.word.itemsize,
+        channels=len(packing.fields),
+        decoded="channels_of(held[IN_LINE] >> k * 16u)" if outward else "uvec4(0)",
+        moved="words[at + c] = v[c]" if outward else "v[c] = words[at + c]",
+        encoded="" if outward else "bits |= word_of(v) << k * 16u;",
+        kept="" if outward else "held[IN_LINE] = bits;",
+    )
+    return _HEAD.format(group=(LINE, 1), element="uint") + packed_glsl.conversions(packing) + body
 
 
 def between_buffers(element_bytes: int) -> str:
@@ -169,12 +205,17 @@ def _mask(nbytes: int) -> int:
 
 def _image(kernel: Kernel, unit: str) -> str:
     suffix, where = _TARGETS[kernel.target]
-    layout = f"layout(binding = {kernel.first_unit}, {RAW_FORMATS[kernel.pixels.texel_bytes][1]})"
+    layout = f"layout(binding = {kernel.first_unit}, {raw_format(kernel.pixels)[1]})"
     access = "readonly" if kernel.outward else "writeonly"
     text = f"{layout} uniform {access} uimage{suffix} images[{kernel.units}];\n"
+    texel, loaded, stored = f"images[{unit}], {where}", "v", "v"
+    if kernel.pixels.packing:
+        text += packed_glsl.conversions(kernel.pixels.packing)
+        loaded, stored = "channels_of(v.r)", "uvec4(word_of(v))"
     if kernel.outward:
-        return text + f"uvec4 load(uvec2 at) {{ ivec3 p = place(at); return imageLoad(images[{unit}], {where}); }}\n"
-    return text + f"void store(uvec2 at, uvec4 v) {{ ivec3 p = place(at); imageStore(images[{unit}], {where}, v); }}\n"
+        body = f"ivec3 p = place(at); uvec4 v = imageLoad({texel}); return {loaded};"
+        return text + f"uvec4 load(uvec2 at) {{ {body} }}\n"
+    return text + f"void store(uvec2 at, uvec4 v) {{ ivec3 p = place(at); imageStore({texel}, {stored}); }}\n"
 
 
 def _sampler(kernel: Kernel, unit: str) -> str:

@@ -54,12 +54,15 @@ class Renderbuffer:
 
 @dataclass(frozen=True)
 class Framebuffer:
-    """The image attached to a framebuffer object at "color", "color1", "color2", … or "depth"."""
+    """The image attached to a framebuffer object at "color", "color1", "color2", …, "depth" or "stencil".
+
+    Framebuffer 0 is the window, whose "color" is its back buffer. It and stencil can only be read.
+    """
 
     name: int
     attachment: str
 
     def __init__(self, name: SupportsIndex, attachment: str = "color") -> None:
         vars(self).update(name=_integer("name", name), attachment=attachment)
-        if not (isinstance(attachment, str) and re.fullmatch(r"depth|color([12]?[0-9]|3[01])?", attachment)):
-            raise ArgumentError(f'attachment is {attachment!r}. Pass "color", "color1", … or "depth".')
+        if not (isinstance(attachment, str) and re.fullmatch(r"depth|stencil|color([12]?[0-9]|3[01])?", attachment)):
+            raise ArgumentError(f'attachment is {attachment!r}. Pass "color", "color1", …, "depth" or "stencil".')

@@ -68,7 +68,7 @@ def _is_plain(texture: TextureStorage) -> bool:
         and not driver.whole_share_group
         and texture.target == GL.TEXTURE_2D
         and texture.width * texture.height * pixels.texel_bytes <= _MOST_BYTES
-        and not (pixels.depth_bits or pixels.stencil or pixels.srgb)
+        and not (pixels.depth_bits or pixels.stencil or pixels.srgb or pixels.packing)
         and not (texture.pixels.is_legacy or pixel_formats.is_snorm(pixels))
     )
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from contextlib import ExitStack
 from functools import partial
 
 from gfxbridge._core.errors import FormatError
@@ -11,14 +11,16 @@ from gfxbridge._core.resource import Resource
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats, transfers
 from gfxbridge._graphics.gl.access import can_sample
+from gfxbridge._graphics.gl.allocation import allocate
 from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.host_replay import HostReplay
+from gfxbridge._graphics.gl.packed_transfers import PackedTransfer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.scope import delete
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage, Watched
-from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorage
+from gfxbridge._graphics.gl.textures import TextureStorage
 
 # A scratch texture holds this much of an image at a time, so it is no second copy of a large one.
 _SCRATCH_BYTES = 8 << 20
@@ -38,14 +40,14 @@ class GLImage(Resource):
         self.watched = [attachment, storage.watched] if attachment else [storage.watched]
         self._scratches: dict[int, GLImage] = {}
         pixels = storage.pixels
-        read_only = "multisampled" if storage.samples else "32-bit fixed-point depth" if pixels.inexact else None
         extent = (storage.width, storage.height, storage.depth)
         self.description = Description(
-            storage.label, storage.kind, *extent, pixels.shared, max(1, storage.samples), read_only
+            storage.label, storage.kind, *extent, pixels.shared, max(1, storage.samples), _why_read_only(storage)
         )
         # The storage, if transfers and shaders can reach it as it is.
         self.texture = storage if isinstance(storage, TextureStorage) and not storage.samples else None
-        if not (storage.samples or pixels.is_legacy or (self.texture and self.texture.layer is not None)):
+        is_whole = not (storage.samples or storage.is_window or (self.texture and self.texture.layer is not None))
+        if is_whole and not (pixels.is_legacy or pixels.is_stencil or pixels.shared.packing):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
         self._read_again, self._write_again = (HostReplay(self.texture, outward=each) for each in (True, False))
@@ -55,19 +57,28 @@ class GLImage(Resource):
         # Mesa's conversions between floats and fixed-point depth can land on a neighbouring value.
         features, depth_bits = self._driver.features, pixels.shared.depth_bits
         drifts = depth_bits in (16, 24) and features.is_mesa
-        self.stays_on_device = not (drifts or (features.es and depth_bits))
+        packing = pixels.shared.packing
+        cannot_unpack = packing and not features.compute_shaders
+        self.stays_on_device = not (drifts or cannot_unpack or (features.es and depth_bits))
         try:
-            self._download: _Transfer = self._choose_download()
+            # Like `put`, it moves a packed format's words.
+            self._get: _Transfer = self._choose_download()
         except BaseException:
             self.close()
             raise
-        self._upload: _Transfer = self._upload_by_scratch
+        put: _Transfer = self._upload_by_scratch
         if self.texture and not pixels.shared.stencil:
-            self._upload = partial(transfers.put_texture, self.texture)
+            put = partial(transfers.put_texture, self.texture)
+        self._download, self._upload = self._get, put
+        if packing:
+            self._download = PackedTransfer(shaders, packing, self._get, outward=True)
+            self._upload = PackedTransfer(shaders, packing, put, outward=False)
 
     def _choose_download(self) -> _Transfer:
         texture, features = self.texture, self._driver.features
-        if texture and not features.es and (features.sub_image_reads or texture.layer is None):
+        # Before it had textures of stencil alone, GL could not read that plane out of one.
+        gets_textures = not features.es and (features.stencil_textures or not self.storage.pixels.is_stencil)
+        if texture and gets_textures and (features.sub_image_reads or texture.layer is None):
             self._reads_bands = features.sub_image_reads
             return partial(transfers.get_texture, texture)
         pixels = self.description.pixels
@@ -100,7 +111,7 @@ class GLImage(Resource):
 
     @property
     def identity(self) -> Hashable:
-        return self.storage.copy_location(0, 0)
+        return self.storage.copy_location(0, 0), self.storage.pixels.plane
 
     def check(self) -> None:
         for watched in self.watched:
@@ -145,13 +156,14 @@ class GLImage(Resource):
 
     def scratch(self, images: int = 1) -> "GLImage":
         """A texture that so many `images` like this one pass through, a layer for each. It lasts until `close`."""
-        own = self.description
+        own, pixels = self.description, self.storage.pixels
+        row_bytes = own.width * (pixels.holder.texel_bytes if pixels.holder else pixels.transfer_bytes)
         layers = 1
         if images > 1 and not self._driver.features.es:  # ES cannot read every format out of an array texture.
-            layers = max(1, min(images, _SCRATCH_BYTES // own.nbytes, _MOST_LAYERS))
+            layers = max(1, min(images, _SCRATCH_BYTES // (row_bytes * own.height), _MOST_LAYERS))
         if layers not in self._scratches:
             # A resolve may have to keep its place in the image.
-            rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // own.row_bytes)
+            rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // row_bytes)
             self._scratches[layers] = self._pool.take(self._scratch_format, own.width, min(rows, own.height), layers)
         return self._scratches[layers]
 
@@ -160,15 +172,15 @@ class GLImage(Resource):
         for area, pieces in transfers.scratch_loads([(self.storage, box)], scratch.storage):
             for piece in pieces:
                 transfers.copying(*piece, scratch.storage)()
-            scratch._download(pointer, area)
-            pointer += area.width * area.height * self.description.pixels.texel_bytes
+            scratch._get(pointer, area)
+            pointer += area.width * area.height * self.storage.pixels.transfer_bytes
 
     def _upload_by_scratch(self, pointer: int, box: Box) -> None:
         scratch, pixels = self.scratch().texture, self.description.pixels
         assert scratch
         for area, pieces in transfers.scratch_loads([(self.storage, box)], scratch):
             transfers.put_texture(scratch, pointer, area)
-            pointer += area.width * area.height * pixels.texel_bytes
+            pointer += area.width * area.height * self.storage.pixels.transfer_bytes
             for storage, theirs, ours in pieces:
                 copy_back = transfers.copying(storage, theirs, ours, scratch, back=True)
                 if pixels.stencil:
@@ -185,6 +197,16 @@ class GLImage(Resource):
             self._driver.when_current(partial(self._pool.give_back, self._scratches.popitem()[1]))
 
 
+def _why_read_only(storage: Storage) -> str | None:
+    reasons = {
+        "owned by the window system": storage.is_window,
+        "multisampled": storage.samples,
+        "32-bit fixed-point depth": storage.pixels.inexact,
+        "a stencil buffer": storage.pixels.is_stencil,
+    }
+    return next(filter(reasons.get, reasons), None)
+
+
 class ScratchTextures:
     """Textures of our own. Images of one size and format share one, since they take turns."""
 
@@ -194,42 +216,18 @@ class ScratchTextures:
         self._users: Counter[GLImage] = Counter()
 
     def take(self, pixels: PixelFormat, width: int, height: int, layers: int) -> GLImage:
-        key = (replace(pixels, sized=pixels.internal == pixels.shared.gl), width, height, layers)
+        key = (pixels.for_new_texture(), width, height, layers)
         if key not in self._images:
             self._images[key] = self._create(*key)
         self._users[self._images[key]] += 1
         return self._images[key]
 
     def _create(self, pixels: PixelFormat, width: int, height: int, layers: int) -> GLImage:
-        shared = pixels.shared
-        if pixels.internal is None:
-            raise FormatError(f"GL cannot copy a {shared.name} renderbuffer. Use GL_RGBA8.")
-        driver = self._driver
-        gl, scope = driver.gl, driver.scope
         target = GL.TEXTURE_2D_ARRAY if layers > 1 else GL.TEXTURE_2D
-        name, pixel_buffer = generate(gl.glGenTextures), scope.pixel_buffer
-        try:
-            data = pixel_formats.native_depth(shared) if shared.depth_bits else (pixels.layout, pixels.type)
-            scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, 0)
-            scope.bind_texture(target, name)
-            if layers > 1:
-                gl.glTexImage3D(target, 0, pixels.internal, width, height, layers, 0, *data, None)
-            else:
-                gl.glTexImage2D(target, 0, pixels.internal, width, height, 0, *data, None)
-            gl.glTexParameteri(target, GL.TEXTURE_MIN_FILTER, GL.NEAREST)
-            gl.glTexParameteri(target, GL.TEXTURE_MAG_FILTER, GL.NEAREST)
-            scope.raise_errors()
-            texture = Texture(driver, name, target, 0)
-            if not driver.features.level_queries:
-                return GLImage(KnownStorage(texture, pixels, width, height), self._shaders, self)
-            keeps_integers = bool(shared.depth_bits) and shared.dtype.kind == "u"
-            return GLImage(TextureStorage(texture, keeps_integers), self._shaders, self)
-        except BaseException:
-            delete(gl.glDeleteTextures, name)
-            raise
-        finally:
-            # An upload may be under way.
-            scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, pixel_buffer)
+        with ExitStack() as owner:
+            image = GLImage(allocate(self._driver, owner, pixels, target, width, height, layers), self._shaders, self)
+            owner.pop_all()
+        return image
 
     def give_back(self, image: GLImage) -> None:
         self._users[image] -= 1

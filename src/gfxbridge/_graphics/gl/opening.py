@@ -14,11 +14,15 @@ from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import RenderbufferStorage, Storage, Watched, missing
 from gfxbridge._graphics.gl.textures import KINDS, Sampling, Texture, TextureStorage, has_target
+from gfxbridge._graphics.gl.window_buffers import WindowStorage
+from gfxbridge._graphics.gl.window_system.base import Binding
 
 _ATTACHED = (GL.FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE, GL.FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)
+_POINTS = {"depth": GL.DEPTH_ATTACHMENT, "stencil": GL.STENCIL_ATTACHMENT}
 
 
-def open_handle(driver: Driver, shaders: Shaders, pool: ScratchTextures, handle: object, image: bool) -> Resource:
+def open_handle(binding: Binding, shaders: Shaders, pool: ScratchTextures, handle: object, image: bool) -> Resource:
+    driver = shaders.driver
     match handle:
         case handles.Buffer(name):
             return GLBuffer(driver, name)
@@ -29,7 +33,13 @@ def open_handle(driver: Driver, shaders: Shaders, pool: ScratchTextures, handle:
         case handles.Texture(name, target, level):
             return GLImage(_texture(Texture(driver, name, target, level), image), shaders, pool)
         case handles.Framebuffer(name, attachment):
-            storage, attached = _attachment(driver, name, attachment, image)
+            storage, attached = (
+                _attachment(driver, name, attachment, image)
+                if name
+                else (WindowStorage(driver, binding.surface, attachment, image), None)
+            )
+            if attachment == "stencil":
+                storage.pixels = storage.pixels.stencil_plane()
             return GLImage(storage, shaders, pool, attached)
     raise ArgumentError(f"{handle!r} is not a GL object. Connect to the device that it belongs to.")
 
@@ -69,15 +79,11 @@ def _buffer_texture(texture: Texture) -> GLBuffer:
 
 
 def _attachment(driver: Driver, name: int, attachment: str, image: bool) -> tuple[Storage, Watched]:
-    if name == 0:
-        raise ResourceError(
-            "The window's own framebuffer has no image that GL can share. Render to a framebuffer object."
-        )
     if not driver.gl.glIsFramebuffer(name):
         raise missing(f"GL framebuffer {name}")
     label = f'The "{attachment}" attachment of GL framebuffer {name}'
-    index = 0 if attachment == "depth" else int(attachment.removeprefix("color") or 0)
-    point = GL.DEPTH_ATTACHMENT if attachment == "depth" else GL.COLOR_ATTACHMENT0 + index
+    index = 0 if attachment in _POINTS else int(attachment.removeprefix("color") or 0)
+    point = _POINTS.get(attachment, GL.COLOR_ATTACHMENT0 + index)
     direct = driver.features.direct_state_access
     query = ("glGetNamedFramebufferAttachmentParameteriv", name) if direct else None
     query = query or ("glGetFramebufferAttachmentParameteriv", GL.READ_FRAMEBUFFER)

@@ -1,7 +1,7 @@
 """From what GL says of an image's format to the shared format and GL's transfer arguments."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from gfxbridge._core import formats
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.formats import Encoding, Format
 from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import format_names
 
 _LAYOUTS = {"R": GL.RED, "RG": GL.RG, "RGB": GL.RGB, "RGBA": GL.RGBA}
 _INTEGER_LAYOUTS = {"R": GL.RED_INTEGER, "RG": GL.RG_INTEGER, "RGB": GL.RGB_INTEGER, "RGBA": GL.RGBA_INTEGER}
@@ -23,6 +24,17 @@ TYPES = {
     np.dtype("f2"): GL.HALF_FLOAT,
     np.dtype("f4"): GL.FLOAT,
 }
+# The type in which a pixel transfer moves each packed format's words unchanged.
+_PACKED_TYPES = {
+    "RGB10_A2": GL.UNSIGNED_INT_2_10_10_10_REV,
+    "R11F_G11F_B10F": GL.UNSIGNED_INT_10F_11F_11F_REV,
+    "RGB9_E5": GL.UNSIGNED_INT_5_9_9_9_REV,
+    "RGB565": GL.UNSIGNED_SHORT_5_6_5,
+    "RGB5_A1": GL.UNSIGNED_SHORT_5_5_5_1,
+    "RGBA4": GL.UNSIGNED_SHORT_4_4_4_4,
+}
+_SIZED = formats.BY_GL | {row.gl: row for row in (*formats.PACKED, formats.STENCIL) if row.gl}
+_NARROW_STENCIL = (GL.STENCIL_INDEX, GL.STENCIL_INDEX1, GL.STENCIL_INDEX4)
 
 # Formats whose precision the driver chooses. Each has a base format, and the end of its name in `formats`.
 _BASES = {
@@ -82,17 +94,60 @@ class PixelFormat:
     internal: int | None  # of a new texture that stores the same bits
     inexact: bool = False  # the shared type has fewer bits than the stored one
     is_legacy: bool = False  # alpha, intensity or luminance
+    holder: Format | None = None  # the depth format whose stencil plane this is
+
+    @property
+    def stored(self) -> Format:
+        return self.holder or self.shared
+
+    @property
+    def is_stencil(self) -> bool:
+        return self.shared is formats.STENCIL
 
     @property
     def attachment(self) -> int:
-        if self.shared.stencil:
-            return GL.DEPTH_STENCIL_ATTACHMENT
-        return GL.DEPTH_ATTACHMENT if self.shared.depth_bits else GL.COLOR_ATTACHMENT0
+        if self.stored.stencil:
+            return GL.DEPTH_STENCIL_ATTACHMENT if self.stored.depth_bits else GL.STENCIL_ATTACHMENT
+        return GL.DEPTH_ATTACHMENT if self.stored.depth_bits else GL.COLOR_ATTACHMENT0
+
+    @property
+    def plane(self) -> int:
+        """What is shared, as a blit's mask."""
+        if self.is_stencil:
+            return GL.STENCIL_BUFFER_BIT
+        return GL.DEPTH_BUFFER_BIT if self.shared.depth_bits else GL.COLOR_BUFFER_BIT
+
+    @property
+    def whole_texels(self) -> tuple[int, int]:
+        """The layout and type that define a texture of `internal`, every plane included."""
+        return native_depth(self.stored) if self.stored.depth_bits else (self.layout, self.type)
+
+    @property
+    def transfer_bytes(self) -> int:
+        """Of one texel in a pixel transfer, which leaves packed words as they are."""
+        return self.shared.packing.word.itemsize if self.shared.packing else self.shared.texel_bytes
+
+    def for_new_texture(self) -> "PixelFormat":
+        return replace(self, sized=self.internal == self.stored.gl)
+
+    def stencil_plane(self) -> "PixelFormat":
+        if self.is_stencil:
+            return self
+        plane = formats.STENCIL, GL.STENCIL_INDEX, GL.UNSIGNED_BYTE
+        return PixelFormat(*plane, self.sized, self.internal, holder=self.shared)
+
+
+def of_format(pixels: Format) -> PixelFormat:
+    """Of a texture that is made in `pixels`."""
+    kind = _PACKED_TYPES[pixels.name] if pixels.packing else TYPES[pixels.dtype]
+    return PixelFormat(pixels, layout_of(pixels, pixels.order), kind, True, pixels.gl)
 
 
 def layout_of(pixels: Format, order: str) -> int:
     if pixels.depth_bits:
         return GL.DEPTH_COMPONENT
+    if pixels.stencil:
+        return GL.STENCIL_INDEX
     return (_INTEGER_LAYOUTS if pixels.encoding == Encoding.INTEGER else _LAYOUTS)[order]
 
 
@@ -107,9 +162,11 @@ def _as_stored(base: str, suffix: str, component: _Component) -> tuple[Format | 
 
 
 def resolve(label: str, internal: int, component: _Component, image: bool) -> PixelFormat:
-    pixels, layout, inexact, is_legacy = formats.BY_GL.get(internal), None, False, False
+    pixels, layout, inexact, is_legacy = _SIZED.get(internal), None, False, False
     if internal in _UNSIZED_SRGB:
         pixels = formats.BY_NAME[_UNSIZED_SRGB[internal]]
+    elif internal in _NARROW_STENCIL:
+        pixels = formats.STENCIL
     elif internal in _UNSIZED:
         base, suffix = _UNSIZED[internal]
         pixels, layout = _as_stored(base, suffix, component)
@@ -121,14 +178,19 @@ def resolve(label: str, internal: int, component: _Component, image: bool) -> Pi
         inexact = bits == 32 and not is_float and not (pixels and pixels.depth_bits == 32)
         pixels = next((f for f in formats.FORMATS if (f.depth_bits, f.stencil) == (bits, stencil)), None)
     if pixels is None:
-        raise FormatError(
-            f"{label} has the internal format {internal:#06x}, whose channels are not whole 8, 16 or 32-bit "
-            "numbers. Use a format such as GL_RGBA8, GL_RGBA16F or GL_DEPTH_COMPONENT32F."
-        )
+        names = _BASES[_UNSIZED[internal][0]][1] if is_legacy else ("RED", "GREEN", "BLUE", "ALPHA", "DEPTH")
+        raise refusal(label, format_names.name_of(internal, lambda: {name: component(name)[0] for name in names}))
     shared = formats.for_image(pixels) if image else pixels
-    layout = layout or layout_of(shared, shared.order)
+    usual = of_format(shared)
     alike = GL.DEPTH_COMPONENT32 if inexact else internal if is_legacy else pixels.gl
-    return PixelFormat(shared, layout, TYPES[shared.dtype], internal == pixels.gl, alike, inexact, is_legacy)
+    return PixelFormat(shared, layout or usual.layout, usual.type, internal == pixels.gl, alike, inexact, is_legacy)
+
+
+def refusal(label: str, format_in_words: str) -> FormatError:
+    return FormatError(
+        f"{label} has a format that cannot be shared: {format_in_words}. "
+        "Use one such as GL_RGBA8, GL_RGB10_A2, GL_RGBA16F or GL_DEPTH_COMPONENT32F."
+    )
 
 
 def native_depth(pixels: Format) -> tuple[int, int]:
@@ -150,8 +212,8 @@ def is_snorm(pixels: Format) -> bool:
 
 def as_integers(pixels: Format) -> PixelFormat:
     """The integer format with the same bits as an 8 or 16-bit normalised one."""
-    twin = formats.BY_NAME[f"{pixels.order}{8 * pixels.dtype.itemsize}{'UI' if pixels.dtype.kind == 'u' else 'I'}"]
-    return PixelFormat(twin, layout_of(twin, twin.order), TYPES[twin.dtype], True, twin.gl)
+    suffix = "UI" if pixels.dtype.kind == "u" else "I"
+    return of_format(formats.BY_NAME[f"{pixels.order}{8 * pixels.dtype.itemsize}{suffix}"])
 
 
 def encode_depth(pixels: Format, depth: NDArray[np.float32]) -> NDArray[np.generic]:

@@ -7,7 +7,7 @@ from gfxbridge._graphics.gl.features import Features
 NEUTRAL_TRANSFER = {
     **dict.fromkeys((GL.RED_SCALE, GL.GREEN_SCALE, GL.BLUE_SCALE, GL.ALPHA_SCALE, GL.DEPTH_SCALE), 1.0),
     **dict.fromkeys((GL.RED_BIAS, GL.GREEN_BIAS, GL.BLUE_BIAS, GL.ALPHA_BIAS, GL.DEPTH_BIAS), 0.0),
-    GL.MAP_COLOR: 0.0,
+    **dict.fromkeys((GL.MAP_COLOR, GL.MAP_STENCIL, GL.INDEX_SHIFT, GL.INDEX_OFFSET), 0.0),
 }
 
 

@@ -200,6 +200,20 @@ class Scope:
         self._keep(_FRAMEBUFFER_BINDINGS[target], self._gl.glBindFramebuffer, target)
         self._gl.glBindFramebuffer(target, name)
 
+    def read_from_window(self, buffer: int | None) -> None:
+        """Bind the window's framebuffer for reading, and choose its colour `buffer`."""
+        self.bind_framebuffer(GL.READ_FRAMEBUFFER, 0)
+        gl = self._gl
+        if buffer is None or (chosen := get_integer(gl, GL.READ_BUFFER)) == buffer:
+            return
+
+        def restore() -> None:
+            gl.glBindFramebuffer(GL.READ_FRAMEBUFFER, 0)
+            gl.glReadBuffer(chosen)
+
+        self._undo.setdefault(GL.READ_BUFFER, restore)
+        gl.glReadBuffer(buffer)
+
     def bind_own_framebuffer(self, target: int) -> None:
         """Bind one that lives for this scope only: contexts that share objects do not share framebuffers."""
         if ("framebuffer", target) not in self._undo:

@@ -1,17 +1,26 @@
 """What GL has stored behind a texture level or a renderbuffer, and noticing when that changes."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from gfxbridge._core.errors import FormatError, ResourceError
 from gfxbridge._core.records import Kind
-from gfxbridge._ffi import Call, Functions
+from gfxbridge._ffi import U32, Call, Functions
 from gfxbridge._ffi.call_list import CallList, Expect, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.queries import Queries, Query
+
+_RENDERBUFFER_SIZES = {
+    "RED": GL.RENDERBUFFER_RED_SIZE,
+    "GREEN": GL.RENDERBUFFER_GREEN_SIZE,
+    "BLUE": GL.RENDERBUFFER_BLUE_SIZE,
+    "ALPHA": GL.RENDERBUFFER_ALPHA_SIZE,
+    "DEPTH": GL.RENDERBUFFER_DEPTH_SIZE,
+}
 
 
 def missing(label: str) -> ResourceError:
@@ -89,6 +98,7 @@ class Storage:
     height: int
     depth = 1
     samples = 0
+    is_window = False
     pixels: PixelFormat
     watched: Watched
 
@@ -105,6 +115,20 @@ class Storage:
 
     def attach(self, framebuffer: int, point: int, z: int) -> None:
         raise NotImplementedError
+
+    def select(self, framebuffer: int, z: int) -> None:
+        """Make slice `z` what the read or the draw framebuffer addresses, as the only attachment of one of our own."""
+        gl, point = self.driver.gl, self.pixels.attachment
+        self.driver.scope.bind_own_framebuffer(framebuffer)
+        for other in (GL.COLOR_ATTACHMENT0, GL.DEPTH_STENCIL_ATTACHMENT):
+            if other != point:
+                gl.glFramebufferRenderbuffer(framebuffer, other, GL.RENDERBUFFER, 0)
+        self.attach(framebuffer, point, z)
+        colour = GL.COLOR_ATTACHMENT0 if point == GL.COLOR_ATTACHMENT0 else GL.NONE
+        if framebuffer == GL.READ_FRAMEBUFFER:
+            gl.glReadBuffer(colour)
+        else:
+            gl.glDrawBuffers(1, ctypes.byref(U32(colour)))
 
     def copy_location(self, y: int, z: int) -> tuple[int, ...]:
         """One side of glCopyImageSubData."""
@@ -139,8 +163,7 @@ class RenderbufferStorage(Storage):
     def _component(self, name: str) -> tuple[int, bool]:
         if name in ("INTENSITY", "LUMINANCE"):
             raise FormatError(f"GL cannot tell how {self.label} stores its {name.lower()}. Use a texture, or GL_R8.")
-        sizes = {"DEPTH": GL.RENDERBUFFER_DEPTH_SIZE, "ALPHA": GL.RENDERBUFFER_ALPHA_SIZE}
-        return self._watch(sizes.get(name, GL.RENDERBUFFER_RED_SIZE)).answers[0], False
+        return self._watch(_RENDERBUFFER_SIZES[name]).answers[0], False
 
     def attach(self, framebuffer: int, point: int, z: int) -> None:
         self.driver.gl.glFramebufferRenderbuffer(framebuffer, point, GL.RENDERBUFFER, self.name)

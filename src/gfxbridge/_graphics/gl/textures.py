@@ -7,7 +7,7 @@ from gfxbridge._core.errors import ArgumentError, FormatError, ResourceError
 from gfxbridge._core.formats import Encoding
 from gfxbridge._core.records import Kind
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl import pixel_formats
+from gfxbridge._graphics.gl import format_names, pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
@@ -32,6 +32,8 @@ _ONE_LEVEL = (*_MULTISAMPLED, GL.TEXTURE_RECTANGLE, GL.TEXTURE_BUFFER)
 _EXTENT = (GL.TEXTURE_WIDTH, GL.TEXTURE_HEIGHT, GL.TEXTURE_DEPTH)
 _COMPONENTS = {
     "RED": (GL.TEXTURE_RED_SIZE, GL.TEXTURE_RED_TYPE),
+    "GREEN": (GL.TEXTURE_GREEN_SIZE, GL.TEXTURE_GREEN_TYPE),
+    "BLUE": (GL.TEXTURE_BLUE_SIZE, GL.TEXTURE_BLUE_TYPE),
     "ALPHA": (GL.TEXTURE_ALPHA_SIZE, GL.TEXTURE_ALPHA_TYPE),
     "INTENSITY": (GL.TEXTURE_INTENSITY_SIZE, GL.TEXTURE_INTENSITY_TYPE),
     "LUMINANCE": (GL.TEXTURE_LUMINANCE_SIZE, GL.TEXTURE_LUMINANCE_TYPE),
@@ -115,7 +117,7 @@ class TextureStorage(Storage):
 
     def __init__(self, texture: Texture, image: bool, layer: int | None = None) -> None:
         super().__init__(texture.driver)
-        self.texture, self.layer = texture, layer
+        self.texture, self.layer, self.is_for_compute_images = texture, layer, image
         self.label, self.name, self.target, self.level = (
             texture.label,
             texture.name,
@@ -145,7 +147,10 @@ class TextureStorage(Storage):
                 raise texture.no_such_level()
             raise ResourceError(f"{self.label} is empty. Give it storage, with glTexImage or glTexStorage, first.")
         if texture.watch_level(GL.TEXTURE_COMPRESSED).answers[0]:
-            raise FormatError(f"{self.label} is compressed, so it has no texels. Use a format such as GL_RGBA8.")
+            raise FormatError(
+                f"{self.label} is {format_names.compression_of(internal)}, so it has no texels. "
+                "Use a format such as GL_RGBA8."
+            )
         if self.driver.features.compatibility and texture.watch_level(GL.TEXTURE_BORDER).answers[0]:
             raise ResourceError(f"{self.label} has a border. Make it with border 0.", CL.INVALID_OPERATION)
         self.pixels = pixel_formats.resolve(self.label, internal, texture.component, image)
@@ -183,8 +188,8 @@ class TextureStorage(Storage):
 class KnownStorage(TextureStorage):
     """A texture of our own, for contexts that cannot tell a texture's size."""
 
-    def __init__(self, texture: Texture, pixels: PixelFormat, width: int, height: int) -> None:
-        self.pixels, self.width, self.height = pixels, width, height
+    def __init__(self, texture: Texture, pixels: PixelFormat, width: int, height: int, depth: int) -> None:
+        self.pixels, self.width, self.height, self.depth = pixels, width, height, depth
         super().__init__(texture, image=False)
 
     def _inspect(self, image: bool) -> None:
@@ -286,9 +291,9 @@ class Sampling:
             wanted[GL.TEXTURE_BASE_LEVEL] = storage.level
         if storage.level:
             wanted[GL.TEXTURE_MAX_LEVEL] = storage.level
-        if pixels.stencil and storage.driver.features.stencil_texturing:
-            wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = GL.DEPTH_COMPONENT
-        if pixels.depth_bits and storage.driver.features.compatibility:
+        if storage.pixels.attachment == GL.DEPTH_STENCIL_ATTACHMENT and storage.driver.features.stencil_texturing:
+            wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = storage.pixels.layout
+        if (pixels.depth_bits or pixels.stencil) and storage.driver.features.compatibility:
             wanted[GL.DEPTH_TEXTURE_MODE] = GL.RED
         # Our own sampler makes the filters and the other levels irrelevant.
         actual = dict(zip(wanted, self._texture.watch(list(wanted)).answers, strict=True))

@@ -1,4 +1,7 @@
-"""GL's pixel transfers and image copies, one box at a time. Transfers run in a scope that has set the pixel buffer."""
+"""GL's pixel transfers and image copies, one box at a time. Transfers run in a scope that has set the pixel buffer.
+
+They move a packed format's words, not its channels.
+"""
 
 import ctypes
 from collections.abc import Iterator, Sequence
@@ -10,6 +13,7 @@ from numpy.typing import NDArray
 
 from gfxbridge._core.errors import DriverError, FormatError
 from gfxbridge._core.formats import Encoding
+from gfxbridge._core.packed import Number, Packing
 from gfxbridge._core.records import Box, Kind
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
@@ -23,12 +27,12 @@ from gfxbridge._graphics.gl.storage import Storage
 from gfxbridge._graphics.gl.textures import TextureStorage
 
 
-def _host_array(address: int, nbytes: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+def host_array(address: int, nbytes: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), dtype)
 
 
 def _nbytes(storage: Storage, box: Box) -> int:
-    return box.width * box.height * box.depth * storage.pixels.shared.texel_bytes
+    return box.width * box.height * box.depth * storage.pixels.transfer_bytes
 
 
 def get_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
@@ -50,12 +54,12 @@ def get_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
     else:
         _get_out_of_whole(storage, data, pointer, box)
     if as_integers:
-        pixel_formats.decode_depth24(_host_array(pointer, nbytes, np.dtype("u4")))
+        pixel_formats.decode_depth24(host_array(pointer, nbytes, np.dtype("u4")))
 
 
 def _get_out_of_whole(storage: TextureStorage, data: tuple[int, int], pointer: int, box: Box) -> None:
     """GL 3.3 reads a texture that no framebuffer takes only whole. That much stays on the device."""
-    driver, texel = storage.driver, storage.pixels.shared.texel_bytes
+    driver, texel = storage.driver, storage.pixels.transfer_bytes
     gl, scope, pixel_buffer, row_bytes = driver.gl, driver.scope, driver.scope.pixel_buffer, box.width * texel
     rows = [z * storage.height + y for z in range(box.z, box.z + box.depth) for y in range(box.y, box.y + box.height)]
     whole_bytes = storage.width * storage.height * storage.depth * texel
@@ -84,7 +88,7 @@ def put_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
     gl, pixels = storage.driver.gl, storage.pixels
     data: tuple[int, int, int] = (pixels.layout, pixels.type, pointer)
     if pixels.shared.depth_bits and pixels.type == GL.FLOAT and not storage.driver.scope.pixel_buffer:
-        depth = _host_array(pointer, _nbytes(storage, box), np.dtype("f4"))
+        depth = host_array(pointer, _nbytes(storage, box), np.dtype("f4"))
         encoded = pixel_formats.encode_depth(pixels.shared, depth)
         data = (*pixel_formats.native_depth(pixels.shared), encoded.ctypes.data)
     storage.texture.bind()
@@ -97,23 +101,8 @@ def put_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
         gl.glTexSubImage2D(*level, box.x, box.y, box.width, box.height, *data)
 
 
-def attach(storage: Storage, framebuffer: int, z: int) -> None:
-    """Make slice `z` the only attachment of our own read or draw framebuffer."""
-    gl, point = storage.driver.gl, storage.pixels.attachment
-    storage.driver.scope.bind_own_framebuffer(framebuffer)
-    for other in (GL.COLOR_ATTACHMENT0, GL.DEPTH_STENCIL_ATTACHMENT):
-        if other != point:
-            gl.glFramebufferRenderbuffer(framebuffer, other, GL.RENDERBUFFER, 0)
-    storage.attach(framebuffer, point, z)
-    colour = GL.COLOR_ATTACHMENT0 if point == GL.COLOR_ATTACHMENT0 else GL.NONE
-    if framebuffer == GL.READ_FRAMEBUFFER:
-        gl.glReadBuffer(colour)
-    else:
-        gl.glDrawBuffers(1, ctypes.byref(ctypes.c_uint32(colour)))
-
-
 def is_attachable(storage: Storage) -> bool:
-    attach(storage, GL.READ_FRAMEBUFFER, 0)
+    storage.select(GL.READ_FRAMEBUFFER, 0)
     return bool(storage.driver.gl.glCheckFramebufferStatus(GL.READ_FRAMEBUFFER) == GL.FRAMEBUFFER_COMPLETE)
 
 
@@ -128,9 +117,13 @@ class Readback(NamedTuple):
 def readback_for(storage: Storage) -> Readback | None:
     pixels, shared, driver = storage.pixels, storage.pixels.shared, storage.driver
     # glReadPixels makes luminance by adding red, green and blue.
-    if storage.samples or (pixels.is_legacy and shared.order != "A") or not is_attachable(storage):
+    if (pixels.is_legacy and shared.order != "A") or not is_attachable(storage):
+        return None
+    if storage.samples and not storage.is_window:  # GL resolves a window's samples as it reads them.
         return None
     own = Readback(pixels.layout, pixels.type)
+    if pixels.is_stencil:
+        return own if driver.features.stencil_reads else None
     if not driver.features.es:
         # NVIDIA's framebuffer reads of 24-bit depth land on a neighbouring value. Its texture reads do not.
         return None if shared.depth_bits == 24 and not driver.features.is_mesa else own
@@ -141,6 +134,10 @@ def readback_for(storage: Storage) -> Readback | None:
         return own
     # ES promises one other way for each encoding.
     wide = shared.dtype if shared.encoding == Encoding.NORMALISED else np.dtype(f"{shared.dtype.kind}4")
+    if shared.packing and shared.packing.number == Number.NORMALISED:
+        if shared.name == "RGB10_A2":
+            return own
+        wide = np.dtype("u1")
     promised = Readback(pixel_formats.layout_of(shared, "RGBA"), pixel_formats.TYPES[wide])
     return own if promised == own else promised._replace(wide=wide)
 
@@ -157,22 +154,32 @@ def read_pixels(storage: Storage, readback: Readback, pointer: int, box: Box) ->
     as_integers = _reads_depth_as_integers(storage)
     data = pixel_formats.native_depth(shared) if as_integers else readback[:2]
     for index, (x, y, z, width, height, _) in enumerate(_rectangles(storage, box)):
-        nbytes = width * height * shared.texel_bytes
-        attach(storage, GL.READ_FRAMEBUFFER, z)
+        nbytes = width * height * storage.pixels.transfer_bytes
+        storage.select(GL.READ_FRAMEBUFFER, z)
         if readback.wide is None:
             gl.glReadPixels(x, y, width, height, *data, pointer + index * nbytes)
             continue
         wide = np.zeros((height * width, 4), readback.wide)
         gl.glReadPixels(x, y, width, height, *data, wide.ctypes.data)
-        narrow = _host_array(pointer + index * nbytes, nbytes, shared.dtype).reshape(-1, shared.channels)
+        if shared.packing:
+            channels = wide / np.float32(255) if wide.dtype == "u1" else wide
+            _pack_into(pointer + index * nbytes, shared.packing, channels[:, : shared.channels])
+            continue
+        narrow = host_array(pointer + index * nbytes, nbytes, shared.dtype).reshape(-1, shared.channels)
         narrow[...] = wide[:, ["RGBA".index(name) for name in shared.order]]
     if as_integers:
-        pixel_formats.decode_depth24(_host_array(pointer, _nbytes(storage, box), np.dtype("u4")))
+        pixel_formats.decode_depth24(host_array(pointer, _nbytes(storage, box), np.dtype("u4")))
+
+
+def _pack_into(address: int, packing: Packing, channels: NDArray[Any]) -> None:
+    words = packing.pack(channels)
+    ctypes.memmove(address, words.ctypes.data, words.nbytes)
 
 
 def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, box: Box) -> None:
     """Read to host memory with a shader, for what ES cannot read otherwise."""
-    driver, nbytes = storage.driver, _nbytes(storage, box)
+    driver, pixels = storage.driver, storage.pixels.shared
+    nbytes = box.width * box.height * box.depth * pixels.texel_bytes
     access = access_to(shaders, storage, outward=True)
     if access is None:
         raise FormatError(f"OpenGL ES cannot read {storage.label} while the cube's faces differ. Make them alike.")
@@ -184,7 +191,12 @@ def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, box: 
                 f"{storage.label} cannot be read during transform feedback, or while the current program is deleted "
                 "or unlinked. End that first."
             )
-        copy_to_host(driver, GL.COPY_READ_BUFFER, 0, nbytes, address)
+        if not pixels.packing:
+            copy_to_host(driver, GL.COPY_READ_BUFFER, 0, nbytes, address)
+            return
+        channels = np.empty((nbytes // pixels.texel_bytes, pixels.channels), np.float32)
+        copy_to_host(driver, GL.COPY_READ_BUFFER, 0, nbytes, channels.ctypes.data)
+        _pack_into(address, pixels.packing, channels)
 
 
 class Piece(NamedTuple):
@@ -242,12 +254,12 @@ def blit(read: Storage, source: Box, draw: Storage, target: Box, planes: int | N
     """Between rectangles of one size. `planes` is the blit's mask."""
     driver = read.driver
     driver.scope.blit_unchanged()
-    planes = planes or (GL.DEPTH_BUFFER_BIT if read.pixels.shared.depth_bits else GL.COLOR_BUFFER_BIT)
+    planes = planes or read.pixels.plane
     step = 1 if Kind.IMAGE_1D_ARRAY in (read.kind, draw.kind) else source.height
     for row in range(0, source.height, step):
         edges: list[int] = []
         for storage, box, framebuffer in ((read, source, GL.READ_FRAMEBUFFER), (draw, target, GL.DRAW_FRAMEBUFFER)):
             ((x, y, z, width, height, _),) = _rectangles(storage, box._replace(y=box.y + row, height=step))
-            attach(storage, framebuffer, z)
+            storage.select(framebuffer, z)
             edges += x, y, x + width, y + height
         driver.gl.glBlitFramebuffer(*edges, planes, GL.NEAREST)

@@ -1,0 +1,68 @@
+"""Textures of our own. Everything here runs inside a scope."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from gfxbridge._core.errors import FormatError
+from gfxbridge._core.formats import Encoding, Format
+from gfxbridge._core.records import Box
+from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.boxes import cut
+from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.pixel_formats import PixelFormat
+from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorage
+
+_ZEROS_BYTES = 8 << 20
+
+
+def can_filter(features: Features, pixels: Format) -> bool:
+    return pixels.encoding != Encoding.INTEGER and (features.float_filtering or pixels.dtype != "f4")
+
+
+def allocate(
+    driver: Driver, owner: ExitStack, like: PixelFormat, target: int, width: int, height: int, depth: int = 1
+) -> TextureStorage:
+    """One unfiltered level, of undefined contents, that stores what `like` does. `owner` deletes it."""
+    gl, scope, stored = driver.gl, driver.scope, like.stored
+    if like.internal is None or (stored.stencil and not stored.depth_bits and not driver.features.stencil_textures):
+        raise FormatError(f"This GL context has no texture of {stored.name} to copy to. Use another format.")
+    name, pixel_buffer = generate(gl.glGenTextures), scope.pixel_buffer
+    owner.callback(delete, gl.glDeleteTextures, name)
+    try:
+        scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, 0)
+        scope.bind_texture(target, name)
+        if target == GL.TEXTURE_2D:
+            gl.glTexImage2D(target, 0, like.internal, width, height, 0, *like.whole_texels, None)
+        else:
+            gl.glTexImage3D(target, 0, like.internal, width, height, depth, 0, *like.whole_texels, None)
+    finally:
+        # An upload may be under way.
+        scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, pixel_buffer)
+    for parameter in (GL.TEXTURE_MIN_FILTER, GL.TEXTURE_MAG_FILTER):
+        gl.glTexParameteri(target, parameter, GL.NEAREST)
+    scope.raise_errors()
+    texture = Texture(driver, name, target, 0)
+    if not driver.features.level_queries:
+        return KnownStorage(texture, like.for_new_texture(), width, height, depth)
+    storage = TextureStorage(texture, image=bool(stored.depth_bits) and stored.dtype.kind == "u")
+    if like.holder:
+        storage.pixels = storage.pixels.stencil_plane()
+    return storage
+
+
+def fill_with_zeros(storage: TextureStorage) -> None:
+    gl, scope, pixels = storage.driver.gl, storage.driver.scope, storage.pixels
+    texel = pixels.stored.texel_bytes * (1 + pixels.stored.stencil)
+    zeros = np.zeros(max(_ZEROS_BYTES, storage.width * texel), np.uint8)
+    data = *pixels.whole_texels, zeros.ctypes.data
+    scope.unpack_from(0)
+    storage.bind()
+    for box, _ in cut(Box(0, 0, 0, storage.width, storage.height, storage.depth), texel, _ZEROS_BYTES):
+        if storage.is_layered:
+            gl.glTexSubImage3D(storage.target, 0, *box, *data)
+        else:
+            gl.glTexSubImage2D(storage.target, 0, box.x, box.y, box.width, box.height, *data)
+    scope.raise_errors()
