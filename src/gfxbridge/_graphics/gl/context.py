@@ -9,7 +9,7 @@ from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError
 from gfxbridge._core.frames import FrameArray
 from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
-from gfxbridge._core.records import NativeContext
+from gfxbridge._core.records import Description, NativeContext
 from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack
@@ -26,6 +26,7 @@ from gfxbridge._graphics.gl.frames import create_frames
 from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
+from gfxbridge._graphics.gl.own_textures import OwnTexture
 from gfxbridge._graphics.gl.queries import Queries
 from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
@@ -119,7 +120,7 @@ class GLContext(Graphics):
 
     def open(self, handle: object, *, image: bool = False) -> Resource:
         with self.scope("inspecting an object"):
-            return open_handle(self.driver, self.shaders, self.scratch, handle, image)
+            return open_handle(self.binding, self.shaders, self.scratch, handle, image)
 
     def quick_check(self, resources: Sequence[Resource], *, lent: bool) -> Callable[[], bool] | None:
         guards = [_guard(resource, lent) for resource in resources]
@@ -131,6 +132,10 @@ class GLContext(Graphics):
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
         return create_buffer(self.driver, nbytes, zeroed=zeroed)
+
+    def create_texture(self, like: Description) -> Resource:
+        with self.scope("making a texture"):
+            return OwnTexture(self.shaders, self.scratch, like)
 
     def create_frames(self, source: Resource, count: int) -> FrameArray:
         return create_frames(self, self.driver, self.shaders, self.scratch, source, count)

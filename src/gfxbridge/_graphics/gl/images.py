@@ -15,6 +15,7 @@ from gfxbridge._graphics.gl.allocation import allocate
 from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.host_replay import HostReplay
+from gfxbridge._graphics.gl.mipmaps import Mipmaps
 from gfxbridge._graphics.gl.packed_transfers import PackedTransfer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete
@@ -51,6 +52,7 @@ class GLImage(Resource):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
         self._read_again, self._write_again = (HostReplay(self.texture, outward=each) for each in (True, False))
+        self._mipmaps: Mipmaps | None = None
         self._reads_bands = True
         self._scratch_format = pixels
         # Whether transfers are exact through a pixel buffer, and not only through host memory.
@@ -116,6 +118,13 @@ class GLImage(Resource):
     def check(self) -> None:
         for watched in self.watched:
             watched.check()
+
+    def prepare_mipmaps(self) -> Callable[[], None]:
+        if not self.texture or self.texture.texture.most_levels == 1:
+            return super().prepare_mipmaps()
+        self._mipmaps = self._mipmaps or Mipmaps(self.texture)
+        self._mipmaps.require_possible()
+        return self._mipmaps.rebuild
 
     def bands(self, limit: int) -> list[Band]:
         return self.description.bands(limit) if self._reads_bands else [self.description.whole]
