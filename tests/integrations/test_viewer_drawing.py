@@ -127,6 +127,20 @@ def test_a_colour_map_as_an_object(screen):
     assert_near(ramp, STEPS[..., None] * [1, 0, 0] / 255)
 
 
+def test_cmap_s_own_colour_for_nan(screen):
+    colormap = cmap.Colormap(["black", "white"], bad="red", nan="blue")
+    values = np.float32([[0, 1, np.nan]])
+    assert_near(screen.show(values, colormap=colormap), colormap(values))
+
+
+@pytest.mark.parametrize("count", [3, 10, 41, 300])
+def test_a_label_on_the_edge_of_its_colour_has_that_colour(screen, count):
+    colours = noise(1, count, 3) / 255
+    labels = np.arange(count)[None]
+    for colormap in (ListedColormap(colours[0]), cmap.Colormap(colours[0], interpolation="nearest")):
+        assert_near(screen.show(labels, range=(0, count), colormap=colormap), colours)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i4", "i8"])
 def test_each_label_has_its_own_colour(screen, dtype):
     assert_near(screen.show(STEPS.astype(dtype), colormap="viridis"), colormaps["viridis"](STEPS))

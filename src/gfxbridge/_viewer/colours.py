@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.errors import ArgumentError, UnavailableError
 from gfxbridge._viewer.glsl import LARGEST
 
@@ -38,9 +39,7 @@ def palette_of(colormap: Any) -> bytes:
 def _palette(colormap: Any) -> bytes:
     cmap = _import_cmap()
     try:
-        colours = (colormap if isinstance(colormap, cmap.Colormap) else cmap.Colormap(colormap)).lut(
-            with_over_under=True
-        )
+        colours = _table(colormap, cmap)
     except (TypeError, ValueError, LookupError) as cause:
         if isinstance(colormap, str):
             close = difflib.get_close_matches(colormap.lower(), list(cmap.Catalog()))
@@ -53,6 +52,14 @@ def _palette(colormap: Any) -> bytes:
             "Pass a name such as \"viridis\", a list of colours, or a Colormap of cmap's or matplotlib's."
         ) from cause
     return bytes(np.rint(colours * 255).astype(np.uint8).tobytes())
+
+
+def _table(colormap: Any, cmap: Any) -> Any:
+    if is_instance(colormap, "matplotlib.colors", "Colormap"):
+        # cmap would sample it as a function, and lose its own steps and its three special colours.
+        return np.vstack([colormap(np.arange(colormap.N)), colormap([-1.0, 2.0, np.nan])])
+    own = colormap if isinstance(colormap, cmap.Colormap) else cmap.Colormap(colormap)
+    return np.vstack([own.lut(), own(np.array([-1.0, 2.0, np.nan]))])
 
 
 _named_palette = lru_cache(maxsize=32)(_palette)

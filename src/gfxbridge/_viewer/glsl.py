@@ -49,7 +49,8 @@ float scaled(float value) {{
 }}
 
 vec4 mapped(float value) {{
-    int index = min(int(scaled(value) * float(colours)), colours - 1);
+    // A label lies exactly on its colour's lower edge, which the division may just miss.
+    int index = min(int(scaled(value) * float(colours) * 1.000001), colours - 1);
     if (value < min(low, high) || value > max(low, high)) index = colours + int((value > low) != (high < low));
     return texelFetch(palette, ivec2(is_nan(value) ? colours + 2 : index, 0), 0);
 }}
