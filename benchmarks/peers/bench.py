@@ -61,8 +61,7 @@ class Bench(ExitStack):
         self._plot = ctx.program(_PLOT, _WHITE)
         self._pattern = ctx.texture((DRAWN, DRAWN), 4, np.random.default_rng(0).bytes(DRAWN * DRAWN * 4))
 
-    def machine(self):
-        packages = ("torch", "torchgl", "cuda-core", "cuda-bindings", "moderngl", "numpy")
+    def machine(self, packages=("torch", "torchgl", "cuda-core", "cuda-bindings", "moderngl", "numpy")):
         names = self.ctx.info["GL_RENDERER"], self.ctx.info["GL_VERSION"]
         return ", ".join([*names, *(f"{name} {version(name)}" for name in packages)])
 
