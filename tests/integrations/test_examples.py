@@ -19,6 +19,8 @@ WINDOWED = {
     "show_tensor": r"\(copies: \w+\)",
     "vispy_canvas": "covers 25% of",
 }
+# These have test files of their own, which look at their pictures.
+WATCHED = {"filter_video", "orbit_depth"}
 
 
 def run(name, **setting):
@@ -32,7 +34,7 @@ def run(name, **setting):
 def test_no_example_is_left_out():
     """The Windows tests run the Direct3D ones."""
     names = {path.stem for path in ROOT.glob("examples/*.py") if not path.stem.startswith("d3d")}
-    assert names == {*HEADLESS, *WINDOWED}
+    assert names == {*HEADLESS, *WINDOWED, *WATCHED}
 
 
 @pytest.mark.parametrize("name", HEADLESS)
