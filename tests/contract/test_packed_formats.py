@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from support import enums as GL
-from support import state
+from support import state, video
 from support.formats import Format, assert_same_bits, random_array
 from support.gl_back_end import names, through_a_buffer, with_compute
 from support.objects import TARGETS, Renderbuffer, Texture, exists
@@ -158,6 +158,16 @@ def test_parts_lists_and_frames(side, objects, target, format):
     with side.bridge.frames(shared[2, 1:, 1:], 2) as frames:
         frames.capture(1)
         assert_same_bits(side.get(frames.read()), colours(np.stack([0 * expected[2], expected[2]])[:, 1:, 1:]))
+
+
+def test_ten_bit_video_keeps_its_bits(side, objects):
+    image, frame = make(objects, "RGB10_A2", extents=(6, 12)), video.random_frame("P010", (6, 12))
+    shared = share(side, image)
+    samples = video.samples_of(side.get(shared.read(channels="P010")), "P010")
+    for actual, exact in zip(samples, video.encoded(image.format.colours(image.data)[..., :3], "P010"), strict=True):
+        assert np.abs(actual - exact).max() <= 0.51
+    shared.write(frame, channels="P010")
+    assert np.abs(image.format.colours(image.read())[..., :3] - video.decoded(frame, "P010")).max() <= 0.51 / 1023
 
 
 @pytest.mark.parametrize("format", ["RGB10_A2", "R11F_G11F_B10F", "RGB565"])
