@@ -6,6 +6,8 @@ BIN := $(VENV)/bin
 # The demo brings an OpenCL driver of its own, which must stay out of the tests' environment.
 DEMO := build/demo
 INTEL := build/intel
+# The toolkits take 1.6 GB, and napari adds plug-ins to pytest.
+TOOLKITS := build/toolkits
 LAYER := src/gfxbridge/_layer
 FFI := src/gfxbridge/_ffi
 WGPU := src/gfxbridge/_graphics/wgpu
@@ -14,6 +16,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
 PYTEST = $(BIN)/python -m pytest $(PYTEST_OPTIONS)
 ON_INTEL := OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors)
+TOOLKIT_PYTEST = PYTHONPATH=src $(TOOLKITS)/bin/python -m pytest -p no:napari $(PYTEST_OPTIONS)
 XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
 # One job a core, unless the caller has chosen.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
@@ -31,8 +34,8 @@ CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_acce
 # Longest first, so that the cores finish together.
 SUITES := test-contract test-reliability test-cli test-release test-integrations test-cuda test-wgpu test-khronos test-profiles test-unit
 
-.PHONY: demo doctor test $(SUITES) test-intel test-drivers test-windows test-gpu lint
-.PHONY: python setup setup-demo setup-test setup-windows demo-packages test-packages
+.PHONY: demo doctor test $(SUITES) test-toolkits test-intel test-drivers test-windows test-gpu lint
+.PHONY: python setup setup-demo setup-test setup-toolkits setup-windows demo-packages test-packages
 
 demo doctor: setup-demo
 	$(DEMO)/bin/gfxbridge $@ $(ARGS)
@@ -76,6 +79,13 @@ test-wgpu:
 test-reliability test-integrations test-cli test-release: test-%:
 	$(PYTEST) tests/$*
 
+# A toolkit keeps its GL context for life, so each has a process of its own.
+test-toolkits: setup-toolkits
+	$(TOOLKIT_PYTEST) tests/toolkits/test_polyscope.py
+	$(XVFB) env $(TOOLKIT_PYTEST) tests/toolkits/test_vtk.py
+	$(XVFB) env $(TOOLKIT_PYTEST) tests/toolkits/test_panda3d.py
+	$(TOOLKIT_PYTEST) tests/toolkits/test_examples.py
+
 test-intel: $(INTEL)/vendors/intel.icd
 	$(ON_INTEL) $(PYTEST) tests/contract tests/reliability/test_model.py --sides opencl-mapped,opencl-staged
 	$(ON_INTEL) $(PYTEST) tests/khr tests/layer/test_client.py
@@ -104,14 +114,14 @@ lint:
 
 # Set-up
 
-setup: setup-test setup-windows $(INTEL)/vendors/intel.icd
+setup: setup-test setup-toolkits setup-windows $(INTEL)/vendors/intel.icd
 
 python:
 	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
 		sys.exit("gfxbridge needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 
-$(VENV)/pip.installed $(DEMO)/pip.installed: | python
+$(VENV)/pip.installed $(DEMO)/pip.installed $(TOOLKITS)/pip.installed: | python
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP_INSTALL) 'pip>=25.1'
 	@touch $@
@@ -138,6 +148,15 @@ $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
 # This compiles the OpenCL layer, so it waits for the compiler.
 $(VENV)/gfxbridge.installed: setup.py $(wildcard $(addsuffix /*.[ch],$(LAYER) $(FFI) $(WGPU))) $(VENV)/groups.installed | test-packages
 	$(BIN)/python $(PIP_INSTALL) --editable .
+	@touch $@
+
+setup-toolkits: $(TOOLKITS)/groups.installed test-packages
+
+# pyrender asks for exactly PyOpenGL 3.1.0, which napari rules out, so the group lists what pyrender needs.
+# Little of all this is ever imported, so compiling it in advance would only take time.
+$(TOOLKITS)/groups.installed: pyproject.toml | $(TOOLKITS)/pip.installed
+	$(TOOLKITS)/bin/python $(PIP_INSTALL) --no-compile --no-warn-conflicts --group toolkits
+	$(TOOLKITS)/bin/python $(PIP_INSTALL) --no-deps pyrender
 	@touch $@
 
 setup-windows: | python

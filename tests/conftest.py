@@ -34,7 +34,9 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path):
-    return (collection_path == Path(__file__).with_name("windows") and os.name != "nt") or None
+    """The toolkits have an environment of their own, so their tests run only when they are named."""
+    elsewhere = ["toolkits"] if os.name == "nt" else ["toolkits", "windows"]
+    return collection_path in map(Path(__file__).with_name, elsewhere) or None
 
 
 def pytest_collection_modifyitems(config, items):

@@ -156,6 +156,8 @@ class Writable(Readable[ArrayT]):
         member = self._parts.place([self._selection])[0] if self._selection else self._parts.whole
         write = self._transfers.write_with_mipmaps if mipmaps else self._transfers.write
         write(member, array, _options((layout, bool(flip), channels, matrix, full_range)), stream)
+        for announce in member.after_write:
+            announce()
 
     def __getitem__(self, index: object) -> "Part[ArrayT]":
         """The part at a NumPy index, in the view's own coordinates.

@@ -1,6 +1,6 @@
 """The `with` block in which compute owns resources."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any, Protocol
 
@@ -108,6 +108,7 @@ class Block:
             self._held = [each for each in self._held if each not in members]
             links, self._links = links_of(members), links_of(self._held)
         stored = []
+        announcements: list[Callable[[], None]] = []
         try:
             try:
                 for member in members:
@@ -118,9 +119,12 @@ class Block:
                         if member.packing:
                             member.packing.copy(member.link.memory, queue, packs=False)
                         stored.append(member.link)
+                        announcements += member.after_write
             finally:
                 if links:
                     self._engine.release(Lease(links, queue, tuple(map(stored.__contains__, links))))
+            for announce in announcements:
+                announce()
         finally:
             if not self._held:
                 self._arrays.end(queue)

@@ -111,8 +111,9 @@ class Bridge(Generic[ArrayT]):
     ) -> Shared[Any]:
         """Share a buffer, texture, renderbuffer or framebuffer attachment, by the fastest route.
 
-        `resource` is an object of moderngl, pyglet, vispy, wgpu, pygfx or fastplotlib, or a handle such as
-        `gb.gl.Texture(name)`. A list of 2D images of one size and format is shared as one array of shape (N, H, W, C).
+        `resource` is an object of moderngl, pyglet, vispy, polyscope, VTK, PyVista, Panda3D, wgpu, pygfx or
+        fastplotlib, or a handle such as `gb.gl.Texture(name)`. A list of 2D images of one size and format is shared
+        as one array of shape (N, H, W, C).
 
         `access` is what compute does. `dtype` and `shape` reinterpret a buffer. `image=True` yields a
         `pyopencl.Image`. `route` forces a route, and `require` is the most copying allowed.
@@ -148,6 +149,7 @@ class Bridge(Generic[ArrayT]):
         link = self._engine.share(open_resource, Request(access, image, route, require))
         member = LinkedArray(link, self._arrays, *interpretation.of_resource(link.description, dtype, shape))
         member.guard(objects, [each.is_alive for each in adopted if each.is_alive])
+        member.after_write = [each.after_write for each in adopted if each.after_write]
         return Shared(self, self._transfers, member)
 
     def buffer(

@@ -36,6 +36,7 @@ class LinkedArray:
         self.view = arrays.view(self.label, shape, dtype, self.writable)
         self.conversions: dict[Hashable, Any] = {}
         self.last_writes: dict[Hashable, Any] = {}  # by their options
+        self.after_write: Sequence[Callable[[], None]] = ()  # Each tells a library that its object has changed.
         self._objects: Sequence[object] = ()
         self._alive: Sequence[Callable[[], bool]] = ()
 

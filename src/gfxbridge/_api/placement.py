@@ -71,6 +71,7 @@ class Parts:
                 self._kept.pop(next(iter(self._kept))).view.close()
             is_column = isinstance(part, Texels) and part.is_column
             array = self._kept[key] = LinkedArray(link, self._arrays, part.shape, part.dtype, is_column)
+            array.after_write = self.whole.after_write
             if isinstance(part, Elements) and not array.is_empty and (offset or part.has_gaps):
                 self._scratches += [Scratch(self._arrays) for _ in range(number + 1 - len(self._scratches))]
                 array.packing = Packing(self._arrays, part._replace(offset=offset), self._scratches[number])

@@ -21,6 +21,7 @@ class Adopted(NamedTuple):
     # How the library sees a buffer, which holds unless the caller says otherwise.
     dtype: DTypeLike | None = None
     shape: tuple[int, ...] | None = None
+    after_write: Callable[[], None] | None = None  # for a library that redraws only when it is told to
 
     def open(self, graphics: Graphics, *, image: bool) -> Resource:
         whole = graphics.open(self.handle, image=image)

@@ -6,7 +6,16 @@ from typing import Any
 
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._integrations import fastplotlib_objects, moderngl_objects, pygfx_objects, pyglet_objects, vispy_objects
+from gfxbridge._integrations import (
+    fastplotlib_objects,
+    moderngl_objects,
+    panda3d_objects,
+    polyscope_objects,
+    pygfx_objects,
+    pyglet_objects,
+    vispy_objects,
+    vtk_objects,
+)
 from gfxbridge._integrations.adopted import Adopted
 
 _LIBRARIES: dict[str, Callable[[Any, set[str]], Adopted | None]] = {
@@ -15,6 +24,10 @@ _LIBRARIES: dict[str, Callable[[Any, set[str]], Adopted | None]] = {
     "vispy": vispy_objects.adopt,
     "pygfx": pygfx_objects.adopt,
     "fastplotlib": fastplotlib_objects.adopt,
+    "polyscope": polyscope_objects.adopt,
+    "pyvista": vtk_objects.adopt_plotter,
+    "vtkmodules": vtk_objects.adopt,
+    "panda3d": panda3d_objects.adopt,
 }
 _ON_WGPU = {"wgpu", "pygfx", "fastplotlib"}
 _WRAP = "gb.gl.Texture(name), gb.gl.Buffer(name), gb.gl.Renderbuffer(name) or gb.gl.Framebuffer(name)"
@@ -38,7 +51,7 @@ def adopt(resource: object, graphics: Graphics) -> Adopted:
         raise ArgumentError(
             f"This {type(resource).__name__} is on a wgpu device, and the bridge is not. Use gb.connect(device)."
         )
-    for library in classes.keys() & _LIBRARIES.keys():
+    for library in filter(classes.__contains__, _LIBRARIES):
         if adopted := _LIBRARIES[library](resource, classes[library]):
             return adopted
     kind = f"{type(resource).__module__}.{type(resource).__name__}".removeprefix("builtins.")
