@@ -31,6 +31,7 @@ ROWS = {
     "cameras-renderbuffers": partial(batches.cameras, "renderbuffers"),
     "memory": memory.extra_copies,
     "cpu-time": overhead.cpu_time,
+    "torch-results": overhead.result_time,
     "first-write": overhead.first_write,
     "floor": floor.explain,
     **{f"opencl-{name}": partial(opencl.write, name) for name in SIZES},

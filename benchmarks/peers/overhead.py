@@ -6,9 +6,10 @@ from collections import defaultdict
 
 import torch
 
+import gfxbridge as gb
 from gfxbridge._cli.bench import table
 from gfxbridge._ffi import call_list
-from peers.bench import OURS, SIZES, contents, require
+from peers.bench import OURS, SIZES, contents, noise, require
 from peers.buffers import empty_frames
 from peers.contenders import MOVERS, RAW, ROUTES, SHARING_PEERS
 from peers.textures import writing
@@ -67,6 +68,35 @@ def cpu_time(bench):
         print(table([(f"CPU µs of {title}, between a kernel and a draw", *runs), *lines]))
         for label, run in runs.items():
             bench.judge(f"{label}, × {peer}", run[call][OURS] / run[call][peer], most=most)
+
+
+def _reading(bench, name, into_out, samples):
+    """A draw, a timed read on a bridge of its own, and a kernel on the result."""
+    bridge = gb.connect(compute="cuda", arrays=name)
+    bench.later(bridge.close)
+    pixels = noise((*SIZES["1080p"][::-1], 4))
+    texture = bench.texture(SIZES["1080p"], data=pixels.cpu().numpy().tobytes())
+    shared, canvas, out = bridge.share(texture), bench.canvas(texture), pixels if into_out else None
+
+    def frame():
+        bench.draw(target=canvas)
+        start = time.perf_counter()
+        result = shared.read(out) if name or into_out else torch.from_dlpack(shared.read())
+        samples.append(time.perf_counter() - start)
+        return result.clone()
+
+    require((frame().cpu().numpy() == contents(texture)).all(), "read")
+    return frame
+
+
+def result_time(bench):
+    into_out, with_arrays = "read(out=)", 'read() with arrays="torch"'
+    ways = {into_out: (None, True), with_arrays: ("torch", False), "torch.from_dlpack(read())": (None, False)}
+    samples = defaultdict(list)
+    times = _medians(bench, {way: _reading(bench, *ways[way], samples[way]) for way in ways}, samples)
+    lines = [(way, f"{time:.1f}") for way, time in times.items()]
+    print(table([("a 1080p read, between a draw and a kernel", "CPU µs"), *lines]))
+    bench.judge(f"{with_arrays}, × {into_out}", times[with_arrays] / times[into_out], most=1.2)
 
 
 def first_writes(bench):

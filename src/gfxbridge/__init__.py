@@ -50,7 +50,7 @@ __all__ = [
 ]
 
 # Each is imported when it is first named, so that `gfxbridge run` and the OpenCL layer start quickly.
-_MODULES = ("amd", "compat", "d3d9", "d3d10", "d3d11", "gl", "khr", "wgpu")
+_MODULES = ("amd", "compat", "d3d9", "d3d10", "d3d11", "gl", "khr", "mujoco", "wgpu")
 _HOMES = {
     "Bridge": "_api.bridge",
     "connect": "_api.connect",
@@ -69,6 +69,7 @@ if _typing.TYPE_CHECKING:
     from gfxbridge import compat as compat
     from gfxbridge import d3d9, d3d10, d3d11, gl, wgpu
     from gfxbridge import khr as khr
+    from gfxbridge import mujoco as mujoco
     from gfxbridge._api.access import Part
     from gfxbridge._api.bridge import Bridge
     from gfxbridge._api.connect import connect

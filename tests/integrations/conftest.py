@@ -1,3 +1,7 @@
+import importlib
+import os
+from unittest import mock
+
 import pytest
 from support.desktop import the_desktop
 
@@ -38,3 +42,10 @@ def bridge(request, host):
     """A bridge to the context of `host`."""
     with gb.connect(compute=request.param) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def mujoco(pytestconfig):
+    """On EGL. Importing it so sets PYOPENGL_PLATFORM, which other tests' programs must not inherit."""
+    with mock.patch.dict(os.environ, MUJOCO_GL="egl"):
+        return (pytest.importorskip if pytestconfig.option.gpu else importlib.import_module)("mujoco")

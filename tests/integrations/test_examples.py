@@ -6,6 +6,7 @@ from support.desktop import ROOT, python, the_desktop
 RING = r"now light [456]\d\d pixels"  # a thin one, 128 pixels across
 # What each example prints.
 HEADLESS = {
+    "gymnasium_pixels": r"rgb \(4, 84, 84, 3\) on \w+, nearest [1-3]\.\d m",
     "mujoco_frames": r"colour \(8, 120, 160, 3\) torch.uint8, depth \(8, 120, 160, 1\) torch.float32",
     "opencl_kernel": RING,
     "render_to_tensors": r"colour \(8, 4, 256, 256\), depth \(8, 1, 256, 256\) from 0\.25 to 1\.00",
@@ -49,7 +50,9 @@ def test_in_a_window(name, tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", HEADLESS)
-def test_on_a_gpu_nothing_goes_through_the_host(name, tmp_path):
-    if name == "mujoco_frames":
-        pytest.importorskip("mujoco")
+def test_on_a_gpu_nothing_goes_through_the_host(name, request, tmp_path):
+    if name in ("gymnasium_pixels", "mujoco_frames"):
+        request.getfixturevalue("mujoco")
+    if name == "gymnasium_pixels":
+        pytest.importorskip("gymnasium")
     assert "host memory" not in run(name, cwd=tmp_path, MUJOCO_GL="egl").stderr

@@ -1,5 +1,3 @@
-import importlib
-
 import numpy as np
 import pytest
 from support.desktop import ROOT, python
@@ -28,11 +26,22 @@ with mujoco.Renderer(example["model"], example["HEIGHT"], example["WIDTH"]) as r
         renderer.update_scene(world)
         np.testing.assert_array_equal(picture, renderer.render())
 """
+VECTOR_AGAINST_THE_RENDERER = """
+import runpy, sys, mujoco, numpy as np
+from gfxbridge.mujoco import BatchRenderer
+batches, render = [], BatchRenderer.render
 
+def checked(self, worlds, camera, **options):
+    batches.append(render(self, worlds, camera, **options))
+    with mujoco.Renderer(worlds[0].model, 84, 84) as renderer:
+        renderer.update_scene(worlds[-1], camera)
+        np.testing.assert_array_equal(batches[-1].rgb[-1].cpu(), renderer.render())
+    return batches[-1]
 
-@pytest.fixture
-def mujoco(pytestconfig):
-    return (pytest.importorskip if pytestconfig.option.gpu else importlib.import_module)("mujoco")
+BatchRenderer.render = checked
+runpy.run_path(sys.argv[1])
+assert len({picture.numpy().tobytes() for batch in batches for picture in batch.rgb.cpu()}) == 4 * 5
+"""
 
 
 @pytest.fixture
@@ -94,4 +103,13 @@ def test_frames_of_a_corner_equal_mujoco_s_own_readback(mujoco, bridge, samples)
 @pytest.mark.parametrize("machine", ["any", pytest.param("a GPU", marks=pytest.mark.gpu)])
 def test_the_example_equals_mujoco_s_renderer(mujoco, machine, tmp_path):
     result = python("-c", AGAINST_THE_RENDERER, ROOT / "examples/mujoco_frames.py", cwd=tmp_path, MUJOCO_GL="egl")
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("machine", ["any", pytest.param("a GPU", marks=pytest.mark.gpu)])
+def test_the_gymnasium_example_sees_each_step_of_each_world(mujoco, machine, tmp_path):
+    if machine != "any":
+        pytest.importorskip("gymnasium")
+    example = ROOT / "examples/gymnasium_pixels.py"
+    result = python("-c", VECTOR_AGAINST_THE_RENDERER, example, cwd=tmp_path, MUJOCO_GL="egl")
     assert result.returncode == 0, result.stderr

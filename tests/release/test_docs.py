@@ -27,7 +27,7 @@ every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 def assert_runs(page, marks, **setting):
     path = os.pathsep.join(filter(None, [str(ROOT / "tests"), str(ROOT / "src"), os.environ.get("PYTHONPATH")]))
-    result = python("-m", "release.pages", page, *marks, PYTHONPATH=path, **setting)
+    result = python("-m", "release.pages", page, *marks, PYTHONPATH=path, MUJOCO_GL="egl", **setting)
     assert result.returncode == 0, result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     assert f"Ran {sum(block.mark in marks for block in blocks(page))} blocks." in result.stdout

@@ -38,7 +38,7 @@ def test_importing_loads_nothing():
 
 
 def test_the_fronts_on_pyopencl_load_its_loader_but_no_driver():
-    (library,) = imported(*MODULES)[0]
+    (library,) = imported(*(name for name in MODULES if name != "gfxbridge.mujoco"))[0]
     assert library.startswith("libOpenCL")
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self, SupportsIndex
 
-from gfxbridge._api.access import ArrayT, Readable, Writable
+from gfxbridge._api.access import ArrayT, Part, Readable, Writable
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._api.placement import Parts
 from gfxbridge._api.transfer import Transfers
@@ -73,6 +73,12 @@ class Frames(_Linked[ArrayT]):
         assert isinstance(array.link.resource, FrameArray)
         self._source, self._capture = source._parts.whole, array.link.resource.capture
         self._links = self._source.link, array.link
+
+    def _first(self, count: int) -> "Self | Part[ArrayT]":
+        """What `Bridge.read` takes for the first `count` slots alone."""
+        if count == self.shape[0]:
+            return self
+        return Part(self, self._transfers, self._parts, self._parts.everything.select(slice(count)))
 
     @graph_break
     def capture(self, slot: SupportsIndex) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
+from gfxbridge._compute.decoder import Decoder
 from gfxbridge._core.compute import Compute, Memory, Q
 from gfxbridge._core.conversion import Geometry, Plan
 from gfxbridge._core.elements import BFLOAT16
@@ -113,6 +114,10 @@ class Arrays(ABC, Generic[Q]):
     def video_converter(self, plan: VideoPlan, memory: Memory[Q]) -> VideoConverter:
         """The same for video, which a back end may leave out."""
         raise ArgumentError("This compute back end does not convert video. Convert the frame to RGB first.")
+
+    def decode(self, decoder: Decoder, results: Operand, pixels: Operand, tables: Operand, queue: Q) -> None:
+        """Enqueue `decoder` over packed arrays, each of which starts its own memory."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Never raises."""

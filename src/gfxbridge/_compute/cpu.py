@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gfxbridge._compute import host_arrays, numpy_video, tensors
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View, numpy_dtype
 from gfxbridge._compute.backend import ComputeBackend
+from gfxbridge._compute.decoder import Decoder
 from gfxbridge._compute.numpy_conversion import convert, strided
 from gfxbridge._core.backend import Found, Listing
 from gfxbridge._core.compute import Compute, Memory
@@ -184,6 +185,10 @@ class NumPyArrays(Arrays[_Immediate]):
 
     def video_converter(self, plan: VideoPlan, memory: Memory[_Immediate]) -> VideoConverter:
         return partial(_run_video, plan)
+
+    def decode(self, decoder: Decoder, results: Operand, pixels: Operand, tables: Operand, queue: _Immediate) -> None:
+        for picture in zip(pixels.location.view(np.uint32)[..., 0], tables.location, results.location, strict=True):
+            decoder.on_host(*picture)
 
 
 def _run(plan: Plan, operand: Operand, memory: Memory[Any], queue: Any) -> None:

@@ -20,6 +20,7 @@ from gfxbridge._compute.cuda.libraries import LIBRARIES, Library
 from gfxbridge._compute.cuda.memory import Linear, Owner
 from gfxbridge._compute.cuda.pool import Pool, pool_of
 from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, StreamHandle
+from gfxbridge._compute.decoder import Decoder, sizes
 from gfxbridge._compute.host_arrays import is_instance, plain_tensor
 from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Geometry, Plan, packed
@@ -275,6 +276,10 @@ class CUDAArrays(Arrays[Stream]):
     def video_converter(self, plan: VideoPlan, memory: Memory[Stream]) -> VideoConverter:
         launch = kernels.video_launcher(self._device, plan, memory)
         return lambda operands, memory, queue: launch(queue, [each.location for each in operands], memory)
+
+    def decode(self, decoder: Decoder, results: Operand, pixels: Operand, tables: Operand, queue: Stream) -> None:
+        addresses = results.location, pixels.location, tables.location
+        kernels.decode(queue, decoder, addresses, sizes(pixels.geometry, tables.geometry))
 
     def close(self) -> None:
         self._in_use.clear()

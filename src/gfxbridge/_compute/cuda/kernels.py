@@ -11,6 +11,8 @@ from gfxbridge._compute.cuda.compiler import compile_for
 from gfxbridge._compute.cuda.driver import Primary, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import Stream
+from gfxbridge._compute.decoder import Decoder
+from gfxbridge._compute.decoder import source as decoder_source
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._compute.video_source import VideoVariant
 from gfxbridge._core.compute import Memory
@@ -64,7 +66,9 @@ Launcher = Callable[[Stream, int, Any], None]
 VideoLauncher = Callable[[Stream, Sequence[int], Any], None]
 
 
-def source(variant: Variant | VideoVariant, surface_dimensions: int = 0) -> str:
+def source(variant: Variant | VideoVariant | Decoder, surface_dimensions: int = 0) -> str:
+    if isinstance(variant, Decoder):
+        return decoder_source(variant, _PREAMBLE)
     access = kernel_source.LINEAR_ACCESS
     if surface_dimensions:
         place = ", ".join(["x * (int)sizeof(Stored)", "y", "z"][:surface_dimensions])
@@ -76,7 +80,7 @@ def source(variant: Variant | VideoVariant, surface_dimensions: int = 0) -> str:
 
 
 @cache
-def _kernel(device: Primary, variant: Variant | VideoVariant, surface_dimensions: int) -> Any:
+def _kernel(device: Primary, variant: Variant | VideoVariant | Decoder, surface_dimensions: int) -> Any:
     image = compile_for(device.architecture, source(variant, surface_dimensions))
     module = device.call(cu.cuModuleLoadData, image)
     return device.call(cu.cuModuleGetFunction, module, kernel_source.KERNEL_NAME.encode())
@@ -150,6 +154,12 @@ def video_launcher(device: Primary, plan: VideoPlan, memory: Memory[Stream]) -> 
         device.call(cu.cuLaunchKernel, *kernel_and_shape, 0, stream.handle, ctypes.addressof(pointers), 0)
 
     return launch
+
+
+def decode(stream: Stream, decoder: Decoder, addresses: Sequence[int], sizes: tuple[int, ...]) -> None:
+    kernel, shape = _kernel(stream.device, decoder, 0), _launch_shape(sizes[:2])
+    _values, pointers = _arguments(*addresses, *sizes)
+    stream.device.call(cu.cuLaunchKernel, kernel, *shape, 0, stream.handle, ctypes.addressof(pointers), 0)
 
 
 def _launch_shape(threads: tuple[int, ...]) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View, expired, numpy_dtype
+from gfxbridge._compute.decoder import Decoder, sizes
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.memory import handle_of
 from gfxbridge._compute.opencl.queue import Queue
@@ -136,6 +137,10 @@ class PyOpenCLArrays(Arrays[Queue]):
 
     def supports(self, element_name: str) -> bool:
         return element_name != "float64" or "cl_khr_fp64" in self.compute.device.extensions
+
+    def decode(self, decoder: Decoder, results: Operand, pixels: Operand, tables: Operand, queue: Queue) -> None:
+        buffers = [each.location[0] for each in (results, pixels, tables)]
+        self.compute.kernels.decode(queue, decoder, buffers, sizes(pixels.geometry, tables.geometry))
 
     def converter(self, plan: Plan, memory: Memory[Queue]) -> Converter:
         launch = self.compute.kernels.launcher(plan)

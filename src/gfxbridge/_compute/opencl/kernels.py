@@ -8,6 +8,8 @@ from functools import cache
 from typing import Any
 
 from gfxbridge._compute import kernel_source, video_source
+from gfxbridge._compute.decoder import Decoder
+from gfxbridge._compute.decoder import source as decoder_source
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
@@ -49,7 +51,7 @@ class Kernels:
         self._device = device
         self._api = device.api
         self._context = context
-        self._compiled: dict[Variant | VideoVariant, int] = {}
+        self._compiled: dict[Variant | VideoVariant | Decoder, int] = {}
         # A kernel's arguments are shared state until it is enqueued.
         self._lock = threading.Lock()
 
@@ -100,6 +102,10 @@ class Kernels:
 
         return launch
 
+    def decode(self, queue: Queue, decoder: Decoder, buffers: list[int], sizes: tuple[int, ...]) -> None:
+        kernel = self._kernel(decoder)
+        self._enqueuer(len(buffers), sizes)(queue, kernel, self._work_sizes(kernel, sizes[:2]), buffers)
+
     def _enqueuer(self, varying: int, scalars: tuple[int, ...]) -> Callable[..., None]:
         """Enqueues kernels whose 64-bit arguments are `varying` that each launch gives, and then `scalars`."""
         values = (ctypes.c_int64 * (varying + len(scalars)))(*[0] * varying, *scalars)
@@ -130,9 +136,11 @@ class Kernels:
         across, down = kernel_source.block_shape(width, min(_MOST_THREADS, in_a_group, *on_each_axis))
         return words(-(-width // across) * across, -(-height // down) * down, math.prod(outer)), words(across, down, 1)
 
-    def _kernel(self, variant: Variant | VideoVariant) -> int:
+    def _kernel(self, variant: Variant | VideoVariant | Decoder) -> int:
         if variant not in self._compiled:
-            if isinstance(variant, VideoVariant):
+            if isinstance(variant, Decoder):
+                self._compiled[variant] = self._compile(decoder_source(variant, _PREAMBLE))
+            elif isinstance(variant, VideoVariant):
                 self._compiled[variant] = self._compile(video_source.source(variant, _PREAMBLE))
             else:
                 self._compiled[variant] = self._compile(kernel_source.source(variant, _PREAMBLE))

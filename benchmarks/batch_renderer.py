@@ -1,0 +1,187 @@
+"""Many MuJoCo worlds to one torch batch: `BatchRenderer` and `bridge.frames` beside `mujoco.Renderer`, in one run.
+
+Needs MuJoCo and torch, and MUJOCO_GL=egl where there is no display. Each step draws every world, runs a convolution
+on the batch, and waits for it. Every contender's pictures are checked before it is timed. The targets are for an
+NVIDIA GPU, and a missed one is only reported.
+"""
+
+import argparse
+from contextlib import ExitStack
+
+import mujoco
+import numpy as np
+import torch
+
+import gfxbridge as gb
+from gfxbridge._cli.bench import table
+from gfxbridge._cli.bench.timing import medians
+from gfxbridge.mujoco import BatchRenderer
+
+# An arm over a textured table, with MuJoCo's usual multisampling.
+SCENE = """
+<mujoco>
+  <asset>
+    <texture name="grid" type="2d" builtin="checker" width="64" height="64" rgb1=".2 .3 .4" rgb2=".5 .6 .7"/>
+    <material name="grid" texture="grid" texrepeat="6 6"/>
+  </asset>
+  <default><geom type="capsule" size=".04" rgba=".9 .6 .2 1"/><joint axis="0 1 0"/></default>
+  <worldbody>
+    <light pos="1 -1 3" dir="-1 1 -3" castshadow="{shadows}"/>
+    <camera name="front" pos="0 -1.4 .9" xyaxes="1 0 0 0 .45 1"/>
+    <geom type="plane" size="1 1 .1" material="grid" rgba="1 1 1 1"/>
+    <body><joint axis="0 0 1"/><geom fromto="0 0 0 0 0 .3"/>
+      <body pos="0 0 .3"><joint/><geom fromto="0 0 0 .3 0 .1"/>
+        <body pos=".3 0 .1"><joint/><geom fromto="0 0 0 .2 0 0"/><geom type="sphere" pos=".2 0 0" size=".06"/></body>
+      </body>
+    </body>
+    <geom type="box" pos="-.4 -.2 .06" size=".06 .06 .06" rgba=".8 .1 .1 1"/>
+    <geom type="cylinder" pos=".4 -.3 .08" size=".05 .08" rgba=".1 .7 .2 1"/>
+  </worldbody>
+</mujoco>
+"""
+SCENES = {"no shadows": "false", "MuJoCo's usual shadows": "true"}
+CAMERA = "front"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+PEER, BATCH, FRAMES = "mujoco.Renderer, one pinned upload", "BatchRenderer", "bridge.frames"
+EACH, FLOOR = "a read after each picture", "the floor: drawing, and no pictures"
+# For RGB, RGB and depth, and those with segmentation: the least speed-up over the peer.
+TARGETS = {1: {BATCH: 1.8, FRAMES: 2}, 2: {BATCH: 2.5}, 3: {}}
+KINDS = ("RGB", "depth", "segmentation")
+
+
+def posed(model, count):
+    worlds = [mujoco.MjData(model) for _ in range(count)]
+    for world, pose in zip(worlds, np.random.default_rng(0).uniform(-1, 1, (count, model.nq)), strict=True):
+        world.qpos = pose
+        mujoco.mj_forward(model, world)
+    return worlds
+
+
+def through_the_host(renderer, worlds, kinds):
+    forms = [((3,), torch.uint8), ((), torch.float32), ((2,), torch.int32)][:kinds]
+    shape = len(worlds), renderer.height, renderer.width
+    pinned = [torch.empty(shape + channels, dtype=dtype, pin_memory=DEVICE == "cuda") for channels, dtype in forms]
+    arrays = [each.numpy() for each in pinned]
+    modes = None, renderer.enable_depth_rendering, renderer.enable_segmentation_rendering
+
+    def render():
+        for slot, world in enumerate(worlds):
+            renderer.update_scene(world, CAMERA)
+            renderer.disable_depth_rendering()
+            renderer.disable_segmentation_rendering()
+            for enable, array in zip(modes, arrays, strict=False):
+                if enable:
+                    enable()
+                renderer.render(out=array[slot])
+        return [each.to(DEVICE, non_blocking=True) for each in pinned]
+
+    return render
+
+
+class ByHand(ExitStack):
+    """A program that calls `mjr_render` itself."""
+
+    def __init__(self, model, worlds, size):
+        super().__init__()
+        self._model, self._worlds, self._view = model, worlds, mujoco.MjrRect(0, 0, size, size)
+        self._scene, self._option, self._camera = mujoco.MjvScene(model, 100), mujoco.MjvOption(), mujoco.MjvCamera()
+        self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(CAMERA).id
+        self._gl = mujoco.GLContext(size, size)
+        self.callback(self._gl.free)
+        self._gl.make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
+        self.callback(self._context.free)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        bridge = self.enter_context(gb.connect(arrays="torch"))
+        self._picture = bridge.share(gb.gl.Framebuffer(self._context.offFBO, "color"), access="r")[:size, :size]
+        self._frames = bridge.frames(self._picture, len(worlds))
+        self._batch = torch.zeros((len(worlds), size, size, 3), dtype=torch.uint8, device=DEVICE)
+        self.callback(self._gl.make_current)
+
+    def _drawn(self):
+        self._gl.make_current()
+        model, scene, everything = self._model, self._scene, int(mujoco.mjtCatBit.mjCAT_ALL)
+        for slot, world in enumerate(self._worlds):
+            mujoco.mjv_updateScene(model, world, self._option, None, self._camera, everything, scene)
+            mujoco.mjr_render(self._view, scene, self._context)
+            yield slot
+
+    def with_frames(self):
+        for slot in self._drawn():
+            self._frames.capture(slot)
+        return [self._frames.read(flip=True, channels="RGB")]
+
+    def one_by_one(self):
+        for slot in self._drawn():
+            self._picture.read(self._batch[slot], flip=True, channels="RGB")
+        return [self._batch]
+
+    def floor(self):
+        for _ in self._drawn():
+            pass
+        mujoco.mjr_finish()
+        return [self._batch]
+
+
+def compare(title, contenders, seconds):
+    """Each contender's speed-up over the peer."""
+    expected = [each.clone() for each in contenders[PEER]()]
+    for name in contenders.keys() - {FLOOR}:
+        if not all(torch.equal(*pair) for pair in zip(contenders[name](), expected, strict=True)):
+            raise AssertionError(f"{name} gave a wrong result")
+    weights = torch.ones((8, 3, 8, 8), device=DEVICE)
+
+    def step(render):
+        torch.conv2d(render()[0].permute(0, 3, 1, 2) / 255, weights, stride=4)
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
+
+    times = medians({name: lambda render=render: step(render) for name, render in contenders.items()}, seconds)
+    gains = {name: times[PEER] / time for name, time in times.items()}
+    lines = [(name, f"{times[name] / 1000:.2f}", f"{gains[name]:.2f}") for name in times]
+    print(table([(title, "ms", "speed-up"), *lines]))
+    return gains
+
+
+def rows(scene, count, size, most_kinds, seconds):
+    model = mujoco.MjModel.from_xml_string(SCENE.format(shadows=SCENES[scene]))
+    worlds = posed(model, count)
+    with (
+        mujoco.Renderer(model, size, size) as peer,
+        BatchRenderer(model, count, size, size, arrays="torch") as ours,
+        ByHand(model, worlds, size) as by_hand,
+    ):
+        for kinds in range(1, most_kinds + 1):
+
+            def batch(kinds=kinds):
+                return ours.render(worlds, CAMERA, depth=kinds > 1, segmentation=kinds > 2)[:kinds]
+
+            contenders = {PEER: through_the_host(peer, worlds, kinds), BATCH: batch}
+            if kinds == 1:
+                contenders |= {FRAMES: by_hand.with_frames, EACH: by_hand.one_by_one, FLOOR: by_hand.floor}
+            title = f"{count} of {size}², {', '.join(KINDS[:kinds])}; {scene}; {ours.route.name}"
+            gains = compare(title, contenders, seconds)
+            for name, least in TARGETS[kinds].items():
+                print(
+                    f"  {'met   ' if gains[name] >= least else 'MISSED'} {name}: {gains[name]:.2f} (target ≥ {least})"
+                )
+            print(flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--worlds", type=int, default=64, help="how many worlds make a batch (default 64)")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[84, 256], help="pixels a side (default 84 256)")
+    parser.add_argument("--seconds", type=float, default=0.2, help="how long to time each contender (default 0.2)")
+    parser.add_argument("--segmentation", action="store_true", help="add rows with segmentation")
+    parser.add_argument("--shadows", action="store_true", help="add rows with MuJoCo's usual 4096² shadow map")
+    arguments = parser.parse_args()
+    device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU"
+    print(f"{device}, MuJoCo {mujoco.__version__}, torch {torch.__version__}\n")
+    for scene in list(SCENES)[: 1 + arguments.shadows]:
+        for size in arguments.sizes:
+            rows(scene, arguments.worlds, size, 2 + arguments.segmentation, arguments.seconds)
+
+
+if __name__ == "__main__":
+    main()
