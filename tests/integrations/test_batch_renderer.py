@@ -207,10 +207,7 @@ def test_bad_calls_are_refused_and_change_nothing(mujoco, renderer, worlds, expe
         ([worlds[0], stranger], -1, "World 1 is of another model"),
         (worlds, fixed, "fixedcamid is 2, but the model has 2 cameras"),
         (worlds, tracking, "trackbodyid is -1"),
-        *(
-            (worlds, camera, "no camera .* 'front', 'above'")
-            for camera in ("back", "front\0", "", 2, -2, 0.0, True, None)
-        ),
+        *((worlds, camera, "no camera .* 'front', 'above'") for camera in unknown),
     ]
     for datas, camera, message in cases:
         with pytest.raises(gb.ArgumentError, match=message):
