@@ -31,6 +31,8 @@ class OpenLinks:
 
     def free(self, links: list[Link]) -> bool:
         """Whether compute came to rest. If not, a leak is better than a kernel's write to freed memory."""
+        for link in links:
+            link.prepare_to_close()
         is_idle = self.wait_for_compute()
         self.closing.difference_update(links)
         if not is_idle:

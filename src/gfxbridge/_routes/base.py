@@ -86,6 +86,11 @@ class Link:
     def reserve(self) -> None:
         """Undo `trim`."""
 
+    def prepare_to_close(self) -> None:
+        """Enqueue any last commands, ahead of the one wait for compute that closing makes."""
+        for part in self.parts:
+            part.prepare_to_close()
+
     def free(self) -> None:
         """Free what the route made. No compute work may still use it."""
         while self.on_close:

@@ -180,13 +180,18 @@ class _KeptMapped(_Direct):
         self._free_memory()
         super().trim()
 
+    def prepare_to_close(self) -> None:
+        super().prepare_to_close()
+        self._unmap_for_good()
+
     def _free_memory(self) -> None:
-        if self._address:
-            with suppress(InteropError):
-                self._unmap(self.route.compute.queue)
-                self.route.compute.queue.finish()
-            self._address = 0
+        self._unmap_for_good()
         super()._free_memory()
+
+    def _unmap_for_good(self) -> None:
+        with suppress(InteropError):
+            self._unmap(self.route.compute.queue)
+        self._address = 0
 
 
 class _Handoff(Handoff):
