@@ -2,10 +2,11 @@
 
 import pyopencl as cl
 from direct.showbase.ShowBase import ShowBase
-from panda3d.core import Texture
+from panda3d.core import Texture, load_prc_file_data
 
 import gfxbridge as gb
 
+load_prc_file_data("", "audio-library-name null")
 base = ShowBase()
 texture = Texture("stripes")
 texture.setup_2d_texture(256, 256, Texture.T_unsigned_byte, Texture.F_rgba8)
