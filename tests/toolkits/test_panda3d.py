@@ -59,7 +59,7 @@ def uploaded(base, texture):
     return texture
 
 
-@pytest.mark.parametrize("mipmaps", [False])
+@pytest.mark.parametrize("mipmaps", [False, True])
 def test_a_written_texture_draws_as_pandas_own_does(bridge, host, mipmaps):
     first, second = noise(128, 128, 3), noise(128, 128, 3, seed=1)
     texture = new_texture(first)

@@ -169,6 +169,17 @@ def test_a_plotter_reads_as_its_screenshot(bridge, host):
     assert ours.min() < ours.max()
 
 
+def test_a_resized_window(cpu, host):
+    shared = cpu.share(host)
+    host.window_size = WIDTH + 9, HEIGHT + 4
+    resized = picture(host)
+    with pytest.raises(gb.ResourceError, match="Share it again"):
+        shared.read()
+    assert_array_equal(cpu.share(host).read(flip=True, channels="RGB"), resized)
+    host.window_size = WIDTH, HEIGHT
+    picture(host)
+
+
 def test_a_second_window(cpu, host):
     texture = pv.Texture(noise(3, 5, 3))
     other = new_plotter()
