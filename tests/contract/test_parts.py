@@ -115,6 +115,24 @@ def test_conversions_apply_to_the_part(side, objects):
     assert_same_bits(side.get(shared[5, 2:9].read(flip=True)), contents[5, 2:9])
 
 
+@pytest.mark.parametrize("target", ["2d", "3d", "list", "renderbuffer"])
+def test_a_part_that_moves_each_frame(side, objects, target):
+    """Each step is repeated until its calls are replayed. Now and then the part changes shape, or stays."""
+    images = [objects.image(seed=n) for n in range(3)] if target == "list" else [objects.image(target=target)]
+    shared = side.share(images if target == "list" else images[0])
+    contents = np.stack([image.read() for image in images]).reshape(shared.shape)
+    boxes = [S[n % 2, n % 3 : n % 3 + 2, n // 2 : n // 2 + 3 + n // 9][4 - contents.ndim :] for n in range(12)]
+    for seed, box in enumerate([*boxes, boxes[-1]]):
+        contents[box] = noise(contents[box].shape, "u1", seed)
+        shared[box].write(side.device_array(contents[box].copy()))
+    assert_same_bits(np.stack([image.read() for image in images]).reshape(shared.shape), contents)
+    for box in boxes:
+        assert_same_bits(side.get(shared[box].read()), contents[box])
+    for box in boxes:
+        top, bottom = map(side.get, side.bridge.read(shared[boxes[0]], shared[box]))
+        assert (top.tobytes(), bottom.tobytes()) == (contents[boxes[0]].tobytes(), contents[box].tobytes())
+
+
 def test_a_part_that_grows_each_frame(side, objects):
     buffer = objects.buffer(np.zeros((50_000, 2), "u4"))
     shared, contents = side.share(buffer, dtype="u4", shape=(-1, 2)), np.zeros((50_000, 2), "u4")

@@ -153,7 +153,7 @@ class Writable(Readable[ArrayT]):
         Example:
             screen.write(model(latent), layout="CHW", flip=True)
         """
-        member = self._parts.place([self._selection])[0] if self._selection else self._parts.whole
+        member = self._parts.place_alone(self._selection) if self._selection else self._parts.whole
         write = self._transfers.write_with_mipmaps if mipmaps else self._transfers.write
         write(member, array, _options((layout, bool(flip), channels, matrix, full_range)), stream)
         for announce in member.after_write:

@@ -24,8 +24,9 @@ class Target(Protocol):
 
 
 def arrays_of(targets: Sequence[Target], *, exclusive: bool) -> list[LinkedArray]:
-    if len(targets) == 1 and targets[0]._selection is None:
-        return [targets[0]._parts.whole]
+    if len(targets) == 1:
+        parts, selection = targets[0]._parts, targets[0]._selection
+        return [parts.place_alone(selection) if selection else parts.whole]
     return place([(target._parts, target._selection) for target in targets], exclusive=exclusive)
 
 

@@ -44,6 +44,14 @@ class Parts:
             for n, each in enumerate(selections)
         ]
 
+    def place_alone(self, selection: Selection) -> LinkedArray:
+        """`place` for a hand-off of one part, as a frame loop makes."""
+        if not isinstance(selection, Texels) or 0 in selection.shape:
+            return self.place([selection])[0]
+        self.whole.check_alive()
+        (link,) = self._engine.parts(self.whole.link, [selection.box])
+        return self._array(0, link, selection)
+
     def _in_a_buffer(self, parts: dict[int, Elements]) -> dict[int, LinkedArray]:
         root = self.whole.link
         if root.is_alias:

@@ -22,10 +22,11 @@ class Region(Resource):
     def move(self, box: Box) -> None:
         if box == self._placed:
             return
-        self._placed, (x, y, z) = box, self._corner
-        self.box: Box = Box(x + box.x, y + box.y, z + box.z, *box[3:])
-        like = self._like
-        self.description = Description(like.label, like.kind, *box[3:], like.format, like.samples, like.read_only)
+        was, self._placed, (x, y, z), size = self._placed, box, self._corner, box[3:]
+        self.box: Box = Box(x + box.x, y + box.y, z + box.z, *size) if x or y or z else box
+        if was is None or was[3:] != size:
+            like = self._like
+            self.description = Description(like.label, like.kind, *size, like.format, like.samples, like.read_only)
 
     @property
     def capacity(self) -> int:

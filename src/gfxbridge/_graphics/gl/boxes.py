@@ -15,9 +15,13 @@ def _place_of(resource: Resource) -> tuple[Resource, Box]:
     return resource, Box(0, 0, 0, own.width, own.height, own.depth)
 
 
+def whole_of(resource: Resource) -> Resource:
+    return resource.whole if isinstance(resource, Region) else resource
+
+
 def objects_of(resource: Resource) -> list[Resource]:
     """Each GL object that `places_of` may name, wherever a region moves."""
-    return [_place_of(layer)[0] for layer in layers_of(_place_of(resource)[0])]
+    return [whole_of(layer) for layer in layers_of(whole_of(resource))]
 
 
 def places_of(resource: Resource) -> list[tuple[Resource, Box]]:

@@ -9,12 +9,13 @@ from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import Box
 from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
+from gfxbridge._core.stack import Stack
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import glsl, transfers
 from gfxbridge._graphics.gl.access import Access, access_to
-from gfxbridge._graphics.gl.boxes import objects_of, places_of
+from gfxbridge._graphics.gl.boxes import objects_of, places_of, whole_of
 from gfxbridge._graphics.gl.buffers import GLBuffer
-from gfxbridge._graphics.gl.dispatches import Dispatches, is_prepared
+from gfxbridge._graphics.gl.dispatches import Corner, Dispatches, is_prepared
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.shaders import Shaders
@@ -48,10 +49,19 @@ class _Plan:
         self.dispatches = Dispatches(shaders)
         self.transfers: list[Call] = []
         self.relies_on: list[Watched] = []
+        self.corners: dict[Resource, Corner] = {}  # of each resource that is one dispatch
         self.has_run = False
-        # Made when the plan runs a second time: a region that moves each frame would gain nothing by them.
+        # Made when the plan runs a second time: a region that changes size each frame would gain nothing by them.
         self.joined: list[Call] | None = None
         self.joint_watch: Call | None = None
+
+    def follow(self, region: Region, was: Box) -> bool:
+        """Aim the calls at the box that `region` has now. False if that takes other calls."""
+        box, corner = region.box, self.corners.get(region)
+        if corner is None or box[3:] != was[3:]:
+            return box == was
+        corner[0], corner[1], corner[2] = box[:3]
+        return True
 
     def is_outdated(self) -> bool:
         return bool(self.joint_watch()) if self.joint_watch else any(each.changed() for each in self.relies_on)
@@ -140,7 +150,9 @@ class _ImagesCopy(_Copy):
             ((member, box),) = boxes
             _, access, is_direct = self._ways[member]
             if access and is_direct:
-                plan.dispatches.add_box(access, box, self._staging.name, 0)
+                corner, *others = plan.dispatches.add_box(access, box, self._staging.name, 0)
+                if not (others or isinstance(whole_of(self._resource), Stack)):
+                    plan.corners[self._resource] = corner
                 plan.relies_on.append(access.relies_on)
                 return
         for member, box in boxes:
@@ -225,8 +237,11 @@ class BufferCopies:
 
     def replayable(self) -> Replay | None:
         """All that `run` does, if it is that simple. It is the same object until the plan changes. Needs no scope."""
-        if self._regions and self._boxes != [region.box for region in self._regions]:
-            self._replan()
+        if self._regions and self._boxes != (boxes := [region.box for region in self._regions]):
+            if all(map(self._plan.follow, self._regions, self._boxes)):
+                self._boxes = boxes
+            else:
+                self._replan()
         return self._replay
 
     def run(self) -> None:

@@ -1,8 +1,10 @@
 """A run of dispatches, as calls with their arguments. Building one asks GL nothing, so it can be done each frame."""
 
+import ctypes
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TypeAlias
 
 from gfxbridge._core.packed import Packing
 from gfxbridge._core.records import Box
@@ -18,6 +20,9 @@ from gfxbridge._graphics.gl.shaders import Shaders
 _ALIGNMENT = 768
 _TILE_WIDTH, _TILE_ROWS = glsl.TILE[0], 2 * glsl.TILE[1]
 _MOST_GROUPS = 65535
+
+# The x, y and z at which a dispatch starts. The calls read it each time that they run.
+Corner: TypeAlias = "ctypes.Array[ctypes.c_uint32]"
 
 
 def is_prepared(call: Call) -> bool:
@@ -40,14 +45,17 @@ class Dispatches:
         """Of one dispatch, leaving room to align its binding."""
         return self._shaders.largest_buffer - _ALIGNMENT - 4
 
-    def add_box(self, access: Access, box: Box, buffer: int, offset: int) -> None:
-        """To or from the bytes of `buffer` from `offset` on."""
+    def add_box(self, access: Access, box: Box, buffer: int, offset: int) -> list[Corner]:
+        """To or from the bytes of `buffer` from `offset` on. Returns the corner of each piece that it is cut into."""
         self._bind(access)
+        corners = []
         for piece, skipped in cut(box, access.texel_bytes, self._most_bytes):
-            self.calls.append(partial(self._gl.glUniform4ui, glsl.CORNERS, piece.x, piece.y, piece.z, 0))
+            corners.append(corner := (U32 * 4)(*piece[:3]))
+            self.calls.append(partial(self._gl.glUniform4uiv, glsl.CORNERS, 1, corner))
             self._dispatch(access, piece, buffer, offset + skipped)
         self.calls += access.after
         self._corners = []
+        return corners
 
     def add_boxes(self, places: Sequence[tuple[Access, Box]], buffer: int, offset: int) -> None:
         """Rectangles of one size, whose accesses have one program, to or from consecutive bytes."""

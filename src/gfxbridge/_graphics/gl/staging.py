@@ -98,7 +98,7 @@ class GLStagingCopy(StagingCopy):
     def _record_if_repeated(
         self, order: _Order, copies: BufferCopies | None, plan: Replay | None, state: bytes
     ) -> None:
-        """The steps of `_issue`. A part that moves each frame has a new plan each frame, which is not worth it."""
+        """The steps of `_issue`. A part that keeps changing size has a new plan each frame, which is not worth it."""
         if len(self._recordings) + len(self._last_plans) >= _MOST_RECORDINGS:
             self._recordings.clear()
             self._last_plans.clear()
