@@ -46,7 +46,8 @@ _XLIB_SIGNATURES: Signatures = {
     "XCloseDisplay": (I32, PTR),
     "XDefaultScreen": (I32, PTR),
 }
-_GLX_SCREEN, _GLX_DRAWABLE_TYPE, _GLX_PBUFFER_BIT, _GLX_HEIGHT, _GLX_WIDTH = 0x800C, 0x8010, 4, 0x8040, 0x8041
+_GLX_SCREEN, _GLX_DRAWABLE_TYPE, _GLX_PBUFFER_BIT, _GLX_WIDTH, _GLX_HEIGHT = 0x800C, 0x8010, 4, 0x801D, 0x801E
+_GLX_PBUFFER_HEIGHT, _GLX_PBUFFER_WIDTH = 0x8040, 0x8041
 _GLX_RGBA_TYPE = 0x8014
 _X_PROTOCOL_OFFSET = 2 * ctypes.sizeof(PTR) + 8  # of `proto_major_version` in a Display
 
@@ -152,7 +153,9 @@ class GLXShareGroup(ShareGroup):
                     break
             else:
                 raise self._refused()
-            self._pbuffer = glx.glXCreatePbuffer(display, config, integers(_GLX_WIDTH, 1, _GLX_HEIGHT, 1, 0))
+            self._pbuffer = glx.glXCreatePbuffer(
+                display, config, integers(_GLX_PBUFFER_WIDTH, 1, _GLX_PBUFFER_HEIGHT, 1, 0)
+            )
             if not glx.glXMakeContextCurrent(display, self._pbuffer, self._pbuffer, self._hidden):
                 self._destroy()
                 raise self._refused()
@@ -185,7 +188,7 @@ def headless_context() -> Iterator[None]:
         require(configs and count.value, "the X server has no OpenGL")
         undo.callback(x11.XFree, configs)
         config = configs[0]
-        surface = glx.glXCreatePbuffer(display, config, integers(_GLX_WIDTH, 1, _GLX_HEIGHT, 1, 0))
+        surface = glx.glXCreatePbuffer(display, config, integers(_GLX_PBUFFER_WIDTH, 1, _GLX_PBUFFER_HEIGHT, 1, 0))
         undo.callback(glx.glXDestroyPbuffer, display, surface)
         # Naming no version gets the driver's newest, where a refused one would be a fatal X error.
         context = glx.glXCreateNewContext(display, config, _GLX_RGBA_TYPE, None, True)
