@@ -104,6 +104,8 @@ def by_gl(objects, image, level):
 )
 def test_the_smaller_levels_follow_a_write(side, objects, target, format, immutable, level):
     gl, (image, handles) = objects.gl, with_levels(objects, format, target, immutable)
+    with side.bridge.share(handles[0]) as base:
+        base.write(largest := image.format.random(base.shape[:-1], 9))
     shared = side.share(handles[level], may_decline=objects.context.es)
     for seed in range(3):
         data = image.format.random(shared.shape[:-1], seed)
@@ -117,7 +119,7 @@ def test_the_smaller_levels_follow_a_write(side, objects, target, format, immuta
         assert_same_bits(image.read_stored(level=level), data)
         assert smallest.any() and smallest.tobytes() == by_gl(objects, image, level).tobytes()
         image.set(GL.TEXTURE_BASE_LEVEL, 0)
-    assert not (level and image.read_stored(level=0).any())
+    assert_same_bits(image.read_stored(level=0), largest if level else data)
 
 
 def test_a_part_of_a_list_makes_levels_where_there_were_none(side, objects):
