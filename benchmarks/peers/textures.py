@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
+from gfxbridge._ffi import I32, U32, Functions
+from gfxbridge._graphics.gl.window_system import current_binding
 from peers.bench import FLOOR, OURS, SIZES, contents, noise, require
 from peers.contenders import MOVERS, ROUTES, SHARING_PEERS, upright
 
-_FORMATS = {"RGBA8": (4, {}), "sRGB": (4, {"internal_format": 0x8C43}), "RGB8": (3, {})}
+_TEXTURE_2D, _SRGB = 0x0DE1, 0x8C43
 _PART, _ATLAS = 256, 8192
 
 
@@ -104,14 +106,29 @@ def write_planes(bench):
     bench.compare("4k float32 CHW: kernel → write → draw", frames)
 
 
+def _immutable_srgb(bench, size):
+    """moderngl never calls glTexStorage2D."""
+    texture = bench.texture(size, internal_format=_SRGB)
+    texture.use()
+    gl = Functions({"glTexStorage2D": (None, U32, I32, U32, I32, I32)}, current_binding().resolve)
+    gl.glTexStorage2D(_TEXTURE_2D, 1, _SRGB, *size)
+    return texture
+
+
 def other_formats(bench):
+    makers = {
+        "RGBA8": bench.texture,
+        "sRGB": partial(bench.texture, internal_format=_SRGB),
+        "immutable sRGB": partial(_immutable_srgb, bench),
+        "RGB8": partial(bench.texture, components=3),
+    }
     for verb, make_frame in ("write", writing), ("read", reading):
         frames = {}
-        for name, (components, options) in _FORMATS.items():
-            texture = bench.texture(SIZES["4k"], components, **options)
+        for name, make in makers.items():
+            texture = make(SIZES["4k"])
             frames[name] = make_frame(bench, name, texture, getattr(bench.share(texture), verb))
         times, _ = bench.compare(f"4k, {verb}", frames)
-        for name in "sRGB", "RGB8":
+        for name in list(makers)[1:]:
             bench.judge(f"{name}, × RGBA8", times[name] / times["RGBA8"], most=1.3)
 
 
