@@ -53,7 +53,14 @@ def test_every_kind_of_member_in_one_list(side, objects):
 @on_the_device
 @pytest.mark.parametrize("format", ["RGBA8", "RGB8", "DEPTH32F"])
 @pytest.mark.parametrize(
-    "setting", [(GL.TEXTURE_SWIZZLE_R, GL.ONE), (GL.TEXTURE_BASE_LEVEL, 1), (GL.TEXTURE_MIN_FILTER, 0x2702)], ids=str
+    "setting",
+    [
+        (GL.TEXTURE_SWIZZLE_R, GL.ONE),
+        (GL.TEXTURE_SWIZZLE_A, GL.ONE),
+        (GL.TEXTURE_BASE_LEVEL, 1),
+        (GL.TEXTURE_MIN_FILTER, 0x2702),
+    ],
+    ids=str,
 )
 def test_one_member_s_sampling_state_may_change_at_any_time(side, objects, format, setting):
     images = many(objects, format, count=11)

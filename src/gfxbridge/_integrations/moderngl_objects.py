@@ -11,9 +11,10 @@ from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube
 def adopt(resource: Any, classes: set[str]) -> Adopted | None:
     # A framebuffer is shared as its first colour attachment, whose name GL may reuse too.
     attachment = next(iter(resource.color_attachments or ()), resource) if "Framebuffer" in classes else resource
+    own_type, attached_type = type(resource.mglo), type(attachment.mglo)
 
     def is_alive() -> bool:
-        return type(resource.mglo).__name__ != "InvalidObject" != type(attachment.mglo).__name__
+        return type(resource.mglo) is own_type and type(attachment.mglo) is attached_type
 
     if "TextureCube" in classes:
         raise whole_cube_map("cube.glo")
@@ -27,7 +28,7 @@ def adopt(resource: Any, classes: set[str]) -> Adopted | None:
         "Texture3D": lambda name: handles.Texture(name, GL.TEXTURE_3D),
     }
     for kind in classes & makers.keys():
-        if not is_alive():
+        if "InvalidObject" in (own_type.__name__, attached_type.__name__):
             raise already_deleted("moderngl")
         return Adopted(makers[kind](resource.glo), is_alive)
     return None

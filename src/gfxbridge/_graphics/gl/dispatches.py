@@ -20,6 +20,8 @@ from gfxbridge._graphics.gl.shaders import Shaders
 _ALIGNMENT = 768
 _TILE_WIDTH, _TILE_ROWS = glsl.TILE[0], 2 * glsl.TILE[1]
 _MOST_GROUPS = 65535
+# NVIDIA's driver is slow to bind images. With flushes, the GPU works on a long list while the rest is being bound.
+_DISPATCHES_IN_A_FLUSH = 4
 
 # The x, y and z at which a dispatch starts. The calls read it each time that they run.
 Corner: TypeAlias = "ctypes.Array[ctypes.c_uint32]"
@@ -62,7 +64,10 @@ class Dispatches:
         first, box = places[0]
         nbytes = box.width * box.height * first.texel_bytes
         together = max(1, min(first.kernel.units, self._most_bytes // nbytes))
+        binds_images = first.kernel.via == glsl.Via.RAW_IMAGE and together > 1
         for start in range(0, len(places), together):
+            if binds_images and start and not start % (together * _DISPATCHES_IN_A_FLUSH):
+                self.calls.append(partial(self._gl.glFlush))
             accesses, boxes = zip(*places[start : start + together], strict=True)
             if len(boxes) == 1:
                 self.add_box(*places[start], buffer, offset + start * nbytes)

@@ -10,6 +10,8 @@ from gfxbridge._ffi.call_list import CallList, Step, expect_equal
 
 # A function's name, and its arguments before the pointer that receives the answer.
 Query = tuple[Any, ...]
+# Follows a query of four integers, and takes the last two.
+OVERFLOW: Query = ()
 
 
 class Queries:
@@ -18,8 +20,9 @@ class Queries:
         self.answers = (ctypes.c_int64 * len(queries))()
         self._noted = type(self.answers)()
         self._calls = [
-            gl.prepare(name, *arguments, ctypes.byref(self.answers, 8 * index))
-            for index, (name, *arguments) in enumerate(queries)
+            gl.prepare(*query, ctypes.byref(self.answers, 8 * index))
+            for index, query in enumerate(queries)
+            if query is not OVERFLOW
         ]
 
     @cached_property
@@ -43,7 +46,7 @@ class Queries:
     def guard(self, *, leading: int = 0) -> list[Step]:
         """Steps that stop a list if an answer has changed. The rest are asked only if the `leading` ones have not."""
         steps: list[Step] = list(self._calls)
-        for count in filter(None, (len(steps), leading)):
+        for count in filter(None, (len(self.answers), leading)):
             kind = ctypes.c_int64 * count
             steps.insert(count, expect_equal(kind.from_buffer(self.answers), kind.from_buffer(self._noted)))
         return steps

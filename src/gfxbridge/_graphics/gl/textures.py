@@ -11,7 +11,7 @@ from gfxbridge._graphics.gl import format_names, pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.queries import Queries, Query
+from gfxbridge._graphics.gl.queries import OVERFLOW, Queries, Query
 from gfxbridge._graphics.gl.storage import Storage, Watched, missing
 
 CUBE_FACES = range(GL.TEXTURE_CUBE_MAP_POSITIVE_X, GL.TEXTURE_CUBE_MAP_POSITIVE_X + 6)
@@ -96,6 +96,7 @@ class Texture:
             if isinstance(parameter, int):
                 whole = ("glGetTextureParameteriv", self.name)
                 queries.append((*(whole if direct else ("glGetTexParameteriv", self.bind_target)), parameter))
+                queries += [OVERFLOW] * (parameter == GL.TEXTURE_SWIZZLE_RGBA)
             else:
                 face, *rest = parameter
                 one = ("glGetTextureLevelParameteriv", self.name)
@@ -301,4 +302,8 @@ class Sampling:
             del wanted[GL.TEXTURE_MAX_LEVEL]
         if actual.get(GL.DEPTH_TEXTURE_MODE, GL.ALPHA) != GL.ALPHA:
             del wanted[GL.DEPTH_TEXTURE_MODE]
-        return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}, [*actual]
+        watched: list[Parameter] = [*actual]
+        if not storage.driver.features.es:
+            # A long list spends most of its time on these questions.
+            watched = [GL.TEXTURE_SWIZZLE_RGBA, *(name for name in actual if name not in _SWIZZLE)]
+        return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}, watched
