@@ -18,6 +18,7 @@ WINDOWED = {
     "pyopengl_names": r"\[10\. 20\. 30\. 40\.\]",
     "qt_widget": "Bottom left: #00ffff",
     "show_tensor": r"\(copies: \w+\)",
+    "texture_and_window": r"\(200, 200, 3\)\. Its corner is an even grey: True",
     "vispy_canvas": "covers 25% of",
 }
 # These have test files of their own, which look at their pictures.
