@@ -162,9 +162,8 @@ def rows(scene, count, size, most_kinds, seconds):
             title = f"{count} of {size}², {', '.join(KINDS[:kinds])}; {scene}; {ours.route.name}"
             gains = compare(title, contenders, seconds)
             for name, least in TARGETS[kinds].items():
-                print(
-                    f"  {'met   ' if gains[name] >= least else 'MISSED'} {name}: {gains[name]:.2f} (target ≥ {least})"
-                )
+                verdict = "met   " if gains[name] >= least else "MISSED"
+                print(f"  {verdict} {name}: {gains[name]:.2f} (target ≥ {least})")
             print(flush=True)
 
 

@@ -279,25 +279,26 @@ def test_threads_take_turns(model, worlds, expected, compute):
 PROGRAM = """
 import os, sys, warnings, mujoco, gfxbridge as gb
 model = mujoco.MjModel.from_xml_string(sys.argv[1])
-world = mujoco.MjData(model)
-mujoco.mj_forward(model, world)
+early, world = mujoco.MjData(model), mujoco.MjData(model)
+mujoco.mj_forward(model, early)
+mujoco.mj_step(model, world, 100)
 if sys.argv[2] == "cuda" and sys.argv[3] == "stand-in":
     from support import cuda_standin
     cuda_standin.load()
     cuda_standin.make_current()
 try:
-    ours = gb.mujoco.BatchRenderer(model, 1, 30, 40, compute=sys.argv[2])
+    ours = gb.mujoco.BatchRenderer(model, 2, 30, 40, compute=sys.argv[2])
 except gb.UnavailableError as error:
     sys.exit(str(error))
 theirs = mujoco.Renderer(model, 30, 40)
 theirs.update_scene(world)
-_, *pictures = ours.render([world], depth=True, segmentation=True)
+_, *pictures = ours.render([early, world], depth=True, segmentation=True)
 if sys.argv[2] == "cuda":
     from support import raw_cuda
     pictures = map(raw_cuda.get, pictures)
 for picture, switch in zip(pictures, [theirs.enable_depth_rendering, theirs.enable_segmentation_rendering]):
     switch()
-    print((picture[0] == theirs.render()).all(), flush=True)
+    print((picture[1] == theirs.render()).all(), flush=True)
 theirs.close()
 warnings.simplefilter("ignore", DeprecationWarning)
 if not os.fork():
@@ -324,6 +325,11 @@ def test_a_program_that_forks_and_never_closes_exits_cleanly(mujoco, kind, compu
     result = run(compute, driver, MUJOCO_GL=kind, display=the_desktop().display if kind == "glfw" else None)
     assert result.returncode == 7 and "Traceback" not in result.stderr, result.stderr
     assert result.stdout.startswith("True\nTrue\nThis renderer was made before a fork.")
+
+
+def test_a_driver_with_no_image_copies():
+    result = run(MUJOCO_GL="egl", MESA_EXTENSION_OVERRIDE="-GL_ARB_copy_image", MESA_GL_VERSION_OVERRIDE="3.3COMPAT")
+    assert result.stdout.startswith("True\nTrue\n"), result.stderr
 
 
 @pytest.mark.parametrize("kind", ["glfw", "disable"])

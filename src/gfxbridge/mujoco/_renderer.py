@@ -151,13 +151,13 @@ class BatchRenderer:
             for slot, world in enumerate(worlds):
                 mujoco.mjv_updateScene(model, world, option, None, camera, _EVERYTHING, scene)
                 mujoco.mjr_render(viewport, scene, drawing)
-                lit.capture(slot)
+                lit._capture_in_turn(slot)
                 if flat:
                     flags[:] = flat_flags
                     mujoco.mjr_render(viewport, scene, drawing)
                     flags[:] = lit_flags
                     for each in flat:
-                        each.capture(slot)
+                        each._capture_in_turn(slot)
                 if with_labels:
                     labels.append(_decoders.labels(scene))
         finally:

@@ -82,6 +82,7 @@ class GLFrames(GLImage, FrameArray):
             self._owned.callback(super().close)
             self.description = description_of(source, count)
             self._sampling: Watched | None = None
+            self._drawn: _Capture | None = None  # a way that borrows nothing through the scope
             self._capture = self._choose()
             origin.driver.scope.raise_errors()
         except BaseException:
@@ -94,6 +95,15 @@ class GLFrames(GLImage, FrameArray):
                 self._capture = self._choose()
             self._capture(slot)
 
+    def capture_drawn(self, slot: int, *, is_repeat: bool) -> None:
+        if self._drawn is None:
+            self.capture(slot)
+        elif is_repeat:
+            self._drawn(slot)
+        else:
+            with self._driver.scope("capturing a frame"):
+                self._drawn(slot)
+
     def _choose(self) -> _Capture:
         origin = self._origin
         is_complete = True
@@ -103,7 +113,9 @@ class GLFrames(GLImage, FrameArray):
             is_complete, self._sampling = sampling.suits_image_units, origin.texture.watch(sampling.parameters)
         takes_copies = self._driver.features.image_copies and self._array.pixels.sized
         if takes_copies and is_complete and origin.pixels.sized and not origin.samples:
-            return self._by_copy()
+            by_copy = self._by_copy()
+            self._drawn = None if self._sampling else by_copy
+            return by_copy
         if self._blit_is_exact() and transfers.is_attachable(origin) and transfers.is_attachable(self._array):
             if takes_copies:
                 return self._by_blit_and_copy
@@ -163,10 +175,11 @@ class GLFrames(GLImage, FrameArray):
         blit.aim(scratch, 0)
         copy_into = self._copies_from(scratch, x, y, 0)
 
-        def capture(slot: int) -> None:
-            blit.run()
+        def capture(slot: int, is_bound: bool = False) -> None:
+            blit.run(is_bound)
             copy_into(slot)()
 
+        self._drawn = None if self._sampling else partial(capture, is_bound=True)
         return capture
 
     def _by_blit(self, slot: int) -> None:
@@ -235,12 +248,13 @@ class _Blit:
             gl.prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, self._draw),
             gl.prepare("glBlitFramebuffer", *rectangles, planes, GL.NEAREST),
         ]
+        self._binding: list[Call]
         if origin.is_window:
-            self._steps.insert(0, partial(origin.select, GL.READ_FRAMEBUFFER, 0))
+            self._binding = [partial(origin.select, GL.READ_FRAMEBUFFER, 0)]
         else:
             reading = gl.prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, self._framebuffer(owner, has_colour))
             # Attached each time, since the host may have given the name to a new object of the same size.
-            self._steps[:0] = reading, self._attaching(origin, box.z)
+            self._binding = [reading, self._attaching(origin, box.z)]
         if _takes_stores(origin):
             self._steps.insert(0, driver.barrier)
 
@@ -267,31 +281,36 @@ class _Blit:
         self._driver.scope.bind_framebuffer(GL.DRAW_FRAMEBUFFER, self._draw)
         target.attach(GL.DRAW_FRAMEBUFFER, target.pixels.attachment, z)
 
-    def run(self) -> None:
+    def run(self, is_bound: bool = False) -> None:
+        """A source that `is_bound` for reading saves three calls, which take NVIDIA's driver longer than the blit."""
         self._ask()
-        blit, restore = self._plan_for(bytes(self._state))
+        blit, restore = self._plan_for(bytes(self._state), is_bound)
         try:
             blit()
         finally:
             restore()
 
-    def _plan(self, state: bytes) -> tuple[Call, Call]:
+    def _plan(self, state: bytes, is_bound: bool) -> tuple[Call, Call]:
         prepare = self._driver.gl.prepare
         read, draw, *rest = memoryview(state).cast("I")
         enabled = [switch for switch, is_on in zip(self._switches, rest, strict=False) if is_on]
         if rest[len(self._switches) :] not in ([], [GL.EXCLUSIVE_EXT, 0]):
             return self._run_unclipped, lambda: None
         restore = [
-            prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, read),
             prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, draw),
             *map(partial(self._switching, "glEnable"), enabled),
         ]
-        return CallList([*map(partial(self._switching, "glDisable"), enabled), *self._steps]).run, CallList(restore).run
+        blit = [*map(partial(self._switching, "glDisable"), enabled), *self._steps]
+        if not is_bound:
+            blit[:0] = self._binding
+            restore.insert(0, prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, read))
+        return CallList(blit).run, CallList(restore).run
 
     def _run_unclipped(self) -> None:
         """Window rectangles are rare, so the scope lifts them."""
-        self._driver.scope.blit_unchanged()
-        self.run()
+        with self._driver.scope("capturing a frame") as scope:
+            scope.blit_unchanged()
+            self.run()
 
     def _switching(self, call: str, switch: int) -> Call:
         # The plain calls would switch the scissor test of every viewport.
