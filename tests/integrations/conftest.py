@@ -46,6 +46,9 @@ def bridge(request, host):
 
 @pytest.fixture(scope="session")
 def mujoco(pytestconfig):
-    """On EGL. Importing it so sets PYOPENGL_PLATFORM, which other tests' programs must not inherit."""
+    """On EGL, whatever imported it first. That sets PYOPENGL_PLATFORM, which other tests' programs must not inherit."""
     with mock.patch.dict(os.environ, MUJOCO_GL="egl"):
-        return (pytest.importorskip if pytestconfig.option.gpu else importlib.import_module)("mujoco")
+        mujoco = (pytest.importorskip if pytestconfig.option.gpu else importlib.import_module)("mujoco")
+        on_egl = importlib.import_module("mujoco.egl").GLContext
+    mujoco.GLContext = importlib.import_module("mujoco.rendering.classic.gl_context").GLContext = on_egl
+    return mujoco
