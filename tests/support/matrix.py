@@ -24,7 +24,6 @@ _CHOICES = {
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "only(predicate): the cases in which a test applies")
     if "cuda" in (config.option.sides or "") and not config.option.gpu:
         cuda_standin.load()
 

@@ -13,10 +13,6 @@ from webgpu import sides, validation
 from webgpu.objects import Objects, new_device
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "only(predicate): the cases in which a test applies")
-
-
 def pytest_generate_tests(metafunc):
     option = metafunc.config.option
     if "side_name" in metafunc.fixturenames:
