@@ -20,9 +20,9 @@ HEIGHT, WIDTH = 18, 38
 BOXES = np.s_[1:4, 3:8], np.s_[2:6, 4:], np.s_[8], np.s_[:, 1], np.s_[:, :]
 
 
-def formats_for(device, number, usage="default"):
-    """DXVK has NV12. On lavapipe it has the wider formats only as staging textures. Wine's own has none."""
-    is_real = device.supports(number, d3d.TEXTURE_2D) or (d3d.IS_DXVK and usage.startswith("staging"))
+def formats_for(device, number):
+    """DXVK on lavapipe has NV12 alone. Wine's own Direct3D 11 has none."""
+    is_real = device.supports(number, d3d.TEXTURE_2D)
     assert is_real or number != NV12 or not d3d.IS_DXVK
     return nullcontext() if is_real else video_formats(device)
 
@@ -56,8 +56,21 @@ def assert_planes_move_alone(side, texture, index=0):
 @pytest.mark.parametrize("usage", ["default", "dynamic", "staging-rw"])
 @pytest.mark.parametrize("number", [NV12, P010, P016])
 def test_every_video_format_and_usage(device, number, usage):
-    with formats_for(device, number, usage), gb.connect(device.handle, "cpu") as bridge:
+    with formats_for(device, number), gb.connect(device.handle, "cpu") as bridge:
         assert_planes_move_alone(Side(bridge, None), video_texture(device, number, **USAGES[usage]))
+
+
+@on("d3d11")
+def test_a_video_texture_that_is_mapped_with_no_rows_is_refused(device):
+    def map_no_rows(original, this, resource, index, mode, flags, mapping):
+        result = original(this, resource, index, mode, flags, mapping)
+        d3d.Mapping.from_address(mapping).row_pitch = 0
+        return result
+
+    with formats_for(device, NV12), d3d.replaced_method(device.context, 14, 5, map_no_rows):
+        texture = video_texture(device, NV12)
+        with gb.connect(device.handle, "cpu") as bridge, pytest.raises(gb.FormatError, match="NV12, which this device"):
+            bridge.share(texture.handle).read()
 
 
 @on("d3d11")
@@ -162,7 +175,9 @@ def test_fixed_point_depth_loses_nothing(device, bridge, name):
     depths[0, :5, 0] = np.nan, -1, 2, 1 / steps, 1 - 1 / steps
     shared.write(depths)
     depths[0, :3, 0] = 0, 0, 1
-    assert same(shared.read(), depths)
+    # DXVK's own readback rounds some 24-bit depths up by a step.
+    slack = 1 if d3d.IS_DXVK and name == "D24S8" else 0
+    assert np.abs(shared.read() - depths).max() <= slack / steps
 
 
 @on_dxgi

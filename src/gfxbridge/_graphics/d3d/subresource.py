@@ -185,6 +185,12 @@ class Subresource(Direct3DResource):
     def _find(self, mapped: Pitched, room: Box, cover: Box, box: Box) -> Pitched:
         """Where `box` lies in a mapping of the size `room` that has `cover` at its corner."""
         layout, scale = self._layout, self._layout.subsampling
+        # DXVK makes a staging texture in a video format that it lacks, and maps it with no rows.
+        if self._storage.is_video and mapped.row_pitch < room.width * self._storage.planes[0].stored_bytes:
+            raise FormatError(
+                f"{self.description.label} has the format {self.unlisted_format}, which this device cannot map. "
+                "Use a format that CheckFormatSupport lists."
+            )
         return layout.at(mapped, room.height, box.x - cover.x // scale, box.y - cover.y // scale, box.z - cover.z)
 
     def _empty(self, staging: Staging, cover: Box, box: Box, address: int) -> None:
