@@ -34,7 +34,7 @@ CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_acce
 # Longest first, so that the cores finish together.
 SUITES := test-contract test-reliability test-cli test-release test-integrations test-cuda test-wgpu test-khronos test-profiles test-unit
 
-.PHONY: demo doctor test $(SUITES) test-toolkits test-intel test-drivers test-windows test-gpu lint
+.PHONY: demo doctor test $(SUITES) test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu lint
 .PHONY: python setup setup-demo setup-test setup-toolkits setup-windows demo-packages test-packages
 
 demo doctor: setup-demo
@@ -93,10 +93,18 @@ test-intel: $(INTEL)/vendors/intel.icd
 test-drivers:
 	tests/drivers/run $(ARGS)
 
+# Each run of doctor starts many processes, which is slow under Wine, so it is shown only one broken route there.
 test-windows:
 	tests/windows/wine.sh setup
 	tests/windows/wine.sh python -m pytest $(PYTEST_OPTIONS) --sides cpu-mapped,opencl-staged \
+		--deselect 'tests/cli/test_doctor.py::test_a_route_that_loses_data_is_caught[write' \
 		tests/windows tests/contract tests/cli/test_doctor.py tests/release/test_docs.py
+
+# A second Direct3D, which has NV12 textures. Its packages move, so .ci/run leaves it out.
+test-dxvk:
+	tests/windows/wine.sh setup
+	tests/windows/wine.sh dxvk -m pytest $(PYTEST_OPTIONS) $(addprefix tests/windows/test_, \
+		planes.py packed_formats.py frames_and_parts.py new_textures_and_mipmaps.py back_buffers.py)
 
 # Installs nothing: $(PYTHON) needs the test group, `.[cuda]`, and CUDA builds of torch, CuPy and JAX.
 test-gpu:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from windows.direct3d import noise, same
@@ -29,6 +30,22 @@ def assert_round_trip(side, resource, index=0):
         assert same(resource.read(other), fresh if other == index else part)
     resource.parts[index] = fresh
     return shared
+
+
+def assert_parts_and_frames_follow_the_whole(side, texture):
+    """The whole stays on the side's route, while its parts and frames take one that copies through the host."""
+    shared, expected = assert_round_trip(side, texture), texture.parts[0]
+    frames = side.bridge.frames(shared, 1)
+    frames.capture(0)
+    assert (shared.route.name, frames.route.copies) == (side.route, "host")
+    with shared[1:3, 2:].acquire() as view:
+        assert same(side.get(view), expected[1:3, 2:])
+        side.put(view, ~expected[1:3, 2:])
+    assert same(frames.read(np.empty(frames.shape, "u1"))[0], expected)
+    expected[1:3, 2:] ^= 255
+    with shared.acquire() as view:
+        assert same(side.get(view), expected)
+    assert same(texture.read(), expected)
 
 
 def python(*arguments, status=0):

@@ -12,7 +12,7 @@ from support.sides import Side
 
 import gfxbridge as gb
 from windows import direct3d as d3d
-from windows.cases import assert_round_trip, on
+from windows.cases import assert_parts_and_frames_follow_the_whole, assert_round_trip, on
 from windows.standins.build import built
 
 pytestmark = on("d3d11")
@@ -99,6 +99,11 @@ def test_registered_resources(device, driver):
         assert assert_round_trip(side, device.buffer()).route.copies == "none"
         for size, number in ((9, 33), d3d.BGRA8), ((5, 7), 10), ((3, 5, 7), 41):
             assert assert_round_trip(side, device.texture(size, d3d.TEXELS[number])).route.copies == "device"
+
+
+def test_parts_and_frames_of_a_registered_texture_go_through_the_host(device, driver):
+    with gb.connect(device.handle, "cuda") as bridge:
+        assert_parts_and_frames_follow_the_whole(StandInSide(bridge, "native"), device.texture())
 
 
 def test_what_cuda_cannot_register_is_staged(device, driver):

@@ -75,10 +75,10 @@ def test_a_luid_that_is_not_valid_matches_nothing(device, opencl):
 @on("d3d11")
 def test_doctor_lists_the_adapters_with_their_compute_devices(device, opencl, monkeypatch):
     opencl.state.luid[:], opencl.state.node_mask = device.luid(), 1
-    monkeypatch.setattr("gfxbridge._cli.doctor.apis.compute.loader", lambda: opencl.api)
+    monkeypatch.setattr("gfxbridge._compute.opencl.backend.loader", lambda: opencl.api)
     # The stand-in lives in this process, so the probes must too. The round trips have tests of their own.
     monkeypatch.setattr(survey, "isolated", lambda probe, _: Outcome([r for r in probe() if type(r) is not Step], None))
-    monkeypatch.setattr(survey.apis, "GRAPHICS", ())
+    monkeypatch.setattr(survey.backends, "graphics", tuple)
     first = survey.examine().dxgi[0]
     assert first["luid"] == device.luid()[::-1].hex()
     assert "OpenCL device 0" in first["compute"]

@@ -16,7 +16,7 @@ from gfxbridge._compute.opencl.devices import list_devices
 from gfxbridge._compute.opencl.native import is_graphics_device
 from gfxbridge._graphics.d3d.device import Device11
 from windows import direct3d as d3d
-from windows.cases import assert_round_trip, on
+from windows.cases import assert_parts_and_frames_follow_the_whole, assert_round_trip, on
 from windows.direct3d import TEXELS, same
 from windows.standins.opencl import Driver
 
@@ -92,6 +92,34 @@ def test_user_sync_in_a_callers_context_makes_the_bridge_wait(device, install, u
         shared = assert_round_trip(OpenCLSide(bridge, "native"), device.texture())
         with mock.patch.object(Device11, "finish", autospec=True) as finish, shared.acquire():
             assert finish.call_count == user_sync
+
+
+@on("d3d9", "d3d11")
+def test_parts_and_frames_of_what_the_driver_shares_go_through_the_host(device, install):
+    with install().connect() as bridge:
+        side, texture = OpenCLSide(bridge, "native"), device.texture()
+        assert_parts_and_frames_follow_the_whole(side, texture)
+
+
+@on("d3d11")
+def test_a_new_texture_and_rebuilt_levels(device, install):
+    with install().connect() as bridge:
+        made, grey = bridge.texture((5, 7, 4), "u1", route="native"), np.full((5, 7, 4), 90, "u1")
+        made.write(grey)
+        assert same(device.found(made.resource).read(), grey)
+        texture = device.texture(mips=2)
+        bridge.share(texture.handle, route="native").write(grey, mipmaps=True)
+        assert (texture.read(1) == 90).all()
+
+
+@on("d3d9", "d3d11")
+def test_a_driver_is_never_given_a_packed_format(device, install):
+    driver, texture = install(), device.texture(texel=(35 if device.module is gb.d3d9 else 24, "u4", 1))
+    with driver.connect() as bridge:
+        shared = bridge.share(texture.handle)
+        shared.write(shared.read(), flip=True)
+    assert not driver.given
+    assert same(texture.read(), texture.data[::-1])
 
 
 @on("d3d9", "d3d11")

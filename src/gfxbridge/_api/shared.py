@@ -61,7 +61,10 @@ class Shared(_Linked[ArrayT], Writable[ArrayT]):
 
     @property
     def resource(self) -> Any:
-        """The graphics library's own object, where the API has objects and not names, as wgpu does; else None."""
+        """The graphics library's own object, where the API has objects and not names, as wgpu does; else None.
+
+        For a `Bridge.texture` on Direct3D, it is the texture's pointer.
+        """
         return self._array.link.resource.owner
 
 

@@ -147,8 +147,6 @@ STENCIL = Format("STENCIL_INDEX8", _U8, "R", _INT, gl=0x8D48, cl=(CL.R, CL.UNSIG
 
 BY_NAME = {row.name: row for row in (*FORMATS, *PACKED, STENCIL)}
 BY_GL = {row.gl: row for row in FORMATS if row.gl}
-BY_DXGI = {number: row for row in FORMATS for number in row.dxgi}
-BY_D3D9 = {number: row for row in FORMATS for number in row.d3d9}
 
 
 def for_image(pixels: Format) -> Format:
