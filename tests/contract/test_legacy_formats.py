@@ -1,4 +1,4 @@
-"""Alpha, intensity and luminance in every type, and 32-bit fixed-point depth."""
+"""Alpha, intensity and luminance in every type, BGRA, and 32-bit fixed-point depth."""
 
 from dataclasses import replace
 
@@ -58,6 +58,15 @@ def filled(image):
 def test_round_trip(side, objects, format, target):
     image = filled(Texture(objects, LEGACY[format], *TARGETS[target]))
     round_trip(side, image, side.share(image))
+
+
+@pytest.mark.only(lambda case: case.profile == "es")
+def test_bgra_keeps_its_order(side, objects):
+    image, bgra = objects.image(), 0x80E1
+    objects.gl.TexImage2D(GL.TEXTURE_2D, 0, bgra, 13, 7, 0, bgra, GL.UNSIGNED_BYTE, image.data)
+    shared = side.share(image, may_decline=True)
+    assert_same_bits(side.get(shared.read()), image.data)
+    assert_same_bits(side.get(shared.read(channels="RGBA")), image.data[..., [2, 1, 0, 3]])
 
 
 @in_compatibility

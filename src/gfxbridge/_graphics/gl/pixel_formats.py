@@ -139,8 +139,11 @@ class PixelFormat:
 
 def of_format(pixels: Format) -> PixelFormat:
     """Of a texture that is made in `pixels`."""
-    kind = _PACKED_TYPES[pixels.name] if pixels.packing else TYPES[pixels.dtype]
-    return PixelFormat(pixels, layout_of(pixels, pixels.order), kind, True, pixels.gl)
+    return PixelFormat(pixels, layout_of(pixels, pixels.order), _type_of(pixels), True, pixels.gl)
+
+
+def _type_of(pixels: Format) -> int:
+    return _PACKED_TYPES[pixels.name] if pixels.packing else TYPES[pixels.dtype]
 
 
 def layout_of(pixels: Format, order: str) -> int:
@@ -181,9 +184,9 @@ def resolve(label: str, internal: int, component: _Component, image: bool) -> Pi
         names = _BASES[_UNSIZED[internal][0]][1] if is_legacy else ("RED", "GREEN", "BLUE", "ALPHA", "DEPTH")
         raise refusal(label, format_names.name_of(internal, lambda: {name: component(name)[0] for name in names}))
     shared = formats.for_image(pixels) if image else pixels
-    usual = of_format(shared)
+    layout = layout or layout_of(shared, shared.order)
     alike = GL.DEPTH_COMPONENT32 if inexact else internal if is_legacy else pixels.gl
-    return PixelFormat(shared, layout or usual.layout, usual.type, internal == pixels.gl, alike, inexact, is_legacy)
+    return PixelFormat(shared, layout, _type_of(shared), internal == pixels.gl, alike, inexact, is_legacy)
 
 
 def refusal(label: str, format_in_words: str) -> FormatError:
