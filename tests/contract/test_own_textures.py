@@ -145,6 +145,8 @@ REFUSALS = {
 }
 
 
+# That GL 3.3 does not list immutable storage.
+@pytest.mark.only(lambda case: case.profile != "gl33" or not case.message.startswith("no room"))
 @pytest.mark.parametrize("message", REFUSALS)
 def test_a_refusal_leaves_the_image_as_it_was(side, objects, message):
     image = REFUSALS[message](objects)
