@@ -92,7 +92,8 @@ def connect(
     """
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise ArgumentError(f"timeout is {timeout!r}. Pass a positive number of seconds.")
-    require_supported_system()
+    if not backends.for_graphics(graphics).is_portable:
+        require_supported_system()
     require_unforked()
     if arrays is not None:
         libraries.load(arrays)

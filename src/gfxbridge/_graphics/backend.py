@@ -24,6 +24,9 @@ class Specimen(NamedTuple):
 
 
 class GraphicsBackend(Backend):
+    # Whether it needs nothing of the operating system, and so may run on one that we do not support.
+    is_portable = False
+
     @abstractmethod
     def open(self, given: Any, timeout: float) -> Graphics:
         """Open what `recognise` accepted."""

@@ -1,11 +1,12 @@
 """pygfx's buffers and textures. pygfx makes their wgpu objects, and uploads to them, only when it next draws."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError, DriverError
 from gfxbridge._graphics.wgpu import private
-from gfxbridge._graphics.wgpu.handles import Mipmapped
+from gfxbridge._graphics.wgpu.handles import Managed
 from gfxbridge._integrations.adopted import Adopted
 
 _SCALARS = {"u": "u", "s": "i", "i": "i", "f": "f"}
@@ -37,26 +38,27 @@ def adopt_buffer(buffer: Any) -> Adopted:
 def adopt_texture(texture: Any) -> Adopted:
     from gfxbridge._graphics.wgpu.formats import by_name
 
-    adopted = _realise(texture, by_name(private.pygfx_format(texture), "This pygfx texture").every_usage(texture.dim))
-    if texture.generate_mipmaps:
-        return adopted._replace(handle=Mipmapped(adopted.handle, private.pygfx_mipmapper(texture)))
-    return adopted
+    usage = by_name(private.pygfx_format(texture), "This pygfx texture").every_usage(texture.dim)
+    return _realise(texture, usage, private.pygfx_mipmapper(texture) if texture.generate_mipmaps else None)
 
 
-def _realise(resource: Any, usage: int) -> Adopted:
+def _realise(resource: Any, usage: int, rebuild_mipmaps: Callable[[], None] | None = None) -> Adopted:
     refusal = sys.modules["wgpu"].GPUError
     try:
         made, upload = private.realise_pygfx(resource, usage)
     except refusal as cause:
         raise DriverError(f"pygfx cannot make this {type(resource).__name__} on its device: {cause}") from cause
 
-    def is_alive() -> bool:
-        """What is pending goes first, so that it cannot land on top of what compute writes."""
+    def flush() -> None:
+        """What is pending goes first, so that compute sees it and it cannot land on top of what compute writes."""
         try:
             upload()
         except refusal as cause:
             raise DriverError(f"pygfx's pending upload to this {type(resource).__name__} failed: {cause}") from cause
+
+    def is_alive() -> bool:
+        flush()
         return True
 
-    is_alive()
-    return Adopted(made, is_alive)
+    flush()
+    return Adopted(Managed(made, flush, rebuild_mipmaps), is_alive)

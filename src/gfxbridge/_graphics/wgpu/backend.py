@@ -17,6 +17,7 @@ from gfxbridge._graphics.wgpu.handles import is_wgpu
 class WgpuBackend(GraphicsBackend):
     name = title = "wgpu"
     takes = ("a wgpu.GPUDevice",)
+    is_portable = True
 
     def recognise(self, given: object) -> bool:
         return is_wgpu(given, "GPUDevice")

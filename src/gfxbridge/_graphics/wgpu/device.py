@@ -14,7 +14,7 @@ from gfxbridge._graphics.wgpu import layer, new_textures, private
 from gfxbridge._graphics.wgpu.buffers import WgpuBuffer
 from gfxbridge._graphics.wgpu.copier import Copier, round_up
 from gfxbridge._graphics.wgpu.external import WgpuExporter, WgpuStagingCopy, find_chain
-from gfxbridge._graphics.wgpu.handles import Mipmapped, Texture, is_wgpu
+from gfxbridge._graphics.wgpu.handles import Managed, Texture, is_wgpu
 from gfxbridge._graphics.wgpu.plans import WgpuFrames, boxes_of
 from gfxbridge._graphics.wgpu.queue import Queue, device_lost
 from gfxbridge._graphics.wgpu.textures import WgpuTexture
@@ -50,7 +50,8 @@ class WgpuDevice(Graphics):
         return is_wgpu(resource, "GPUObjectBase")
 
     def open(self, handle: object, *, image: bool = False) -> Resource:
-        given: Any = handle.texture if isinstance(handle, Texture | Mipmapped) else handle
+        given: Any = handle.object if isinstance(handle, Managed) else handle
+        given, level = (given.texture, given.level) if isinstance(given, Texture) else (given, 0)
         if is_wgpu(given, "GPUTextureView"):
             raise ArgumentError("A view cannot be shared. Pass its .texture, or gb.wgpu.Texture(view.texture, level).")
         if not (is_wgpu(given, "GPUBuffer") or is_wgpu(given, "GPUTexture")):
@@ -61,12 +62,14 @@ class WgpuDevice(Graphics):
         if private.device_of(given) is not self._queue.device:
             raise ResourceError(f"This {type(given).__name__} belongs to another wgpu device. Connect to that device.")
         with self._queue.calling():
-            if is_wgpu(given, "GPUBuffer"):
-                return WgpuBuffer(self._copier, given)
-            texture = WgpuTexture(self._copier, given, handle.level if isinstance(handle, Texture) else 0, image=image)
-        if isinstance(handle, Mipmapped):
-            texture.after_store = handle.rebuild
-        return texture
+            opened = (
+                WgpuBuffer(self._copier, given)
+                if is_wgpu(given, "GPUBuffer")
+                else WgpuTexture(self._copier, given, level, image=image)
+            )
+        if isinstance(handle, Managed):
+            opened.before_store, opened.after_store = handle.flush, handle.rebuild_mipmaps
+        return opened
 
     def finish(self) -> None:
         self._queue.finish()

@@ -23,11 +23,12 @@ class Texture:
         vars(self).update(texture=texture, level=operator.index(level))
 
 
-class Mipmapped(NamedTuple):
-    """Level 0 of a texture whose owner keeps the smaller levels up to date, by `rebuild`."""
+class Managed(NamedTuple):
+    """A buffer, or level 0 of a texture, that a library uploads to when it sees fit."""
 
-    texture: Any
-    rebuild: Callable[[], None]
+    object: Any
+    flush: Callable[[], None]  # issues the uploads that are pending
+    rebuild_mipmaps: Callable[[], None] | None = None
 
 
 def is_wgpu(given: object, name: str) -> bool:

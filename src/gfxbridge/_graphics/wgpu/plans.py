@@ -47,8 +47,8 @@ class Plan:
                     for member, box in boxes_of(resource):
                         steps += (member.load if is_load else member.store)(box, buffer.owner, offset)
                         offset += member.bytes_in(box)
-                        if hook := member.before_load if is_load else member.after_store:
-                            (self._before if is_load else self._after).append(hook)
+                        self._before += filter(None, [member.before_load if is_load else member.before_store])
+                        self._after += filter(None, [None if is_load else member.after_store])
         self._commands = copier.commands(steps)
 
     def submit(self, additions: Additions | None = None) -> None:

@@ -122,7 +122,9 @@ class Native:
                 self.copy_texture(texture, 0, texel, rows, outward=False),
                 self.compute_pass([]),
             ]
-            self.discard(self.record(commands))
+            recorded = self.record(commands)
+            self.submit(recorded)
+            self.discard(recorded)
             self.watch_work()()
             before = self.is_buffer_destroyed(buffers[0]), self.is_texture_destroyed(texture)
             buffers[0].destroy()

@@ -15,8 +15,9 @@ class WgpuResource(Resource):
     """It moves any box to and from tight bytes in a buffer, a piece at a time."""
 
     owner: Any
-    # What to submit before its contents are read, and after they have been written.
+    # What to submit before its contents are read, and before and after they are written.
     before_load: Callable[[], None] | None = None
+    before_store: Callable[[], None] | None = None
     after_store: Callable[[], None] | None = None
     # The usage that it would need in order to be read.
     lacks: str | None = None
@@ -66,6 +67,8 @@ class WgpuResource(Resource):
 
     def _write(self, address: int, box: Box, *, is_last: bool) -> None:
         with self._queue.calling():
+            if self.before_store:
+                self.before_store()
             for piece, start in self._placed(box, address):
                 # Even with no steps: wgpu keeps a copy of each upload until the next submission.
                 self._queue.submit(self._copier.commands(self._upload(piece, start)))
