@@ -17,8 +17,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import contexts, sides, standins
 from support import enums as GL
 from support.objects import Objects
+from webgpu import objects as wgpu_objects
+from webgpu import sides as wgpu_sides
 
-__all__ = ["GL", "MIB", "Usage", "add", "each_side", "options"]
+import gfxbridge as gb
+
+__all__ = ["GL", "MIB", "Usage", "add", "each_side", "each_side_on_wgpu", "options"]
 
 MIB = 1 << 20
 _AVAILABLE_VIDEO_KIB = 0x9049  # GL_NVX_gpu_memory_info
@@ -33,6 +37,17 @@ def options(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--gpu", action="store_true", help="run on an NVIDIA GPU, not on Mesa")
     parser.add_argument("--sides", help="compute APIs and routes, as in opencl-external,cuda-native")
     return parser
+
+
+def each_side_on_wgpu(arguments: argparse.Namespace) -> Iterator[tuple[sides.Side, wgpu_objects.Objects]]:
+    gb.wgpu.enable()
+    objects = wgpu_objects.Objects(wgpu_objects.new_device())
+    print(objects.device.adapter.summary)
+    usual = wgpu_sides.ON_GPU if arguments.gpu else wgpu_sides.ON_MESA
+    for name in arguments.sides.split(",") if arguments.sides else usual:
+        compute, route = name.split("-")
+        with wgpu_sides.connect(name, objects.device, gpu=arguments.gpu) as bridge:
+            yield sides.SIDES[compute](bridge, route), objects
 
 
 def each_side(arguments: argparse.Namespace) -> Iterator[tuple[sides.Side, Objects]]:
@@ -60,10 +75,24 @@ class _Heap(ctypes.Structure):
 _mallinfo = ctypes.CFUNCTYPE(_Heap)(("mallinfo2", ctypes.CDLL(None)))
 
 
+def _free_gpu_kib(objects: Objects | wgpu_objects.Objects) -> int:
+    """Once graphics is idle."""
+    if isinstance(objects, wgpu_objects.Objects):
+        objects.finish()
+        if objects.device.adapter.info["adapter_type"] == "CPU":
+            return 0
+        import cupy
+
+        return cupy.cuda.runtime.memGetInfo()[0] // 1024
+    objects.gl.Finish()
+    tells = "GL_NVX_gpu_memory_info" in objects.context.extensions
+    return objects.gl.ask("GetIntegerv", _AVAILABLE_VIDEO_KIB) if tells else 0
+
+
 class Usage(NamedTuple):
     """Host memory is what is resident. The C heap's count shows a small leak sooner, since free space hides none.
 
-    GPU memory is the whole device's, so other programs count too. It is 0 where GL does not tell.
+    GPU memory is the whole device's, so other programs count too. It is 0 where no driver tells.
     """
 
     host_mib: float
@@ -72,11 +101,9 @@ class Usage(NamedTuple):
     descriptors: int
 
     @classmethod
-    def now(cls, context: contexts.Context) -> "Usage":
-        context.gl.Finish()
+    def now(cls, objects: Objects | wgpu_objects.Objects) -> "Usage":
+        free_kib = _free_gpu_kib(objects)
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        tells = "GL_NVX_gpu_memory_info" in context.extensions
-        free_kib = context.gl.ask("GetIntegerv", _AVAILABLE_VIDEO_KIB) if tells else 0
         heap = _mallinfo()
         return cls(
             resident / MIB, (heap.in_use + heap.mapped) / MIB, -free_kib / 1024, len(os.listdir("/proc/self/fd"))

@@ -119,11 +119,11 @@ def measure(side, objects, resource, shared=None):
         return "GL itself cannot make it", True
     pattern = Pattern(objects)
     pattern.write(resource, 1, 0)
-    before = Usage.now(objects.context)
+    before = Usage.now(objects)
     shared = shared or side.share(resource, dtype="u4")
     with shared.acquire() as view:
         add(side.bridge, view, view, _SLOPE)
-    grown, mib = Usage.now(objects.context).since(before), 4 * resource.words / MIB
+    grown, mib = Usage.now(objects).since(before), 4 * resource.words / MIB
     seconds = statistics.median(hand_off_seconds(shared, objects.gl) for _ in range(3))
     wrong = pattern.count_wrong(resource, _SLOPE + 1, 1)
     assert pattern.count_wrong(SimpleNamespace(words=1, pack=resource.pack), 0, 0), "The check finds no fault."

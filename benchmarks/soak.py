@@ -10,7 +10,7 @@ import sys
 import time
 
 import numpy as np
-from rigging import GL, Usage, add, each_side, options
+from rigging import GL, Usage, add, each_side, each_side_on_wgpu, options
 
 SIZE = 64
 FLAT = Usage(host_mib=8, heap_mib=8, gpu_mib=8, descriptors=0)
@@ -24,6 +24,13 @@ _COVER = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID 
 _ADVANCE = """
 uniform usampler2D last; out uvec4 colour;
 void main() { colour = texelFetch(last, ivec2(gl_FragCoord.xy), 0) + 1u; }
+"""
+_ADVANCE_IN_WGSL = """
+@group(0) @binding(0) var last: texture_2d<u32>;
+@group(0) @binding(1) var next: texture_storage_2d<r32uint, write>;
+@compute @workgroup_size(8, 8) fn main(@builtin(global_invocation_id) id: vec3u) {
+    textureStore(next, id.xy, textureLoad(last, id.xy, 0) + 1);
+}
 """
 
 
@@ -73,25 +80,32 @@ def _captured(side, source, target):
     return count
 
 
-def frames(side, objects):
-    """A shader counts from one texture into another, and a kernel counts back, each way in turn. Only checks wait."""
+def _counting(objects, computed, drawn):
+    """A function that starts the shader. Reading a texture back may change its bindings."""
+    if not hasattr(objects, "gl"):
+        views = computed.texture.create_view(), drawn.texture.create_view()
+        return lambda: objects.dispatch(_ADVANCE_IN_WGSL, views, SIZE // 8, SIZE // 8)
     gl = objects.gl
-    computed, drawn = (objects.image("R32UI", extents=(SIZE, SIZE)) for _ in range(2))
-    ends = side.share(drawn, access="r"), side.share(computed, access="w")
-    ways = [way(side, *ends) for way in (_acquired, _one_way, _by_parts, _captured)]
     objects.framebuffer(drawn)
     gl.BindVertexArray(objects.new("VertexArrays"))
     gl.Viewport(0, 0, SIZE, SIZE)
     gl.UseProgram(objects.program(vertex=_COVER, fragment=_ADVANCE))
     gl.BindTexture(GL.TEXTURE_2D, computed.name)
+    return lambda: gl.unchecked.DrawArrays(GL.TRIANGLES, 0, 3)
+
+
+def frames(side, objects):
+    """A shader counts from one texture into another, and a kernel counts back, each way in turn. Only checks wait."""
+    computed, drawn = (objects.image("R32UI", extents=(SIZE, SIZE)) for _ in range(2))
+    ends = side.share(drawn, access="r"), side.share(computed, access="w")
+    ways = [way(side, *ends) for way in (_acquired, _one_way, _by_parts, _captured)]
 
     def run(numbers):
+        draw = _counting(objects, computed, drawn)
         for number in numbers:
-            gl.unchecked.DrawArrays(GL.TRIANGLES, 0, 3)
+            draw()
             ways[number // _FRAMES_A_WAY % len(ways)](number)
-        wrong = (computed.read() != computed.data + 2 * numbers.stop).sum()
-        gl.BindTexture(GL.TEXTURE_2D, computed.name)
-        return wrong
+        return (computed.read() != computed.data + 2 * numbers.stop).sum()
 
     return run
 
@@ -123,11 +137,11 @@ def driver_leak_mib(side, objects):
     with side.buffer(1, "u4") as shared, shared.acquire() as view:
         arguments = queue.int_ptr, 1, ctypes.byref(ctypes.c_size_t(view.data.int_ptr)), 0, None, None
         for _ in range(2):  # The first round fills the driver's caches.
-            before = Usage.now(objects.context)
+            before = Usage.now(objects)
             for call in calls * (_PROBES // 2):
                 assert not call(*arguments)
             queue.finish()
-        return max(0, Usage.now(objects.context).since(before).heap_mib) / _PROBES * _EXTENSION_CALLS
+        return max(0, Usage.now(objects).since(before).heap_mib) / _PROBES * _EXTENSION_CALLS
 
 
 def soak(side, objects, work, total):
@@ -136,7 +150,7 @@ def soak(side, objects, work, total):
     usages = []
     for tenth in range(10):
         wrong += run(range(total * tenth // 10, total * (tenth + 1) // 10))
-        usages.append(Usage.now(objects.context))
+        usages.append(Usage.now(objects))
     seconds, growth = time.perf_counter() - start, usages[-1].since(usages[0])
     ours = growth.since(Usage(drivers, drivers, 0, 0))
     is_sound = not wrong and all(grown <= allowed for grown, allowed in zip(ours, FLAT, strict=True))
@@ -155,9 +169,11 @@ def main():
     parser = options(__doc__)
     parser.add_argument("--frames", type=int, default=40_000)
     parser.add_argument("--lives", type=int, default=10_000)
+    parser.add_argument("--wgpu", action="store_true", help="share wgpu's objects, not GL's")
     arguments = parser.parse_args()
     runs = [(work, total) for work, total in ((frames, arguments.frames), (lives, arguments.lives)) if total]
-    results = [soak(side, objects, *run) for side, objects in each_side(arguments) for run in runs]
+    sides = (each_side_on_wgpu if arguments.wgpu else each_side)(arguments)
+    results = [soak(side, objects, *run) for side, objects in sides for run in runs]
     return not all(results)
 
 

@@ -6,7 +6,6 @@ from unittest import mock
 
 import pytest
 from support.matrix import pytest_collection_modifyitems  # noqa: F401
-from support.sides import SIDES
 
 import gfxbridge as gb
 from webgpu import sides, validation
@@ -62,9 +61,8 @@ def bridges():
 
 @pytest.fixture
 def side(pytestconfig, side_name, objects, bridges):
-    compute, route = side_name.split("-")
     if (side_name, objects.device) not in bridges:
         bridges[side_name, objects.device] = sides.connect(side_name, objects.device, gpu=pytestconfig.option.gpu)
-    side = SIDES[compute](bridges[side_name, objects.device], route)
+    side = sides.side_on(bridges[side_name, objects.device], side_name.partition("-")[2])
     yield side
     side.close_shared()

@@ -92,6 +92,7 @@ DEPTH = ("depth16unorm", "depth24plus", "depth24plus-stencil8", "depth32float", 
 
 def by_name(name):
     """The contract's tests use GL's names."""
+    name = "RGBA8" if name == "RGBA" else name
     if name in FORMATS:
         return FORMATS[name]
     endings = {"UI": "uint", "I": "sint", "F": "float", "_SNORM": "snorm", "": "unorm"}

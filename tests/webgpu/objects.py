@@ -178,3 +178,6 @@ class Objects:
 
     def finish(self):
         self.device.queue.on_submitted_work_done_sync()
+
+    def close(self):
+        """wgpu frees each object with its last reference."""

@@ -6,8 +6,8 @@ import struct
 from contextlib import closing
 
 import pyopencl as cl
-from support import standins
-from support.sides import WITH_WGPU
+from support import cuda_standin, standins
+from support.sides import SIDES, WITH_WGPU, RawCUDASide
 
 import gfxbridge as gb
 from gfxbridge._ffi import I32, PTR, U32, U64, Functions
@@ -23,6 +23,7 @@ _QUEUE_CALLS = {
     "vkQueueSubmit": (I32, PTR, U32, PTR, U64),
     "vkQueueWaitIdle": (I32, PTR),
 }
+_DEVICE_NAME = 0x102B
 _ALL_COMMANDS = ctypes.c_uint32(0x10000)
 
 
@@ -36,6 +37,10 @@ class ImportsFromWgpu(standins.ImportsMemory):
         with closing(WgpuDevice(device, 60)) as graphics:
             super().__init__(graphics, semaphores=semaphores)
             chain = graphics._chain
+        # As NVIDIA's drivers do, it gives the GPU the name that Vulkan gives it.
+        self.device_info[_DEVICE_NAME] = graphics.adapter.name.encode()
+        if not chain:
+            return
         vk, self._queue = chain.functions(), PTR()
         calls = Functions(_QUEUE_CALLS, lambda name: vk.vkGetDeviceProcAddr(chain.device, name.encode()))
         calls.vkGetDeviceQueue(chain.device, chain.queue_family, 0, ctypes.byref(self._queue))
@@ -45,7 +50,7 @@ class ImportsFromWgpu(standins.ImportsMemory):
 
     @staticmethod
     def uuids_of(graphics):
-        return graphics._uuids
+        return graphics._uuids or (bytes(16), bytes(16))
 
     def clCreateSemaphoreWithPropertiesKHR(self, context, properties, error):
         with open((ctypes.c_size_t * 4).from_address(properties)[3], "rb") as file:
@@ -79,8 +84,22 @@ def _in_a_file(exporter, semaphore):
     return vulkan.Exported(descriptor)
 
 
+def _pair_with_cuda(device):
+    """The stand-in's semaphores are not Vulkan's, so the host does the waiting."""
+    with closing(WgpuDevice(device, 60)) as graphics:
+        cuda_standin.load().uuid[:] = graphics.adapter.uuid
+    vulkan.Exporter.has_semaphores = property(lambda _: False, lambda *_: None)
+
+
+def side_on(bridge, route):
+    on_standin = bridge.compute == "cuda" and cuda_standin.is_loaded()
+    return (RawCUDASide if on_standin else SIDES[bridge.compute])(bridge, route)
+
+
 def connect(side, device, *, gpu, semaphores=True, **options):
     """A bridge that has the route of a side such as "opencl-external"."""
+    if side.startswith("cuda") and not gpu:
+        _pair_with_cuda(device)
     if gpu or side != "opencl-external":
         return gb.connect(device, side.partition("-")[0], **options)
     return ImportsFromWgpu(device, semaphores=semaphores).connect(graphics=device, **options)

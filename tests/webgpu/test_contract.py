@@ -9,7 +9,9 @@ from contract import test_frames as frames
 from contract import test_handoffs as handoffs
 from contract import test_misuse as misuse
 from contract import test_one_way as one_way
+from contract import test_opencl as opencl
 from contract import test_parts as parts
+from contract import test_video as video
 from contract.test_frames import captured  # noqa: F401
 from contract.test_handoffs import words  # noqa: F401
 from contract.test_one_way import image  # noqa: F401
@@ -25,6 +27,7 @@ CONTRACT = {
         the_route_is_the_source_s a_slot_is_kept_until_it_is_captured_again one_image_of_a_list
         other_parts_of_the_same_size_leave_the_source_in_place read_converts_into_the_caller_s_array
         a_capture_sees_what_compute_has_just_written captures_keep_their_place_among_slow_draws
+        a_bad_slot_changes_nothing closed_frames_leave_their_source_open
         a_closed_source_changes_nothing a_source_that_compute_holds_changes_nothing only_a_2d_image_is_a_source""",
     handoffs: """
         compute_sees_a_slow_shader_s_result graphics_sees_a_slow_kernel_s_result
@@ -42,7 +45,8 @@ CONTRACT = {
         parts_and_wholes_in_one_hand_off two_fields_of_the_same_rows_in_one_hand_off
         parts_keep_their_order_behind_slow_work misuse_changes_nothing
         closing_inside_a_part_s_block_keeps_what_was_written a_part_keeps_its_resource_shared
-        a_part_of_an_opencl_image_is_an_image_of_its_size""",
+        a_part_of_an_opencl_image_is_an_image_of_its_size a_bad_index_of_a_buffer""",
+    video: """an_even_part_of_an_odd_image frames_and_several_resources""",
 }
 globals().update({f"test_{n}": getattr(page, f"test_{n}") for page, names in CONTRACT.items() for n in names.split()})
 
@@ -79,3 +83,8 @@ def records(request, side, objects):
 )
 def test_chosen_conversions(side, objects, check, format, dtype, channels, layout, flip):
     check(side, objects.image(format), dtype, channels, layout, flip, side.device_array)
+
+
+@opencl.on_opencl
+def test_opencl_images(side, objects):
+    opencl.test_a_kernel_reads_one_image_and_writes_another(side, objects, "RGBA8")
