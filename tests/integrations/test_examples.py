@@ -12,6 +12,7 @@ HEADLESS = {
     "render_to_tensors": r"colour \(8, 4, 256, 256\), depth \(8, 1, 256, 256\) from 0\.25 to 1\.00",
     "shader_in_pipeline": "swapped: True",
     "simulate_in_vertex_buffer": RING,
+    "wgpu_texture": r"\(3, 360, 640\) came back within 0\.5 levels",
 }
 WINDOWED = {
     "pyglet_sprite": r"Bottom left: \[0, 255, 58\]",
@@ -22,7 +23,7 @@ WINDOWED = {
     "vispy_canvas": "covers 25% of",
 }
 # These have test files of their own, which look at their pictures.
-WATCHED = {"filter_video", "orbit_depth"}
+WATCHED = {"filter_video", "orbit_depth", "pygfx_points", "fastplotlib_waves"}
 
 
 def run(name, **setting):
