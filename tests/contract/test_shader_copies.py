@@ -7,6 +7,8 @@ from support.gl_back_end import names, through_a_buffer, with_compute
 from support.imitations import imitation, on_another_driver
 
 from contract.test_formats import round_trip
+from gfxbridge._core.records import Box
+from gfxbridge._core.region import Region
 from gfxbridge._graphics.gl import enums
 from gfxbridge._graphics.gl.context import GLContext
 
@@ -58,6 +60,22 @@ def test_immutable_srgb_goes_through_a_view(side, objects, target, level):
         shared.write(image.data)
         assert state.snapshot(objects.gl) == before
     round_trip(side, image, shared)
+
+
+@with_compute
+def test_a_region_that_moves_keeps_its_recorded_calls(objects):
+    graphics, image = GLContext(10), objects.image()
+    region, buffer = Region(graphics.open(image.handle), Box(0, 0, 0, 3, 2)), graphics.create_buffer(24)
+    copy, seen, recordings = graphics.staging_copy([(region, buffer)]), np.empty((2, 3, 4), "u1"), []
+    for step in range(5):
+        region.move(Box(2 * step, step, 0, 3, 2))
+        copy.run(None, (), True, None)
+        buffer.read(seen.ctypes.data, buffer.description.whole)
+        assert seen.tobytes() == image.data[step : step + 2, 2 * step : 2 * step + 3].tobytes()
+        recordings += copy._latest.values()
+    buffer.close()
+    graphics.close()
+    assert len(recordings) == 4 and all(each is recordings[0] for each in recordings)
 
 
 @with_compute
