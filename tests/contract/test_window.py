@@ -15,8 +15,6 @@ import gfxbridge as gb
 
 HEIGHT, WIDTH = 21, 35
 
-pytestmark = pytest.mark.only(lambda case: case.binding != "wgl")
-
 
 @pytest.fixture
 def open_window(context, side_name, pytestconfig):
@@ -69,7 +67,7 @@ def test_the_back_buffer_is_read_and_captured(open_window, alpha, samples):
     assert_same_bits(side.get(frames.read()), np.stack(pictures)[:, 2:, 3:])
 
 
-@pytest.mark.only(lambda case: case.binding != "glx")
+@pytest.mark.only(lambda case: case.binding == "egl")
 def test_a_window_of_sixteen_bits(open_window):
     side, objects = open_window(bits=(5, 6, 5, 0), depth=0, stencil=0)
     paint(objects.gl)
@@ -122,6 +120,7 @@ def test_a_window_is_not_written_and_a_change_is_noticed(open_window):
     assert side.share(gb.gl.Framebuffer(0)).shape == (10, 20, 4)
 
 
+@pytest.mark.only(lambda case: case.binding != "wgl")  # WGL needs one.
 def test_a_context_with_no_window(side):
     with pytest.raises(gb.ResourceError, match=r"no window.*Render to a framebuffer object"):
         side.bridge.share(gb.gl.Framebuffer(0))

@@ -1,17 +1,20 @@
-"""Contexts that have a framebuffer 0: an EGL pbuffer, or an X window."""
+"""Contexts that have a framebuffer 0: an EGL pbuffer, or a window of X or of Windows."""
 
 import ctypes
+import struct
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_ulong, c_void_p
 from types import SimpleNamespace
 
 from support.contexts import EGLContext, _egl, _glx, _integers, _library
+from support.wgl import WGLContext, _address
 
 
 @contextmanager
 def window(like, width, height, *, bits=(8, 8, 8, 8), depth=24, stencil=8, samples=0):
     """A current context of the kind of `like`, whose framebuffer 0 has at least these. Its `surface` can be changed."""
-    make = _on_a_pbuffer if isinstance(like, EGLContext) else _on_an_x_window
+    on_a_window = _on_windows if isinstance(like, WGLContext) else _on_an_x_window
+    make = _on_a_pbuffer if isinstance(like, EGLContext) else on_a_window
     with make(like, width, height, bits, depth, stencil, samples) as context:
         yield context
     like.make_current()
@@ -70,3 +73,20 @@ def _on_an_x_window(like, width, height, bits, depth, stencil, samples):
         assert context.make_current()
         yield context
     x11.XDestroyWindow(display, drawable)
+
+
+@contextmanager
+def _on_windows(like, width, height, bits, depth, stencil, samples):
+    user32, pop_up_and_visible = _library("user32", "CreateWindowExW", "GetDC"), 0x90000000
+    handle = user32.CreateWindowExW(0, "STATIC", None, pop_up_and_visible, 0, 0, width, height, None, None, None, None)
+    dc, chosen, count = user32.GetDC(handle), c_int(), c_int()
+    to_a_window, double_buffer = 0x2001, 0x2011
+    names = (0x2015, 0x2017, 0x2019, 0x201B, 0x2022, 0x2023, 0x2042, to_a_window, double_buffer)
+    wanted = zip(names, (*bits, depth, stencil, samples, 1, 1), strict=True)
+    choose = ctypes.CFUNCTYPE(c_int)(_address("wglChoosePixelFormatARB"))
+    choose(dc, _integers(*(each for pair in wanted for each in pair), 0), None, 1, byref(chosen), byref(count))
+    assert count.value and ctypes.CDLL("gdi32").SetPixelFormat(dc, chosen, struct.pack("HH36x", 40, 1))
+    with type("OnThisWindow", (WGLContext,), {"dc": dc})(like.profile) as context:
+        context.surface = SimpleNamespace(resize=lambda *size: user32.MoveWindow(handle, 0, 0, *size, False))
+        yield context
+    user32.DestroyWindow(handle)

@@ -46,11 +46,13 @@ def _address(name):
 
 
 class WGLContext(Context):
+    dc = None
+
     def _create(self, share):
         major, minor, profile_mask = 0x2091, 0x2092, 0x9126
         attributes = _integers(major, 3, minor, 3, profile_mask, 2 if self.profile == "compat" else 1, 0)
         prototype = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_void_p, ctypes.POINTER(c_int))
-        self.dc = _bootstrap()[0]
+        self.dc = self.dc or _bootstrap()[0]
         return c_void_p(prototype(_address("wglCreateContextAttribsARB"))(self.dc, share, attributes))
 
     def _resolve(self, name):
