@@ -18,7 +18,6 @@ from support import contexts, sides, standins
 from support import enums as GL
 from support.objects import Objects
 from webgpu import objects as wgpu_objects
-from webgpu import sides as wgpu_sides
 
 import gfxbridge as gb
 
@@ -40,6 +39,8 @@ def options(description: str) -> argparse.ArgumentParser:
 
 
 def each_side_on_wgpu(arguments: argparse.Namespace) -> Iterator[tuple[sides.Side, wgpu_objects.Objects]]:
+    from webgpu import sides as wgpu_sides  # This needs wgpu.
+
     gb.wgpu.enable()
     objects = wgpu_objects.Objects(wgpu_objects.new_device())
     print(objects.device.adapter.summary)

@@ -81,7 +81,7 @@ def _captured(side, source, target):
 
 
 def _counting(objects, computed, drawn):
-    """A function that starts the shader. Reading a texture back may change its bindings."""
+    """A function that starts the shader."""
     if not hasattr(objects, "gl"):
         views = computed.texture.create_view(), drawn.texture.create_view()
         return lambda: objects.dispatch(_ADVANCE_IN_WGSL, views, SIZE // 8, SIZE // 8)
@@ -90,8 +90,12 @@ def _counting(objects, computed, drawn):
     gl.BindVertexArray(objects.new("VertexArrays"))
     gl.Viewport(0, 0, SIZE, SIZE)
     gl.UseProgram(objects.program(vertex=_COVER, fragment=_ADVANCE))
-    gl.BindTexture(GL.TEXTURE_2D, computed.name)
-    return lambda: gl.unchecked.DrawArrays(GL.TRIANGLES, 0, 3)
+
+    def draw():
+        gl.unchecked.BindTexture(GL.TEXTURE_2D, computed.name)
+        gl.unchecked.DrawArrays(GL.TRIANGLES, 0, 3)
+
+    return draw
 
 
 def frames(side, objects):
@@ -99,9 +103,9 @@ def frames(side, objects):
     computed, drawn = (objects.image("R32UI", extents=(SIZE, SIZE)) for _ in range(2))
     ends = side.share(drawn, access="r"), side.share(computed, access="w")
     ways = [way(side, *ends) for way in (_acquired, _one_way, _by_parts, _captured)]
+    draw = _counting(objects, computed, drawn)
 
     def run(numbers):
-        draw = _counting(objects, computed, drawn)
         for number in numbers:
             draw()
             ways[number // _FRAMES_A_WAY % len(ways)](number)

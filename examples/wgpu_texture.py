@@ -15,6 +15,6 @@ with gb.connect(device, arrays="torch") as bridge:
     picture = torch.rand(3, 360, 640, device="cuda" if torch.cuda.is_available() else "cpu")
     screen.write(picture, layout="CHW")  # Whatever wgpu draws next sees it.
 
-    seen = screen.read(dtype=torch.float32, channels="RGB", layout="CHW")
+    seen = screen.read(dtype="f4", channels="RGB", layout="CHW")
     print(f"{tuple(seen.shape)} came back within {255 * (seen - picture).abs().max():.1f} levels.")
     print(screen.route)

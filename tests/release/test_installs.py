@@ -120,6 +120,7 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel, repository):
     built = set(c_parts(wheel))
     assert {name for name in sources if not name.endswith((".c", ".h"))} <= packed <= sources | built
     # A part that fails to compile is left out in silence, so look for one beside each C file.
+    assert "gfxbridge/_graphics/wgpu/libgfxbridge_vulkan.so" in built
     assert sorted(map(os.path.dirname, built)) == sorted(os.path.dirname(name) for name in sources if name[-2:] == ".c")
 
 
