@@ -8,6 +8,7 @@ from support.formats import assert_same_bits, random_array
 from support.slow import increment_slowly
 
 import gfxbridge as gb
+from gfxbridge._cli.headless import headless_context
 from webgpu import sides
 from webgpu.objects import Objects, new_device
 
@@ -208,3 +209,10 @@ def test_a_bare_connect_says_to_pass_the_device(device):
 def test_only_the_device_is_connected_to(device, part):
     with pytest.raises(gb.ArgumentError, match=r"a wgpu\.GPUDevice"):
         gb.connect(getattr(device, part))
+
+
+@pytest.mark.only(lambda case: not case.gpu)
+def test_a_bridge_to_gl_says_to_connect_to_the_device(objects):
+    texture = objects.texture("r8unorm")
+    with headless_context(), gb.connect(compute="cpu") as bridge, pytest.raises(gb.ArgumentError, match=r"\(device\)"):
+        bridge.share(texture)
