@@ -267,6 +267,28 @@ def test_the_host_s_state_does_not_reach_a_resolve(side, objects):
     assert_same_bits(side.get(frames.read())[0], resolved_by_gl(objects, image))
 
 
+@pytest.mark.parametrize("left", ["bound", "unbound", "reading-another", "incomplete"])
+@pytest.mark.parametrize("attachment", ["color", "color1", "depth"])
+def test_an_attachment_is_resolved_however_its_framebuffer_is_left(side, objects, attachment, left):
+    gl, formats = objects.gl, {"color": "RGBA8", "color1": "RGBA8", "depth": "DEPTH24_STENCIL8"}
+    images = {name: objects.image(format, "renderbuffer", (33, 37), samples=4) for name, format in formats.items()}
+    for number, image in enumerate(images.values()):
+        draw_an_edge(objects, image, 1 - number / 8)
+    expected = resolved_by_gl(objects, images[attachment])
+    unsampled = objects.image("RGBA8", "renderbuffer", (33, 37))
+    framebuffer = objects.framebuffer(*images.values())
+    frames = side.bridge.frames(side.bridge.share(gb.gl.Framebuffer(framebuffer, attachment), access="r"), 1)
+    gl.ReadBuffer(GL.COLOR_ATTACHMENT0 + ((attachment == "color1") != (left == "reading-another")))
+    if left == "unbound":
+        objects.framebuffer(objects.image())
+    if left == "incomplete":
+        unsampled.attach(gl, GL.COLOR_ATTACHMENT0 + 2, None)
+    before = snapshot(gl)
+    frames.capture(0)
+    assert snapshot(gl) == before
+    images[attachment].format.assert_same(side.get(frames.read())[0], expected)
+
+
 def window_rectangles(side, objects, boxes):
     gl, image = objects.gl, objects.image("RGBA")
     frames = frames_of(side, image, 1)

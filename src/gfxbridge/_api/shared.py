@@ -75,15 +75,15 @@ class Frames(_Linked[ArrayT]):
         super().__init__(source, transfers, array)
         assert isinstance(array.link.resource, FrameArray)
         self._source, self._capture = source._parts.whole, array.link.resource.capture
-        self._capture_drawn = array.link.resource.capture_drawn
+        self._capture_again = array.link.resource.capture_again
         self._links = self._source.link, array.link
 
     def _capture_in_turn(self, slot: int) -> None:
         """`capture`, for a renderer that owns its context and draws slots from 0 on. Only the first is checked."""
         if slot:
-            self._capture_drawn(slot, is_repeat=True)
+            self._capture_again(slot)
         else:
-            self._transfers.engine.on_graphics_side(self._links, partial(self._capture_drawn, 0, is_repeat=False))
+            self.capture(0)
 
     def _first(self, count: int) -> "Self | Part[ArrayT]":
         """What `Bridge.read` takes for the first `count` slots alone."""

@@ -21,11 +21,8 @@ class FrameArray(Resource):
     def capture(self, slot: int) -> None:
         """Copy the source, resolved, into one layer. The caller has checked the context, the source and `slot`."""
 
-    def capture_drawn(self, slot: int, *, is_repeat: bool) -> None:
-        """`capture`, for the owner of a context who has just drawn the source, and left its target bound for reading.
-
-        Only drawing has happened between a repeat and the capture before it, so nothing need be checked.
-        """
+    def capture_again(self, slot: int) -> None:
+        """`capture`, when only drawing has happened since the last one, so that nothing need be checked."""
         self.capture(slot)
 
 

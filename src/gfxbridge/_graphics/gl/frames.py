@@ -1,9 +1,8 @@
 """Frames in a 2D array texture, and the cheapest exact way to copy a picture into one of its layers."""
 
-import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -15,23 +14,21 @@ from gfxbridge._core.packed import Number
 from gfxbridge._core.placement import locate
 from gfxbridge._core.records import Band, Box
 from gfxbridge._core.resource import Resource
-from gfxbridge._ffi import U32, Call
-from gfxbridge._ffi.call_list import CallList
+from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import transfers
 from gfxbridge._graphics.gl.allocation import allocate, fill_with_zeros
+from gfxbridge._graphics.gl.blit import Blit, takes_stores
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage, Watched
 from gfxbridge._graphics.gl.textures import Sampling, TextureStorage
 
 _Capture = Callable[[int], None]
-_REMEMBERED_STATES = 64
 
 
 def create_frames(
@@ -95,14 +92,8 @@ class GLFrames(GLImage, FrameArray):
                 self._capture = self._choose()
             self._capture(slot)
 
-    def capture_drawn(self, slot: int, *, is_repeat: bool) -> None:
-        if self._drawn is None:
-            self.capture(slot)
-        elif is_repeat:
-            self._drawn(slot)
-        else:
-            with self._driver.scope("capturing a frame"):
-                self._drawn(slot)
+    def capture_again(self, slot: int) -> None:
+        (self._drawn or self.capture)(slot)
 
     def _choose(self) -> _Capture:
         origin = self._origin
@@ -154,18 +145,18 @@ class GLFrames(GLImage, FrameArray):
 
     def _by_copy(self) -> _Capture:
         copy_into, barrier = self._copies_from(self._origin, *self._box[:3]), self._driver.barrier
-        takes_stores = _takes_stores(self._origin)
+        needs_barrier = takes_stores(self._origin)
 
         def capture(slot: int) -> None:
-            if takes_stores:
+            if needs_barrier:
                 barrier()
             copy_into(slot)()
 
         return capture
 
     @cached_property
-    def _blit(self) -> "_Blit":
-        return _Blit(self._origin, self._box, self._blit_corner, self._owned)
+    def _blit(self) -> Blit:
+        return Blit(self._origin, self._box, self._blit_corner, self._owned)
 
     @cached_property
     def _by_blit_and_copy(self) -> _Capture:
@@ -175,11 +166,11 @@ class GLFrames(GLImage, FrameArray):
         blit.aim(scratch, 0)
         copy_into = self._copies_from(scratch, x, y, 0)
 
-        def capture(slot: int, is_bound: bool = False) -> None:
-            blit.run(is_bound)
+        def capture(slot: int) -> None:
+            blit.run()
             copy_into(slot)()
 
-        self._drawn = None if self._sampling else partial(capture, is_bound=True)
+        self._drawn = None if self._sampling else capture
         return capture
 
     def _by_blit(self, slot: int) -> None:
@@ -213,107 +204,3 @@ class GLFrames(GLImage, FrameArray):
 
     def close(self) -> None:
         self._driver.when_current(self._owned.close)
-
-
-def _takes_stores(origin: Storage) -> bool:
-    """Whether a shader may have stored into it, with no barrier since."""
-    return isinstance(origin, TextureStorage) and origin.driver.features.memory_barriers
-
-
-class _Blit:
-    """A blit of one box between two framebuffers of our own, prepared for each state that the host leaves."""
-
-    def __init__(self, origin: Storage, box: Box, corner: tuple[int, int], owner: ExitStack) -> None:
-        self._driver = driver = origin.driver
-        gl, features, pixels = driver.gl, driver.features, origin.pixels
-        has_colour = pixels.plane == GL.COLOR_BUFFER_BIT
-        self._draw = self._framebuffer(owner, has_colour)
-
-        self._switches = [GL.SCISSOR_TEST, GL.RASTERIZER_DISCARD, *[GL.FRAMEBUFFER_SRGB] * features.srgb_switch]
-        names = [GL.READ_FRAMEBUFFER_BINDING, GL.DRAW_FRAMEBUFFER_BINDING, *self._switches]
-        if "GL_EXT_window_rectangles" in features.extensions:
-            names += [GL.WINDOW_RECTANGLE_MODE_EXT, GL.NUM_WINDOW_RECTANGLES_EXT]
-        self._state = (U32 * len(names))()
-        questions = [
-            gl.prepare("glGetIntegerv", name, ctypes.byref(self._state, 4 * n)) for n, name in enumerate(names)
-        ]
-        self._ask = CallList(questions).run
-        self._plan_for = lru_cache(_REMEMBERED_STATES)(self._plan)
-
-        planes = pixels.plane
-        if pixels.shared.stencil and not origin.samples:
-            planes |= GL.STENCIL_BUFFER_BIT  # Drivers copy both planes as bits, but depth alone through floats.
-        rectangles = [edge for x, y in (box[:2], corner) for edge in (x, y, x + box.width, y + box.height)]
-        self._steps = [
-            gl.prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, self._draw),
-            gl.prepare("glBlitFramebuffer", *rectangles, planes, GL.NEAREST),
-        ]
-        self._binding: list[Call]
-        if origin.is_window:
-            self._binding = [partial(origin.select, GL.READ_FRAMEBUFFER, 0)]
-        else:
-            reading = gl.prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, self._framebuffer(owner, has_colour))
-            # Attached each time, since the host may have given the name to a new object of the same size.
-            self._binding = [reading, self._attaching(origin, box.z)]
-        if _takes_stores(origin):
-            self._steps.insert(0, driver.barrier)
-
-    def _framebuffer(self, owner: ExitStack, has_colour: bool) -> int:
-        gl = self._driver.gl
-        name = generate(gl.glGenFramebuffers)
-        owner.callback(delete, gl.glDeleteFramebuffers, name)
-        for target in (GL.READ_FRAMEBUFFER, GL.DRAW_FRAMEBUFFER):
-            self._driver.scope.bind_framebuffer(target, name)
-        if not has_colour:
-            gl.glReadBuffer(GL.NONE)
-            gl.glDrawBuffers(1, ctypes.byref(U32(GL.NONE)))
-        return name
-
-    def _attaching(self, origin: Storage, z: int) -> Call:
-        prepare, place = self._driver.gl.prepare, (GL.READ_FRAMEBUFFER, origin.pixels.attachment)
-        if not isinstance(origin, TextureStorage):
-            return prepare("glFramebufferRenderbuffer", *place, GL.RENDERBUFFER, origin.name)
-        if origin.is_layered:
-            return prepare("glFramebufferTextureLayer", *place, origin.name, origin.level, origin.slice(z))
-        return prepare("glFramebufferTexture2D", *place, origin.target, origin.name, origin.level)
-
-    def aim(self, target: Storage, z: int) -> None:
-        self._driver.scope.bind_framebuffer(GL.DRAW_FRAMEBUFFER, self._draw)
-        target.attach(GL.DRAW_FRAMEBUFFER, target.pixels.attachment, z)
-
-    def run(self, is_bound: bool = False) -> None:
-        """A source that `is_bound` for reading saves three calls, which take NVIDIA's driver longer than the blit."""
-        self._ask()
-        blit, restore = self._plan_for(bytes(self._state), is_bound)
-        try:
-            blit()
-        finally:
-            restore()
-
-    def _plan(self, state: bytes, is_bound: bool) -> tuple[Call, Call]:
-        prepare = self._driver.gl.prepare
-        read, draw, *rest = memoryview(state).cast("I")
-        enabled = [switch for switch, is_on in zip(self._switches, rest, strict=False) if is_on]
-        if rest[len(self._switches) :] not in ([], [GL.EXCLUSIVE_EXT, 0]):
-            return self._run_unclipped, lambda: None
-        restore = [
-            prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, draw),
-            *map(partial(self._switching, "glEnable"), enabled),
-        ]
-        blit = [*map(partial(self._switching, "glDisable"), enabled), *self._steps]
-        if not is_bound:
-            blit[:0] = self._binding
-            restore.insert(0, prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, read))
-        return CallList(blit).run, CallList(restore).run
-
-    def _run_unclipped(self) -> None:
-        """Window rectangles are rare, so the scope lifts them."""
-        with self._driver.scope("capturing a frame") as scope:
-            scope.blit_unchanged()
-            self.run()
-
-    def _switching(self, call: str, switch: int) -> Call:
-        # The plain calls would switch the scissor test of every viewport.
-        if switch == GL.SCISSOR_TEST and self._driver.features.viewport_arrays:
-            return self._driver.gl.prepare(f"{call}i", switch, 0)
-        return self._driver.gl.prepare(call, switch)

@@ -98,7 +98,9 @@ def _attachment(driver: Driver, name: int, attachment: str, image: bool) -> tupl
     if kind == GL.NONE:
         raise ResourceError(f"{label} is empty. Attach an image there, or name another attachment.")
     if kind == GL.RENDERBUFFER:
-        return RenderbufferStorage(driver, attached, image), watch(*_ATTACHED)
+        renderbuffer = RenderbufferStorage(driver, attached, image)
+        renderbuffer.attached_at = name, point
+        return renderbuffer, watch(*_ATTACHED)
     if not driver.gl.glIsTexture(attached):
         raise missing(f"GL texture {attached}")
 

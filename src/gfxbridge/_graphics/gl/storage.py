@@ -99,6 +99,7 @@ class Storage:
     depth = 1
     samples = 0
     is_window = False
+    attached_at: tuple[int, int] | None = None  # the framebuffer and attachment point by which it was shared
     pixels: PixelFormat
     watched: Watched
 
