@@ -34,6 +34,8 @@ REVEALED = {
 ACCEPTED = [
     'bridge.share(texture, route="native")',
     'shared.read(layout="CHW", dtype="f2")',
+    "shared.read(dtype=torch.float16)",
+    "bridge.read(shared, shared, dtype=[torch.uint8, None])",
     "result: gb.DeviceArray = shared.read()",
     "torch.from_dlpack(shared.read())",
 ]

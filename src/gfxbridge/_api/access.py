@@ -5,10 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gfxbridge._api.block import Block, arrays_of
 from gfxbridge._api.indexing import Selection
+from gfxbridge._api.interpretation import DType
 from gfxbridge._api.placement import Parts
 from gfxbridge._api.transfer import Transfers
 from gfxbridge._core.conversion import Channels, Layout, Matrix, Options
@@ -51,7 +51,7 @@ class Readable(Generic[ArrayT]):
         *,
         layout: Layout = "HWC",
         flip: bool = False,
-        dtype: DTypeLike | None = None,
+        dtype: DType | None = None,
         channels: Channels | None = None,
         matrix: Matrix = "bt709",
         full_range: bool = False,
@@ -65,7 +65,7 @@ class Readable(Generic[ArrayT]):
         *,
         layout: Layout = "HWC",
         flip: bool = False,
-        dtype: DTypeLike | None = None,
+        dtype: DType | None = None,
         channels: Channels | None = None,
         matrix: Matrix = "bt709",
         full_range: bool = False,
@@ -79,7 +79,7 @@ class Readable(Generic[ArrayT]):
         *,
         layout: Layout = "HWC",
         flip: bool = False,
-        dtype: DTypeLike | None = None,
+        dtype: DType | None = None,
         channels: Channels | None = None,
         matrix: Matrix = "bt709",
         full_range: bool = False,

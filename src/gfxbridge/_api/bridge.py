@@ -6,12 +6,11 @@ from contextlib import AbstractContextManager, ExitStack
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 
-from numpy.typing import DTypeLike
-
 from gfxbridge._api import backends, interpretation
 from gfxbridge._api.access import ArrayT, Part, Readable
 from gfxbridge._api.block import Block, arrays_of
 from gfxbridge._api.indexing import Texels
+from gfxbridge._api.interpretation import DType
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._api.shared import Frames, Shared
 from gfxbridge._api.transfer import Transfers
@@ -78,7 +77,7 @@ class Bridge(Generic[ArrayT]):
         resource: object,
         *,
         access: Access = "rw",
-        dtype: DTypeLike | None = None,
+        dtype: DType | None = None,
         shape: int | Sequence[int] | None = None,
         image: Literal[False] = False,
         route: RouteName | None = None,
@@ -91,7 +90,7 @@ class Bridge(Generic[ArrayT]):
         resource: object,
         *,
         access: Access = "rw",
-        dtype: DTypeLike | None = None,
+        dtype: DType | None = None,
         shape: int | Sequence[int] | None = None,
         image: bool,
         route: RouteName | None = None,
@@ -103,7 +102,7 @@ class Bridge(Generic[ArrayT]):
         resource: object,
         *,
         access: Access = "rw",
-        dtype: DTypeLike | None = None,
+        dtype: DType | None = None,
         shape: int | Sequence[int] | None = None,
         image: bool = False,
         route: RouteName | None = None,
@@ -155,7 +154,7 @@ class Bridge(Generic[ArrayT]):
     def buffer(
         self,
         shape: int | Sequence[int],
-        dtype: DTypeLike,
+        dtype: DType,
         *,
         route: RouteName | None = None,
         require: Copies | None = None,
@@ -169,7 +168,7 @@ class Bridge(Generic[ArrayT]):
         return Shared(self, self._transfers, LinkedArray(link, self._arrays, extents, element))
 
     def texture(
-        self, shape: Sequence[int], dtype: DTypeLike, *, route: RouteName | None = None, require: Copies | None = None
+        self, shape: Sequence[int], dtype: DType, *, route: RouteName | None = None, require: Copies | None = None
     ) -> Shared[ArrayT]:
         """Make a texture of zeros, of shape (H, W, C) or (D, H, W, C), ready to sample.
 
@@ -247,7 +246,7 @@ class Bridge(Generic[ArrayT]):
         out: Sequence[Any] | None = None,
         layout: Layout = "HWC",
         flip: bool = False,
-        dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
+        dtype: DType | Sequence[DType | None] | None = None,
         channels: Channels | Sequence[Channels | None] | None = None,
         matrix: Matrix = "bt709",
         full_range: bool = False,

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +14,15 @@ from gfxbridge._core.errors import ArgumentError, OutOfMemoryError
 from gfxbridge._core.formats import BY_NAME
 from gfxbridge._core.records import Description, Kind
 
+
+class _TorchDType(Protocol):
+    """`torch.dtype`, for type checkers that have no torch."""
+
+    @property
+    def is_floating_point(self) -> bool: ...
+
+
+DType: TypeAlias = DTypeLike | _TorchDType
 Shape = tuple[int, ...]
 
 # GL's sizes are signed, and no machine has the memory for more.
@@ -32,12 +41,12 @@ def _without_torch(given: Any) -> Any:
     return str(given).removeprefix("torch.") if is_instance(given, "torch", "dtype") else given
 
 
-def to_element(given: DTypeLike) -> Element:
+def to_element(given: DType) -> Element:
     """Unlike a dtype, this may be bfloat16."""
     return ELEMENTS.get(str(_without_torch(given))) or element_of(to_dtype(given))
 
 
-def to_dtype(given: DTypeLike) -> np.dtype[Any]:
+def to_dtype(given: DType) -> np.dtype[Any]:
     try:
         dtype: np.dtype[Any] = np.dtype(_without_torch(given))
     except (TypeError, ValueError) as cause:
@@ -66,7 +75,7 @@ def to_count(given: Any) -> int:
     return operator.index(given)
 
 
-def of_new_buffer(dtype: DTypeLike, shape: int | Sequence[int]) -> tuple[Shape, np.dtype[Any], int]:
+def of_new_buffer(dtype: DType, shape: int | Sequence[int]) -> tuple[Shape, np.dtype[Any], int]:
     element, extents = to_dtype(dtype), _to_shape(shape)
     if min(extents, default=1) < 1:
         raise ArgumentError(f"shape is {extents}, but a buffer cannot be empty. Make every extent at least 1.")
@@ -76,7 +85,7 @@ def of_new_buffer(dtype: DTypeLike, shape: int | Sequence[int]) -> tuple[Shape, 
     return extents + element.shape, element.base, nbytes
 
 
-def of_new_texture(dtype: DTypeLike, shape: Sequence[int]) -> Description:
+def of_new_texture(dtype: DType, shape: Sequence[int]) -> Description:
     element, extents = to_dtype(dtype), _to_shape(shape)
     if len(extents) not in (3, 4) or min(extents) < 1 or extents[-1] > 4:
         raise ArgumentError(f"shape is {extents}. Pass (H, W, C) or (D, H, W, C), with 1 to 4 channels and no zeros.")
@@ -89,7 +98,7 @@ def of_new_texture(dtype: DTypeLike, shape: Sequence[int]) -> Description:
 
 
 def of_resource(
-    description: Description, dtype: DTypeLike | None, shape: int | Sequence[int] | None
+    description: Description, dtype: DType | None, shape: int | Sequence[int] | None
 ) -> tuple[Shape, np.dtype[Any]]:
     element = description.dtype if dtype is None else to_dtype(dtype)
     if description.format is not None:
