@@ -50,14 +50,15 @@ class Allocation(NamedTuple):
 class Exporter:
     """Allocates on a device that has `exporting_extensions`. Imports outlive what they were exported from."""
 
-    def __init__(self, vk: Functions, physical: int, device: int) -> None:
+    def __init__(self, vk: Functions, physical: int, open_device: Callable[[], int]) -> None:
+        # The device comes last, since a refusal would otherwise leave a new one behind.
         present = _extensions(vk, physical)
         self._largest_buffer = _largest_buffer(vk, physical) if b"VK_KHR_maintenance4" in present else None
         self._dedicated_only = _needs_dedicated_memory(vk, physical)
-        self._device = device
         self.has_semaphores = _SEMAPHORE_FD in present and _exports_semaphores(vk, physical)
-        self._vk = device_functions(vk, device)
         self._memory_types = _memory_types(vk, physical)
+        self._device = open_device()
+        self._vk = device_functions(vk, self._device)
 
     @contextmanager
     def memory(self, nbytes: int) -> Iterator[Callable[[], Exported]]:
@@ -162,7 +163,7 @@ def _on_a_new_device(gpu: tuple[bytes, bytes]) -> Exporter:
             queue = Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
             names = (TEXT * len(extensions))(*extensions)
             info = Structure("DeviceCreateInfo", 0, 1, queue, 0, None, len(names), names, None)
-            return Exporter(vk, physical, create(vk, "vkCreateDevice", physical, info))
+            return Exporter(vk, physical, partial(create, vk, "vkCreateDevice", physical, info))
     raise RouteError(NO_DRIVER)
 
 

@@ -100,7 +100,7 @@ class WgpuExporter(Exporter):
         self._copier, self._queue, self._chain = copier, copier.queue, chain
         vk = chain.functions()
         vulkan.exporting_extensions(vk, chain.physical)
-        self._vulkan = vulkan.Exporter(vk, chain.physical, chain.device)
+        self._vulkan = vulkan.Exporter(vk, chain.physical, lambda: chain.device)
         self.driver_uuid, self.has_semaphores = driver_uuid, self._vulkan.has_semaphores
 
     @contextmanager
