@@ -4,11 +4,12 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support.desktop import python
 
-from gfxbridge._cli.doctor import isolation
+from gfxbridge._cli.doctor import isolation, survey
 
 POCL = "Portable Computing Language"
 
@@ -97,3 +98,17 @@ def test_a_driver_that_hangs_is_named(faulty, command, monkeypatch):
     assert result.status == 1
     assert re.search(f"FAILED: {POCL} .* gave no answer for 20 seconds while sharing the", result.out)
     assert result.out.endswith("A driver CRASHED or hung.\n")
+
+
+def test_pairs_that_fail_only_beside_others_are_not_blamed(command, monkeypatch):
+    """As on a GPU that admits one process at a time."""
+
+    def crowded(probes, variables):
+        if probes[0].func is survey._round_trips:
+            return [isolation.Outcome([], "crashed (SIGSEGV) while connecting") for _ in probes]
+        return isolation.side_by_side(probes, variables)
+
+    monkeypatch.setattr(survey, "side_by_side", crowded)
+    monkeypatch.setitem(sys.modules, "wgpu", None)
+    result = command("doctor")
+    assert (result.status, result.out.splitlines()[-1]) == (0, "Every round trip was exact.")

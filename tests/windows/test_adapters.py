@@ -78,6 +78,7 @@ def test_doctor_lists_the_adapters_with_their_compute_devices(device, opencl, mo
     monkeypatch.setattr("gfxbridge._compute.opencl.backend.loader", lambda: opencl.api)
     # The stand-in lives in this process, so the probes must too. The round trips have tests of their own.
     monkeypatch.setattr(survey, "isolated", lambda probe, _: Outcome([r for r in probe() if type(r) is not Step], None))
+    monkeypatch.setattr(survey, "side_by_side", lambda probes, _: [survey.isolated(probe, {}) for probe in probes])
     monkeypatch.setattr(survey.backends, "graphics", tuple)
     first = survey.examine().dxgi[0]
     assert first["luid"] == device.luid()[::-1].hex()

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +16,12 @@ from typing import Any, Generic, TypeVar
 from gfxbridge._core.backend import Step
 
 T = TypeVar("T")
+Probe = Callable[[], Iterable[T | Step]]
 
 PATIENCE_SECONDS = 40.0  # from one thing that a probe yields to the next
 _START_SECONDS = 300.0  # for Python's imports, whose slowness is no driver's fault
+AT_ONCE = min(4, os.cpu_count() or 1)  # Each may hold contexts on a GPU.
+_POLL_SECONDS = 0.02
 _LAST_CHARACTERS = 300
 _SIGNALS = {each.value: each.name for each in signal.Signals}
 
@@ -27,48 +30,72 @@ _SIGNALS = {each.value: each.name for each in signal.Signals}
 class Outcome(Generic[T]):
     results: list[T]  # those that came before any failure
     failure: str | None  # as in "crashed (SIGSEGV) while connecting"
+    has_hung: bool = False
 
 
-def isolated(probe: Callable[[], Iterable[T | Step]], variables: Mapping[str, str]) -> Outcome[T]:
+def isolated(probe: Probe[T], variables: Mapping[str, str]) -> Outcome[T]:
     """Run `probe`, which must pickle, with `variables` added to the environment."""
+    return side_by_side([probe], variables)[0]
+
+
+def side_by_side(probes: Sequence[Probe[T]], variables: Mapping[str, str]) -> list[Outcome[T]]:
+    """Likewise, several at a time. Most of a probe's time goes on starting Python and the drivers."""
     environment = {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(sys.path)}
-    # Results go through a file of their own, since drivers print.
+    children: list[_Child] = []
+    running: list[_Child] = []
     with TemporaryDirectory(prefix="gfxbridge-", ignore_cleanup_errors=True) as folder:
-        results, printed = Path(folder, "results"), Path(folder, "printed")
-        results.touch()
-        with printed.open("wb") as output:
-            command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()", str(results)]
-            status = _run(command, environment, pickle.dumps(probe), output.fileno(), results)
-        items = list(_unpickled(results))
-        last_words = " ".join(printed.read_text(errors="replace").split())[-_LAST_CHARACTERS:]
-    finished = bool(items) and items[-1] is None
-    found = [item for item in items if not isinstance(item, Step | None)]
-    if finished and status == 0:
-        return Outcome(found, None)
-    steps = ["starting Python", *(item.doing for item in items if isinstance(item, Step))]
-    failure = f"{_ending(status)} while {'exiting' if finished else steps[-1]}"
-    return Outcome(found, f'{failure}, after printing "{last_words}"' if last_words else failure)
+        try:
+            while running or len(children) < len(probes):
+                while len(running) < AT_ONCE and (index := len(children)) < len(probes):
+                    children.append(_Child(probes[index], environment, Path(folder, str(index))))
+                    running.append(children[-1])
+                time.sleep(_POLL_SECONDS)
+                running = [child for child in running if child.goes_on()]
+        finally:
+            for child in running:
+                child.end()
+        return [child.outcome() for child in children]
 
 
-def _run(command: list[str], environment: dict[str, str], request: bytes, output: int, results: Path) -> int | None:
-    """The exit status, or None if `results` stopped growing first."""
-    child = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=output, stderr=output)
-    try:
-        assert child.stdin
-        with suppress(OSError), child.stdin:
-            child.stdin.write(request)
-        size, since = 0, time.monotonic()
-        while time.monotonic() - since < (PATIENCE_SECONDS if size else _START_SECONDS):
-            with suppress(subprocess.TimeoutExpired):
-                return child.wait(1)
-            if (grown := results.stat().st_size) > size:
-                size, since = grown, time.monotonic()
-        return None
-    finally:
-        child.kill()
+class _Child:
+    def __init__(self, probe: Probe[Any], environment: dict[str, str], stem: Path) -> None:
+        # Results go through a file of their own, since drivers print.
+        request, self._results, self._printed = map(stem.with_suffix, (".request", ".results", ".printed"))
+        request.write_bytes(pickle.dumps(probe))
+        self._results.touch()
+        command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()", str(self._results)]
+        with request.open("rb") as source, self._printed.open("wb") as output:
+            self._process = subprocess.Popen(command, env=environment, stdin=source, stdout=output, stderr=output)
+        self._status: int | None = None
+        self._size, self._since = 0, time.monotonic()
+
+    def goes_on(self) -> bool:
+        """False once it has exited. One whose results have stopped growing is ended, and has no status."""
+        self._status = self._process.poll()
+        if (size := self._results.stat().st_size) > self._size:
+            self._size, self._since = size, time.monotonic()
+        if self._status is None and time.monotonic() - self._since < (PATIENCE_SECONDS if size else _START_SECONDS):
+            return True
+        self.end()
+        return False
+
+    def end(self) -> None:
+        self._process.kill()
         # A process that is stuck inside a kernel driver cannot be killed.
         with suppress(subprocess.TimeoutExpired):
-            child.wait(5)
+            self._process.wait(5)
+
+    def outcome(self) -> Outcome[Any]:
+        items = list(_unpickled(self._results))
+        finished = bool(items) and items[-1] is None
+        found = [item for item in items if not isinstance(item, Step | None)]
+        if finished and self._status == 0:
+            return Outcome(found, None)
+        steps = ["starting Python", *(item.doing for item in items if isinstance(item, Step))]
+        failure = f"{_ending(self._status)} while {'exiting' if finished else steps[-1]}"
+        if last_words := " ".join(self._printed.read_text(errors="replace").split())[-_LAST_CHARACTERS:]:
+            failure += f', after printing "{last_words}"'
+        return Outcome(found, failure, has_hung=self._status is None)
 
 
 def _unpickled(path: Path) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 from gfxbridge import __version__
 from gfxbridge._api import backends
 from gfxbridge._api.connect import connect
-from gfxbridge._cli.doctor.isolation import Outcome, isolated
+from gfxbridge._cli.doctor.isolation import Outcome, isolated, side_by_side
 from gfxbridge._cli.doctor.registries import driver_of, manifests_of
 from gfxbridge._cli.doctor.report import Device, Pair, Report, Trip
 from gfxbridge._cli.doctor.round_trips import round_trip
@@ -36,19 +36,24 @@ class _Survey:
         self._report = Report(__version__, platform.python_version(), platform.platform())
         self._scratch = scratch
         self._variables: dict[str, str] = {}  # these hide the drivers that crash as they start
+        self._listings: dict[Backend, Outcome[Found | Unavailable]] = {}  # made with no driver hidden
 
     def run(self) -> Report:
         report = self._report
+        installed = [backend for backend in (*backends.compute(), *backends.graphics()) if backend.is_installed()]
+        listings: list[Outcome[Any]] = side_by_side([partial(_list, backend) for backend in installed], {})
+        self._listings = dict(zip(installed, listings, strict=True))
         compute = [(backend, each) for backend in backends.compute() for each in self._working_devices(backend)]
         report.compute = [_row(*each) for each in compute]
         if sys.platform == "win32":
             adapters = {each.id: each.adapter for _, each in compute}
             report.dxgi = self._accept("DXGI", isolated(partial(_dxgi_rows, adapters), self._variables))
+        pairs: list[tuple[_Graphics, _Compute]] = []
         for backend in backends.graphics():
             for index, device in enumerate(self._devices(backend)):
                 report.graphics.append(_row(backend, device))
-                for partner in _partners(device, compute, with_fallbacks=index == 0):
-                    report.pairs.append(self._pair((backend, device), partner))
+                pairs += [((backend, device), each) for each in _partners(device, compute, with_fallbacks=index == 0)]
+        report.pairs = [self._pair(*pair, outcome) for pair, outcome in zip(pairs, self._trips(pairs), strict=True)]
         return report
 
     def _accept(self, what: str, outcome: Outcome[Any], driver: str | None = None) -> list[Any]:
@@ -67,9 +72,11 @@ class _Survey:
         def listing(variables: Mapping[str, str]) -> Outcome[Found | Unavailable]:
             return isolated(partial(_list, backend), {**self._variables, **variables})
 
-        if not backend.is_installed():
+        if backend not in self._listings:
             return []
-        outcome, manifests = listing({}), manifests_of(backend)
+        outcome, manifests = self._listings[backend], manifests_of(backend)
+        if outcome.failure and self._variables:  # The cause may be a driver that is now hidden.
+            outcome = listing({})
         only = partial(backend.only, scratch=self._scratch)
         # A loader starts all its drivers at once. If it runs well with none of them, each is tried alone.
         if outcome.failure and manifests and not listing(only([])).failure:
@@ -96,8 +103,17 @@ class _Survey:
             self._report.unavailable.setdefault(backend.title, "No device can run a kernel.")
         return working
 
-    def _pair(self, graphics: _Graphics, compute: _Compute) -> Pair:
-        outcome: Outcome[Trip] = isolated(partial(_round_trips, graphics, compute), self._variables)
+    def _trips(self, pairs: list[tuple[_Graphics, _Compute]]) -> Iterator[Outcome[Trip]]:
+        probes = [partial(_round_trips, *pair) for pair in pairs]
+        outcomes: list[Outcome[Trip]] = side_by_side(probes, self._variables)
+        hangs = sum(outcome.has_hung for outcome in outcomes)
+        for probe, outcome in zip(probes, outcomes, strict=True):
+            # A GPU may admit one process at a time, or be hung by another pair. So a failure counts only if it is
+            # repeated alone, or is the one hang.
+            is_doubtful = hangs > 1 if outcome.has_hung else outcome.failure or any(t.error for t in outcome.results)
+            yield isolated(probe, self._variables) if is_doubtful else outcome
+
+    def _pair(self, graphics: _Graphics, compute: _Compute, outcome: Outcome[Trip]) -> Pair:
         if outcome.failure:
             drivers = f"{_driver(*compute)} with {_driver(*graphics)}"
             outcome.results.append(Trip("driver", error=self._blame(drivers, outcome.failure)))
