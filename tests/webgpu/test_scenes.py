@@ -246,3 +246,20 @@ def test_a_private_name_of_fastplotlib_has_moved(side, plot):
     with pytest.raises(gb.UnavailableError, match=r"install fastplotlib \d"):
         side.share(line)
     line.data._fpl_buffer = line.data._moved
+
+
+def test_a_refusal_speaks_of_wgpu_s_objects_and_not_of_gl_s(side, gfx):
+    """A graphic of one colour and size has these as its features."""
+    for given in gfx.Color("red"), 5.0, 5:
+        with pytest.raises(gb.ArgumentError, match="a value for each point"):
+            side.share(given)
+    with pytest.raises(gb.ArgumentError, match=r"Pass its \.texture"):
+        side.share(gfx.cm.viridis)
+
+
+def test_a_texture_that_could_not_be_shared_can_still_be_drawn(side, gfx, render):
+    texture, storage = gfx.Texture(PICTURE, dim=2, colorspace="tex-srgb"), 8  # a usage that no sRGB texture may have
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(gb.DriverError):
+        patch.setattr("gfxbridge._graphics.wgpu.formats.TextureFormat.every_usage", lambda *_: storage)
+        side.share(texture)
+    assert render(gfx.Image(gfx.Geometry(grid=texture), gfx.ImageBasicMaterial(clim=(0, 255)))).any()

@@ -276,3 +276,54 @@ def test_external_with_no_semaphores(objects):
             image.assert_holds(image.random(seed))
             image.fill(image.random(-seed % 9))
             assert_same_bits(shared.read().get(), image.random(-seed % 9))
+
+
+@pytest.fixture(scope="module")
+def opengl(complaints):
+    objects = Objects(new_device("OpenGL"))
+    with gb.connect(objects.device, "cpu") as bridge:
+        yield objects, bridge
+
+
+@pytest.mark.only(lambda case: not case.gpu)
+@pytest.mark.parametrize("target", TARGETS)
+def test_on_opengl_parts_and_mipmaps_avoid_what_wgpu_gets_wrong(opengl, target):
+    objects, bridge = opengl
+    image = objects.image(target=target, levels=1 if target == "1d" else 2)
+    shared = bridge.share(image.handle)
+    assert_same_bits(shared[1:].read(), image.data[1:])
+    shared.write(image.random(1), mipmaps=True)
+    image.assert_holds(image.random(1))
+    if target != "1d":
+        expected = halved(image.random(1), range(-4 if target == "3d" else -3, -1))
+        np.testing.assert_allclose(Texture(objects, image.texture, 1).read(), expected, atol=1)
+
+
+@pytest.mark.only(lambda case: not case.gpu)
+@pytest.mark.parametrize(
+    ("format", "extents", "usage", "options", "words"),
+    [
+        ("rgba8unorm", (6, 8, 8), f"{COPIES}|TEXTURE_BINDING", {}, "on OpenGL"),
+        ("rgba8unorm", (12, 8, 8), COPIES, {}, "on OpenGL"),
+        ("rg8snorm", (7, 13), COPIES, {}, "on OpenGL"),
+        ("rgb9e5ufloat", (7, 13), COPIES, {}, "on OpenGL"),
+        ("depth32float", (7, 13), "RENDER_ATTACHMENT|TEXTURE_BINDING", {"sample_count": 4}, "on OpenGL"),
+        ("depth32float", (7, 13), "RENDER_ATTACHMENT|COPY_SRC", {}, "needs TEXTURE_BINDING"),
+        ("rgba8unorm", (3, 7, 13), COPIES, {"dimension": "3d"}, "lacks TEXTURE_BINDING"),
+        ("rgba8unorm", (13,), "COPY_DST|TEXTURE_BINDING", {"dimension": "1d"}, "lacks COPY_SRC usage"),
+    ],
+)
+def test_on_opengl_a_read_that_would_be_wrong_is_refused(opengl, format, extents, usage, options, words):
+    objects, bridge = opengl
+    texture = objects.texture(format, extents, usage, **options)
+    with pytest.raises(gb.ResourceError, match=words):
+        bridge.share(texture).read()
+
+
+@pytest.mark.only(lambda case: not case.gpu)
+@pytest.mark.parametrize(("shape", "dtype"), [((7, 13, 1), "f4"), ((7, 13, 2), "i4"), ((3, 7, 13, 3), "f4")])
+def test_on_opengl_a_new_texture_asks_for_no_more_than_it_may(opengl, shape, dtype):
+    objects, bridge = opengl
+    shared, new = bridge.texture(shape, dtype), random_array(shape, dtype)
+    shared.write(new)
+    assert_same_bits(objects.behind(shared).read()[..., : shape[-1]], new)

@@ -31,6 +31,10 @@ _LIBRARIES: dict[str, Callable[[Any, set[str]], Adopted | None]] = {
 }
 _ON_WGPU = {"wgpu", "pygfx", "fastplotlib"}
 _WRAP = "gb.gl.Texture(name), gb.gl.Buffer(name), gb.gl.Renderbuffer(name) or gb.gl.Framebuffer(name)"
+_WGPU_CURE = (
+    "Pass a buffer or texture of wgpu or pygfx, or a fastplotlib graphic. A graphic's colors or sizes can be shared "
+    "only if it was given a value for each point."
+)
 _ARRAY_PROTOCOLS = ("__array_interface__", "__array__", "__dlpack__", "__cuda_array_interface__")
 
 
@@ -55,7 +59,10 @@ def adopt(resource: object, graphics: Graphics) -> Adopted:
         if adopted := _LIBRARIES[library](resource, classes[library]):
             return adopted
     kind = f"{type(resource).__module__}.{type(resource).__name__}".removeprefix("builtins.")
-    raise ArgumentError(f"Cannot share an object of type {kind}. {_cure(resource, classes)}")
+    # A pygfx Color has an array's interface.
+    is_for_wgpu = graphics.native.api == "wgpu" and ("pygfx" in classes or not _is_array(resource, classes))
+    cure = _WGPU_CURE if is_for_wgpu else _cure(resource, classes)
+    raise ArgumentError(f"Cannot share an object of type {kind}. {cure}")
 
 
 def _is_array(resource: object, classes: dict[str, set[str]]) -> bool:

@@ -17,6 +17,8 @@ def adopt(resource: Any, classes: set[str]) -> Adopted | None:
         return adopt_buffer(resource)
     if "Texture" in classes:
         return adopt_texture(resource)
+    if "TextureMap" in classes:
+        raise ArgumentError("A pygfx TextureMap cannot be shared. Pass its .texture.")
     if "WorldObject" in classes or "Geometry" in classes:
         raise ArgumentError("Share one buffer or texture of a pygfx object, such as its geometry.positions.")
     return None
@@ -38,7 +40,9 @@ def adopt_buffer(buffer: Any) -> Adopted:
 def adopt_texture(texture: Any) -> Adopted:
     from gfxbridge._graphics.wgpu.formats import by_name
 
-    usage = by_name(private.pygfx_format(texture), "This pygfx texture").every_usage(texture.dim)
+    usage = by_name(private.pygfx_format(texture), "This pygfx texture").every_usage(
+        texture.dim, private.pygfx_device()
+    )
     return _realise(texture, usage, private.pygfx_mipmapper(texture) if texture.generate_mipmaps else None)
 
 

@@ -1,12 +1,16 @@
 """wgpu's texture formats, and what WebGPU lets each do."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wgpu import TextureUsage
 
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.formats import BY_NAME, Encoding, Format
+
+
+def is_opengl(device: Any) -> bool:
+    return bool(device.adapter.info["backend_type"] == "OpenGL")
 
 
 class TextureFormat(NamedTuple):
@@ -39,11 +43,15 @@ class TextureFormat(NamedTuple):
         """On every device."""
         return not self.name.endswith(("snorm", "16unorm", "ufloat")) or self.pixels.depth_bits > 0
 
-    def every_usage(self, dimensions: int) -> int:
-        """All that any device allows such a texture and that we or the program could want. It is fixed for life."""
+    def every_usage(self, dimensions: int, device: Any) -> int:
+        """All that `device` allows such a texture and that we or the program could want. It is fixed for life."""
+        stores, renders = self.stores_exactly, self.is_renderable and dimensions == 2
+        if is_opengl(device):
+            stores &= self.pixels.channels != 2
+            renders &= self.pixels.depth_bits > 0 or not self.name.endswith("float")
         usage: int = TextureUsage.COPY_SRC | TextureUsage.COPY_DST | TextureUsage.TEXTURE_BINDING
-        usage |= TextureUsage.STORAGE_BINDING * self.stores_exactly
-        usage |= TextureUsage.RENDER_ATTACHMENT * (self.is_renderable and dimensions == 2)
+        usage |= TextureUsage.STORAGE_BINDING * stores
+        usage |= TextureUsage.RENDER_ATTACHMENT * renders
         return usage
 
     @property

@@ -30,7 +30,7 @@ def create(copier: Copier, like: Description) -> WgpuResource:
         )
     with copier.queue.calling():
         made = device.create_texture(
-            size=size, dimension=f"{dimensions}d", format=stored.name, usage=stored.every_usage(dimensions)
+            size=size, dimension=f"{dimensions}d", format=stored.name, usage=stored.every_usage(dimensions, device)
         )
         texture = WgpuTexture(copier, made, 0)
     return _ThreeChannels(copier, texture, like) if is_rgb else texture

@@ -238,6 +238,11 @@ def _says_destroyed(error: tuple[str, str] | None) -> bool:
 # pygfx
 
 
+def pygfx_device() -> Any:
+    with leaning_on("pygfx"):
+        return import_module("pygfx.renderers.wgpu").get_shared().device
+
+
 def pygfx_format(texture: Any) -> str:
     """The format that pygfx will give `texture`."""
     with leaning_on("pygfx"):
@@ -252,9 +257,14 @@ def realise_pygfx(resource: Any, usage: int) -> tuple[Any, Callable[[], None]]:
     with leaning_on("pygfx"):
         update = import_module("pygfx.renderers.wgpu.engine.update")
         upload = update.update_resource
+        before = resource._wgpu_usage
         if resource._wgpu_object is None:
             resource._wgpu_usage |= usage
-        return update.ensure_wgpu_object(resource), lambda: upload(resource)
+        try:
+            return update.ensure_wgpu_object(resource), lambda: upload(resource)
+        except BaseException:
+            resource._wgpu_usage = before  # With its own usage, pygfx may still be able to draw it.
+            raise
 
 
 def pygfx_mipmapper(texture: Any) -> Callable[[], None]:

@@ -35,7 +35,10 @@ class WgpuTexture(WgpuResource):
             raise ResourceError(f"{label} is a multisampled array. Resolve its layers, and share the result.")
         self._level = level
         self._dimension = "2d-array" if texture.dimension == "2d" and depth > 1 else texture.dimension
-        self._stores = bool(texture.usage & TextureUsage.STORAGE_BINDING) and self._format.stores_exactly
+        self._on_opengl = formats.is_opengl(self._queue.device)
+        # On OpenGL, wgpu drops a shader's stores to a 3D texture, or to a level that its latest view left out.
+        self._may_store = self._format.stores_exactly and not self._on_opengl
+        self._stores = self._may_store and bool(texture.usage & TextureUsage.STORAGE_BINDING)
         self._copies_in = bool(texture.usage & TextureUsage.COPY_DST)
         self.description = Description(
             f"level {level} of {label}" if level else label,
@@ -58,24 +61,46 @@ class WgpuTexture(WgpuResource):
             return "a depth texture"
         if self._stores or self._copies_in:
             return None
-        return f"without COPY_DST{' or STORAGE_BINDING' * self._format.stores_exactly} usage"
+        return f"without COPY_DST{' or STORAGE_BINDING' * self._may_store} usage"
 
     def _choose_source(self) -> None:
         """Reads come from the texture itself, or from a twin that allows what it does not."""
         own, usage = self.description, self.owner.usage
         self._source, self._source_level = self.owner, self._level
         needs_shader = bool(own.pixels.depth_bits) or own.samples > 1
+        may_sample, may_copy = self._ways_on_opengl() if self._on_opengl else (True, True)
         if own.samples > 1 and self._format.resolves:
             self._make_twin(TextureUsage.RENDER_ATTACHMENT | TextureUsage.COPY_SRC, 1)
             self.before_load, needs_shader = self._resolve, False
-        elif needs_shader and usage & TextureUsage.COPY_SRC and not usage & TextureUsage.TEXTURE_BINDING:
+        elif needs_shader and may_copy and usage & TextureUsage.COPY_SRC and not usage & TextureUsage.TEXTURE_BINDING:
             self._make_twin(TextureUsage.RENDER_ATTACHMENT | TextureUsage.COPY_DST, own.samples)
             self.before_load = self._copy_to_twin
-        may_load = needs_shader or self._format.loads_exactly
+        may_load = may_sample and (needs_shader or self._format.loads_exactly)
         self._loads = may_load and bool(self._source.usage & TextureUsage.TEXTURE_BINDING)
-        self._copies_out = not needs_shader and bool(self._source.usage & TextureUsage.COPY_SRC)
+        self._copies_out = may_copy and not needs_shader and bool(self._source.usage & TextureUsage.COPY_SRC)
         if not (self._loads or self._copies_out):
-            self.lacks = f"COPY_SRC{' or TEXTURE_BINDING' * may_load}"
+            self.lacks = " or ".join(["COPY_SRC"] * may_copy + ["TEXTURE_BINDING"] * may_load)
+        self._is_unreadable = not (may_copy or may_load)
+        if own.read_only and self._is_unreadable:
+            self._require_readable()
+
+    def _ways_on_opengl(self) -> tuple[bool, bool]:
+        """Whether a shader and a copy read the truth. Where they do not, wgpu gives other pixels and no error."""
+        own, (width, height, layers) = self.description, self.owner.size
+        is_cube = self._dimension == "2d-array" and width == height and not layers % 6
+        if is_cube or (own.samples > 1 and not self._format.resolves):
+            return False, False
+        # A copy is a glReadPixels of colour, which starts at a 3D texture's first slice whatever was asked.
+        is_drawable = not (own.pixels.depth_bits or self._format.name.endswith(("snorm", "e5ufloat")))
+        return self._dimension != "1d", is_drawable and self._dimension != "3d"
+
+    def _require_readable(self) -> None:
+        if self._is_unreadable:
+            raise ResourceError(
+                f"{self.description.label} cannot be read, because wgpu on OpenGL gives wrong pixels for a texture "
+                "of this format, shape and sample count. Pick another adapter, such as Vulkan's."
+            )
+        super()._require_readable()
 
     def _make_twin(self, usage: int, samples: int) -> None:
         self._source_level = 0
@@ -228,6 +253,8 @@ class WgpuTexture(WgpuResource):
             raise FormatError(f"{own.label} holds integers, which are not filtered. Write each level by itself.")
         if not texture.usage & TextureUsage.TEXTURE_BINDING:
             raise ResourceError(f"{own.label} needs TEXTURE_BINDING usage for mipmaps=True. Create it with that.")
+        if self._on_opengl and not self._ways_on_opengl()[0]:
+            raise ResourceError(f"wgpu on OpenGL cannot filter {own.label}. Write each level by itself.")
         with self._queue.calling():
             levels = [self, *(WgpuTexture(self._copier, texture, number) for number in numbers)]
             steps = [step for larger, smaller in pairwise(levels) for step in smaller._fill_from(larger)]
