@@ -83,7 +83,8 @@ def test_a_bridge_has_what_its_back_end_offers(toys):
 
 
 def test_the_viewer_finds_where_a_toy_array_lies(toys):
-    assert [images.inspect(array, None, None).compute for array in (toys.Beads(FIRST), FIRST)] == ["abacus", "cpu"]
+    found = [images.inspect(array, None, None, is_grey=False) for array in (toys.Beads(FIRST), FIRST)]
+    assert [image.compute for image in found] == ["abacus", "cpu"]
 
 
 def test_doctor_lists_and_proves_them():

@@ -20,7 +20,7 @@ class Beads:
     """The toy library's array."""
 
     def __init__(self, values):
-        self.values, self.shape = values, values.shape
+        self.values, self.shape, self.dtype = values, values.shape, values.dtype
 
 
 class Queue:
