@@ -152,6 +152,15 @@ def test_the_whole_still_works_after_only_parts_were_used(side, objects):
     image.assert_holds(image.random(1))
 
 
+def test_a_buffer_texture_and_a_part_of_it_in_one_read(side, objects):
+    """Its memory may be compute's own during the hand-off."""
+    image = objects.image("RGBA8", "buffer-texture", (11,))
+    shared = side.share(image)
+    whole, part = side.bridge.read(shared, shared[2:5])
+    assert_same_bits(side.get(whole), image.data)
+    assert_same_bits(side.get(part), image.data[2:5])
+
+
 def test_parts_and_wholes_in_one_hand_off(side, objects):
     image, other = objects.image(), objects.image(seed=1)
     shared, second, contents = side.share(image), side.share(other), image.read()

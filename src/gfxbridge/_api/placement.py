@@ -35,12 +35,15 @@ class Parts:
         root = self.whole.link
         moved = {n: each for n, each in enumerate(selections) if each is not None and 0 not in each.shape}
         if isinstance(self.everything, Texels):
+            if root.is_alias and moved:
+                # Graphics cannot copy a part out of memory that compute has, so the whole goes as a part too.
+                moved |= {n: self.everything for n, each in enumerate(selections) if each is None}
             links = self._engine.parts(root, [each.box for each in moved.values()])
             arrays = {n: self._array(n, link, each) for (n, each), link in zip(moved.items(), links, strict=True)}
         else:
             arrays = self._in_a_buffer(moved)
         return [
-            self.whole if each is None else arrays.get(n) or self._array(n, root, each)
+            arrays.get(n) or (self.whole if each is None else self._array(n, root, each))
             for n, each in enumerate(selections)
         ]
 
