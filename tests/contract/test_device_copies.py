@@ -73,3 +73,14 @@ def test_a_change_to_one_image_of_many_is_named(side, objects, change, when):
     images[3].assert_holds(images[3].data)
     # A batch is checked in one pass, and asking about its deleted member is an error that a debug callback sees.
     debug.complaints[:] = [each for each in debug.complaints if "queries.py" not in each]
+
+
+@pytest.mark.only(lambda case: not case.profile.startswith("gl33"))
+def test_an_immutable_texture_whose_base_level_is_above_its_last(side, objects):
+    image = objects.image("RGBA8", "2d", (6, 5), immutable=True, level=1)
+    shared, new = side.share(image), random_array((6, 5, 4), seed=1)
+    image.set(GL.TEXTURE_MAX_LEVEL, 0)
+    image.set(GL.TEXTURE_BASE_LEVEL, 1)
+    shared.write(new)
+    image.assert_holds(new)
+    assert_same_bits(side.get(shared.read()), new)

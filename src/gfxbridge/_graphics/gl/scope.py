@@ -69,7 +69,10 @@ def failure(code: int, doing: str) -> DriverError:
         return OutOfMemoryError(f"GL ran out of memory while {doing}. Close other resources, or use smaller ones.")
     if code == GL.CONTEXT_LOST:
         return DeviceLostError(f"The GL context was lost while {doing}. Make a new one, and connect again.")
-    return DriverError(f"GL reported error {code:#06x} while {doing}. `gfxbridge doctor` checks the driver.")
+    cure = "`gfxbridge doctor` checks the driver."
+    if code == GL.INVALID_FRAMEBUFFER_OPERATION:
+        cure = "No framebuffer takes the image. A mip level needs every level up to GL_TEXTURE_MAX_LEVEL to exist."
+    return DriverError(f"GL reported error {code:#06x} while {doing}. {cure}")
 
 
 class Scope:

@@ -226,6 +226,8 @@ class Sampling:
             return
         if texture.driver.features.texture_storage and texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0]:
             defined = sum(self._level(texture.target, n)[0] > 0 for n in range(texture.most_levels))
+            # GL says that the two are clamped, but Mesa's image units then drop every store.
+            self._has_mipmaps = base <= top
             base = min(base, defined - 1)
             self.levels = range(base, min(max(base, top), defined - 1) + 1)
             del self.parameters[4:]
