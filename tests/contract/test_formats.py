@@ -152,3 +152,22 @@ def test_a_texture_whose_filter_was_never_set(side, objects, target, format):
     image.set(GL.TEXTURE_MIN_FILTER, 0x2702)  # NEAREST_MIPMAP_LINEAR
     image.set(GL.TEXTURE_MAG_FILTER, 0x2601)  # LINEAR
     round_trip(side, image, side.share(image))
+
+
+@pytest.mark.parametrize("format", ["R32UI", "RG32I", "RGBA32UI", "RGBA32I"])
+@pytest.mark.parametrize("target", ["2d", "renderbuffer"])
+@pytest.mark.parametrize("count", [1, 5])
+def test_integers_that_look_like_special_floats_keep_their_bits(side, objects, format, target, count):
+    """Drivers carry them in float registers. Random bits would seldom hold one."""
+    specials = np.array([0x7F800001, 0xFFA00000, 0x7FC00001, 0x7F800000, 0x80000000, 1, 0x807FFFFF], "u4")
+    images = [objects.image(format, target, (7, 9)) for _ in range(count)]
+    shared = side.share(images)
+    first, second = (np.resize(order, shared.shape).view(shared.dtype) for order in (specials, specials[::-1]))
+    for image, texels in zip(images, first, strict=True):
+        image.fill(texels)
+    assert_same_bits(side.get(shared.read()), first)
+    with side.bridge.frames(shared[0], 1) as frames:
+        frames.capture(0)
+        assert_same_bits(side.get(frames.read()), first[:1])
+    shared.write(second)
+    assert_same_bits(np.stack([image.read() for image in images]), second)

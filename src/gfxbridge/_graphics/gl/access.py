@@ -37,8 +37,10 @@ def access_to(shaders: Shaders, storage: TextureStorage, *, outward: bool, liste
         return None
     samples = outward and can_sample(storage)
     pixels, sampling = storage.pixels.shared, Sampling(storage)
+    # Through an array of samplers, llvmpipe sets a bit in a 32-bit alpha that looks like a signalling NaN.
+    spoils_alpha = storage.driver.features.is_mesa and pixels.texel_bytes == 16
     # There are more texture units than image units.
-    if samples and listed and shaders.texture_units > 1 and storage.target == GL.TEXTURE_2D:
+    if samples and listed and shaders.texture_units > 1 and storage.target == GL.TEXTURE_2D and not spoils_alpha:
         overrides, parameters = sampling.fetch_overrides()
         if not overrides:
             kernel = Kernel(Via.SAMPLER, pixels, GL.TEXTURE_2D, outward, shaders.texture_units)
