@@ -13,7 +13,6 @@ from gfxbridge._graphics.gl.storage import Storage
 from gfxbridge._graphics.gl.textures import TextureStorage
 
 _REMEMBERED_STATES = 64
-NAMED = True
 
 
 def takes_stores(origin: Storage) -> bool:
@@ -110,12 +109,10 @@ class Blit:
         if not is_bound:
             blit += self._binding
             restore.append(prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, read))
-        if is_bound and NAMED and self._driver.features.direct_state_access:
-            blit.append(prepare("glBlitNamedFramebuffer", read, self._draw, *self._arguments))
-        else:
-            blit.append(prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, self._draw))
-            blit.append(prepare("glBlitFramebuffer", *self._arguments))
-            restore.append(prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, draw))
+        # On NVIDIA's driver, a renderer's frame is slower with glBlitNamedFramebuffer than with these.
+        blit.append(prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, self._draw))
+        blit.append(prepare("glBlitFramebuffer", *self._arguments))
+        restore.append(prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, draw))
         return CallList(blit).run, CallList(restore).run
 
     def _run_unclipped(self) -> None:

@@ -90,7 +90,6 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glDrawBuffers": (None, I32, PTR),
     "glReadPixels": (None, *[I32] * 4, *_PIXELS),
     "glBlitFramebuffer": (None, *[I32] * 8, U32, U32),
-    "glBlitNamedFramebuffer": (None, U32, U32, *[I32] * 8, U32, U32),
     # Shaders
     "glCreateShader": (U32, U32),
     "glShaderSource": (None, U32, I32, PTR, PTR),
