@@ -57,6 +57,7 @@ test-contract:
 # A process keeps its CUDA driver for life, and this one is a stand-in.
 test-cuda:
 	$(PYTEST) $(CUDA_TESTS) --sides cuda-native,cuda-external,cuda-staged
+	$(PYTEST) tests/reliability/test_faults.py::test_each_call_fails_in_turn --sides cuda-native
 	$(PYTEST) tests/webgpu/test_order.py tests/webgpu/test_buffers.py --sides cuda-external
 
 # Mesa reads its overrides once, so each kind of GL context has a process of its own.

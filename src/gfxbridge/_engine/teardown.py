@@ -1,6 +1,7 @@
 """Freeing links once compute has let go of them and its work is done."""
 
 import logging
+from contextlib import ExitStack
 from typing import Any
 
 from gfxbridge._core.compute import Compute
@@ -38,8 +39,9 @@ class OpenLinks:
         if not is_idle:
             never_freed.extend(links)
             return False
-        for link in links:
-            link.close()
+        with ExitStack() as closing:  # Closing one may wait, and a Ctrl-C there must not leak the rest.
+            for link in reversed(links):
+                closing.callback(link.close)
         return True
 
     def wait_for_compute(self) -> bool:

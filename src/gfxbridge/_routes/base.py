@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
@@ -101,10 +102,11 @@ class Link:
         self.memory.close()
 
     def close(self) -> None:
-        while self.parts:
-            self.parts.pop().close()
-        self.free()
-        self.resource.close()
+        with ExitStack() as closing:
+            closing.callback(self.resource.close)
+            closing.callback(self.free)
+            while self.parts:
+                closing.callback(self.parts.pop(0).close)
 
 
 class CopiedLink(Link):

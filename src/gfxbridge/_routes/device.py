@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from gfxbridge._core.compute import Queue
 from gfxbridge._core.errors import OutOfMemoryError
@@ -65,8 +65,9 @@ class DeviceLink(Link):
             self.memory = self.buffers[0].memory
 
     def _free_memory(self) -> None:
-        while self.buffers:
-            self.buffers.pop().close()
+        with ExitStack() as closing:
+            while self.buffers:
+                closing.callback(self.buffers.pop(0).close)
 
 
 class _Handoff(Handoff):

@@ -118,4 +118,5 @@ def make_current():
     from cuda.bindings import driver as cu
 
     cu.cuInit(0)
-    cu.cuCtxPushCurrent(cu.cuDevicePrimaryCtxRetain(cu.cuDeviceGet(0)[1])[1])
+    if not int(cu.cuCtxGetCurrent()[1] or 0):
+        cu.cuCtxPushCurrent(cu.cuDevicePrimaryCtxRetain(cu.cuDeviceGet(0)[1])[1])

@@ -133,5 +133,6 @@ class GraphicsSharing(NativeSharing[Stream]):
         return self._side_queue
 
     def close(self) -> None:
-        if self._side_queue:
-            self._device.free(cu.cuStreamDestroy, self._side_queue.handle)
+        if side_queue := self._side_queue:
+            self._side_queue = None
+            self._device.free(cu.cuStreamDestroy, side_queue.handle)
