@@ -101,7 +101,7 @@ def test_a_luminance_renderbuffer_is_refused(side, objects):
 
 @pytest.mark.only(lambda case: case.profile != "es" and (case.profile != "gl33" or case.target != "4x texture"))
 @pytest.mark.parametrize("target", ["texture", "renderbuffer", "4x texture", "4x renderbuffer"])
-def test_32_bit_fixed_point_depth(side, objects, target):
+def test_32_bit_fixed_point_depth(side, objects, target, pytestconfig):
     gl, extents, reference = objects.gl, (64, 13), Texture(objects, DEPTH32, GL.TEXTURE_2D, (64, 13))
     if "renderbuffer" in target:
         image = Renderbuffer(objects, DEPTH32, extents, samples=4 * ("4x" in target))
@@ -120,4 +120,9 @@ def test_32_bit_fixed_point_depth(side, objects, target):
     expected = reference.read()
     np.testing.assert_allclose(expected[:, 0, 0], depths, rtol=0, atol=2**-23)
     for handle in (image.handle, gb.gl.Framebuffer(framebuffer, "depth")):
-        assert_same_bits(side.get(side.share(handle, access="r").read()), expected)
+        actual = side.get(side.share(handle, access="r").read())
+        if pytestconfig.option.gpu:
+            # A float has fewer bits than these, and NVIDIA's ways to read them round differently.
+            np.testing.assert_array_max_ulp(actual, expected, 1)
+        else:
+            assert_same_bits(actual, expected)

@@ -342,6 +342,8 @@ print(shared.route)
 def test_mesas_gl_pairs_with_cuda_by_staging(pytestconfig):
     """`MESA_EGL_VENDOR_FILE` names Mesa's vendor file where it is not in the usual place."""
     vendor = os.environ.get("MESA_EGL_VENDOR_FILE", "/usr/share/glvnd/egl_vendor.d/50_mesa.json")
+    if not os.path.exists(vendor):
+        pytest.skip("Mesa is not installed beside NVIDIA's driver")
     paths = [str(pytestconfig.rootpath / "tests"), *sys.path]
     environment = os.environ | {"__EGL_VENDOR_LIBRARY_FILENAMES": vendor, "PYTHONPATH": os.pathsep.join(paths)}
     run = subprocess.run([sys.executable, "-c", ON_MESA], env=environment, capture_output=True, text=True)

@@ -130,8 +130,10 @@ def test_a_finalizer_may_run_in_the_middle_of_a_hand_off(rig, objects, how):
                 increment(side, shared)
                 frames += 1
         gc.collect()
-        assert_same_bits(side.get(shared.read()), image.data + frames)
+        increment(side, shared)
+        # A read may make a staging buffer, to which NVIDIA's driver would give one of these names.
         assert not any(map(objects.gl.IsBuffer, names))
+        assert_same_bits(side.get(shared.read()), image.data + frames + 1)
 
 
 def test_a_signal_handler_may_close_the_bridge(rig, objects):

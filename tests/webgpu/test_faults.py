@@ -16,6 +16,8 @@ from webgpu import sides
 
 # These go with their pool, or the layer frees them. The count of descriptors shows whether it did.
 _FREED_UNSEEN = {"vkAllocateCommandBuffers", "vkCreateBuffer", "vkAllocateMemory"}
+# While another test's bridge is open, a CUDA result goes back at the next allocation.
+_FREED_LATER = {"cuMemAllocFromPoolAsync"}
 _MAY_FAIL = "vk(?!Cmd)|wgpu(DeviceCreate|CommandEncoderFinish|QueueWrite|TextureCreateView)"
 
 
@@ -130,7 +132,7 @@ def trial(rig, objects, build, fault):
     assert not ledger.violations + imported.violations
     # What wgpu may still be using is kept on purpose.
     if fault.struck and not isinstance(fault, Stall):
-        assert not set(ledger.leaks()) - _FREED_UNSEEN
+        assert not set(ledger.leaks()) - _FREED_UNSEEN - _FREED_LATER
         assert not descriptors() - opened
 
 
