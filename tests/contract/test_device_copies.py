@@ -1,5 +1,7 @@
 """What the device routes do only for large buffers, for large batches, or on one driver."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support import debug, state
@@ -75,12 +77,20 @@ def test_a_change_to_one_image_of_many_is_named(side, objects, change, when):
     debug.complaints[:] = [each for each in debug.complaints if "queries.py" not in each]
 
 
-@pytest.mark.only(lambda case: not case.profile.startswith("gl33"))
-def test_an_immutable_texture_whose_base_level_is_above_its_last(side, objects):
-    image = objects.image("RGBA8", "2d", (6, 5), immutable=True, level=1)
-    shared, new = side.share(image), random_array((6, 5, 4), seed=1)
-    image.set(GL.TEXTURE_MAX_LEVEL, 0)
-    image.set(GL.TEXTURE_BASE_LEVEL, 1)
-    shared.write(new)
-    image.assert_holds(new)
-    assert_same_bits(side.get(shared.read()), new)
+@pytest.mark.only(lambda case: not (case.immutable and case.profile.startswith("gl33")))
+@pytest.mark.parametrize("immutable", [False, True])
+@pytest.mark.parametrize("count", [1, 4])
+def test_any_base_and_last_level(side, objects, immutable, count):
+    """Image units and samplers reach no level outside the two, and none at all if the base is above the last."""
+    filters = GL.NEAREST, GL.NEAREST_MIPMAP_NEAREST
+    for level, base, last, minifying in itertools.product((0, 1), (0, 1, 2), (0, 1, 1000), filters):
+        images = [objects.image("RGBA8", "2d", (6, 5), immutable=immutable, level=level) for _ in range(count)]
+        shared, new = side.share(images), random_array((count, 6, 5, 4), seed=1)
+        for image in images:
+            image.set(GL.TEXTURE_BASE_LEVEL, base)
+            image.set(GL.TEXTURE_MAX_LEVEL, last)
+            image.set(GL.TEXTURE_MIN_FILTER, minifying)
+        shared.write(new)
+        assert_same_bits(np.stack([image.read() for image in images]), new)
+        assert_same_bits(side.get(shared.read()), new)
+        side.close_shared()

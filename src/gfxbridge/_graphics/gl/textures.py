@@ -224,10 +224,10 @@ class Sampling:
         if base >= texture.most_levels:
             self.levels, self.is_complete, self._has_mipmaps = range(0), False, False
             return
+        # Otherwise image units drop every store, whatever the filter, and on Mesa even where GL clamps the two.
+        self._has_mipmaps = base <= top
         if texture.driver.features.texture_storage and texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0]:
             defined = sum(self._level(texture.target, n)[0] > 0 for n in range(texture.most_levels))
-            # GL says that the two are clamped, but Mesa's image units then drop every store.
-            self._has_mipmaps = base <= top
             base = min(base, defined - 1)
             self.levels = range(base, min(max(base, top), defined - 1) + 1)
             del self.parameters[4:]
