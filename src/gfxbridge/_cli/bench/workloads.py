@@ -138,12 +138,19 @@ class Workloads:
         """The kernel touches one word, so that this times the hand-off."""
         stage, data = self._stage, self._random.integers(0, 256, nbytes, np.uint8)
         with ExitStack() as cleanup:
-            plain = stage.buffer(data)
-            cleanup.callback(stage.delete_buffer, plain)
-            shared = self._bridge.buffer(nbytes, "u1") if own else self._bridge.share(gb.gl.Buffer(plain))
+
+            def new_buffer() -> int:
+                made = stage.buffer(data)
+                cleanup.callback(stage.delete_buffer, made)
+                return made
+
+            # Each has its own, and ours is read last: a driver may move a buffer that is read back to host memory.
+            plain = new_buffer()
+            shared = self._bridge.buffer(nbytes, "u1") if own else self._bridge.share(gb.gl.Buffer(new_buffer()))
             name = cleanup.enter_context(shared).name or 0
             frame = self._frame([shared], _WORD_BYTES, stage.drawing(buffer=name))
-            self._verify(work, frame, data, lambda: stage.read_buffer(name, data), _WORD_BYTES)
             read, write = lambda: stage.read_buffer(plain, data), lambda: stage.write_buffer(plain, data)
             other = self._through_numpy(data, read, write, _WORD_BYTES, stage.drawing(buffer=plain))
-            return self._row(work, shared, frame, "NumPy", other)
+            row = self._row(work, shared, frame, "NumPy", other)
+            self._verify(work, frame, data, lambda: stage.read_buffer(name, data), _WORD_BYTES)
+            return row
