@@ -123,15 +123,16 @@ def test_a_finalizer_may_run_in_the_middle_of_a_hand_off(rig, objects, how):
 
     with rig.audit(), (side := rig.connect()).bridge:
         shared = side.share(image)
+        # NVIDIA's driver gives a deleted buffer's name to the next one, and a first hand-off or read makes some.
+        increment(side, shared)
         victims += [side.bridge.buffer(1, "u1", route=rig.route) for _ in range(30)]
-        names, frames = [victim.name for victim in victims], 0
+        names, frames = [victim.name for victim in victims], 1
         with spy.also(finalize_one):
             while victims:
                 increment(side, shared)
                 frames += 1
         gc.collect()
         increment(side, shared)
-        # A read may make a staging buffer, to which NVIDIA's driver would give one of these names.
         assert not any(map(objects.gl.IsBuffer, names))
         assert_same_bits(side.get(shared.read()), image.data + frames + 1)
 
