@@ -4,13 +4,13 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 
 import pytest
 from support.desktop import python
 
 from gfxbridge._cli.doctor import isolation, survey
 
+pytestmark = pytest.mark.usefixtures("without_wgpu")
 POCL = "Portable Computing Language"
 
 
@@ -109,6 +109,5 @@ def test_pairs_that_fail_only_beside_others_are_not_blamed(command, monkeypatch)
         return isolation.side_by_side(probes, variables)
 
     monkeypatch.setattr(survey, "side_by_side", crowded)
-    monkeypatch.setitem(sys.modules, "wgpu", None)
     result = command("doctor")
     assert (result.status, result.out.splitlines()[-1]) == (0, "Every round trip was exact.")

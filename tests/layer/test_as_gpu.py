@@ -29,6 +29,11 @@ print(source.read(), "engine sees a GPU:", devices.Device(api.loader(), device.i
 either_way = pytest.mark.parametrize("interpreter", [[], [sys.executable]], ids=["script", "layer"])
 
 
+@pytest.fixture(autouse=True)
+def one_device(monkeypatch):
+    monkeypatch.delenv("POCL_DEVICES", raising=False)
+
+
 def test_a_c_program_finds_a_gpu_and_the_engine_still_maps_its_memory(program, loader):
     result = python(*RUN, "--as-gpu", "--verbose", program, loader, "as_gpu")
     assert result.returncode == 0 and "takes the mapped route" in result.stderr, result.stderr
