@@ -12,6 +12,9 @@ LAYER := src/gfxbridge/_layer
 FFI := src/gfxbridge/_ffi
 WGPU := src/gfxbridge/_graphics/wgpu
 
+# The tests start hundreds of Pythons, each of which would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
 PYTEST = $(BIN)/python -m pytest $(PYTEST_OPTIONS)

@@ -43,7 +43,7 @@ class Fault:
     lost = None  # the API whose device is gone
 
     def __init__(self, tried=None, depth=None, calls="gl(?!X)|cl|vk|cu"):
-        self._tried, self._depth, self._calls = tried, depth, calls
+        self._tried, self._depth, self._calls = tried, depth, re.compile(calls)
         self.struck = None  # the call
         self.where = self.callers = ()
         self.is_active = False
@@ -53,10 +53,10 @@ class Fault:
         if call.name == "glGetError" and self._gl_error:
             error, self._gl_error = self._gl_error, 0
             return error
-        if not self.struck and re.match(self._calls, call.name) and self.applies_to(call):
+        if not self.struck and self._tried is not None and self._calls.match(call.name):
             where = (call.name, *site(self._depth))
             # With no line of ours, the call is the test's own.
-            if where[1:] and where not in self._tried:
+            if where[1:] and where not in self._tried and self.applies_to(call):
                 self._tried.add(where)
                 self.struck, self.where, self.is_active = call, where, True
                 self.callers = callers()

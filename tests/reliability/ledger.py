@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from ctypes import c_int32, c_size_t, c_uint32, c_uint64
+from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
@@ -23,6 +24,7 @@ def descriptors():
     return Counter(re.sub(r"\d+", "", os.readlink(link)) for link in links)
 
 
+@cache
 def is_clean_up(name):
     return bool(re.match(r"glDelete|clRelease|vkDestroy|vkFree", name) or _CUDA_FREES.fullmatch(name))
 
@@ -56,6 +58,8 @@ class Ledger:
 
     @staticmethod
     def _gl(call, result, frees):
+        if not (frees or call.name.startswith(("glGen", "glCreate", "glFence"))):
+            return None
         if match := re.fullmatch(r"gl(?:Gen|Create|Delete)(\w+s)(EXT)?", call.name):
             return match[1], call.output(c_uint32).value
         if match := re.fullmatch(r"gl(?:Create|Fence|Delete)(Shader|Program|Sync)", call.name):
@@ -93,7 +97,7 @@ class ImportedMemory:
         self.violations = []
 
     def __call__(self, call):
-        if use := re.match("clEnqueue(Acquire|Release)External", call.name):
+        if "External" in call.name and (use := re.match("clEnqueue(Acquire|Release)External", call.name)):
             handles = set(call.arguments[2])
             if any((handle in self._acquired) == (use[1] == "Acquire") for handle in handles):
                 self.violations.append(f"{call.name} twice in a row")
@@ -113,6 +117,8 @@ class Semaphores:
         self.violations = []
 
     def __call__(self, call):
+        if "Semaphore" not in call.name:
+            return call.proceed()
         if call.name == "vkCreateSemaphore":
             self._newest = {"signalled": False}
         if use := re.search("(Signal|Wait)(External)?Semaphore", call.name):

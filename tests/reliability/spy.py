@@ -17,6 +17,11 @@ from gfxbridge._ffi import Functions
 from gfxbridge._graphics.vulkan import exporter as vulkan
 
 
+@cache
+def _api_of(name):
+    return re.match("glX|[a-z]+", name)[0]
+
+
 class Call(NamedTuple):
     name: str
     arguments: tuple
@@ -25,7 +30,7 @@ class Call(NamedTuple):
     @property
     def api(self):
         """As in "gl", "cl", "vk" or "cu". EGL and GLX are neither."""
-        return re.match("glX|[a-z]+", self.name)[0]
+        return _api_of(self.name)
 
     def output(self, kind, position=-1):
         """What a pointer argument points to."""

@@ -13,6 +13,8 @@ class GLError(Exception):
 
 def _argument(value):
     # Every 64-bit ABI gives an integer argument a whole slot, so no prototypes are needed.
+    if type(value) is int:
+        return ctypes.c_int64(value)
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
         return ctypes.c_void_p(value.ctypes.data)

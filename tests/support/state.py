@@ -1,6 +1,7 @@
 """Everything in a context that moving pixels could disturb, or be disturbed by."""
 
 from contextlib import ExitStack, contextmanager
+from ctypes import c_float, c_int32, c_int64
 
 import numpy as np
 
@@ -92,18 +93,20 @@ def snapshot(gl):
     """Fails if an error is pending. What the context lacks reads as zeros."""
     assert not gl.unchecked.GetError()
 
-    def ask(function, *arguments, dtype):
-        answer = gl.unchecked.ask(function, *arguments, count=4, dtype=dtype)
-        gl.unchecked.GetError()
-        return answer
+    def ask(function, *arguments, kind):
+        answer = (kind * 16)()
+        getattr(gl.unchecked, function)(*arguments, answer)
+        return answer[:4]
 
-    state = {hex(name): ask("GetFloatv", name, dtype="f4") for name in _GLOBAL}
-    active = gl.ask("GetIntegerv", GL.ACTIVE_TEXTURE)
+    state = {hex(name): ask("GetFloatv", name, kind=c_float) for name in _GLOBAL}
+    active = gl.unchecked.ask("GetIntegerv", GL.ACTIVE_TEXTURE)
     for index in range(32):
-        gl.ActiveTexture(GL.TEXTURE0 + index)
-        state |= {(hex(name), index): ask("GetIntegerv", name, dtype="i4") for name in _PER_UNIT}
+        gl.unchecked.ActiveTexture(GL.TEXTURE0 + index)
+        state |= {(hex(name), index): ask("GetIntegerv", name, kind=c_int32) for name in _PER_UNIT}
     for index in range(8):
-        state |= {(hex(name), index): ask("GetInteger64i_v", name, index, dtype="i8") for name in _INDEXED}
+        state |= {(hex(name), index): ask("GetInteger64i_v", name, index, kind=c_int64) for name in _INDEXED}
+    gl.unchecked.GetError()
+    gl.unchecked.GetError()  # A driver may keep a bad name and a bad index apart.
     gl.ActiveTexture(active)
     return state
 
