@@ -35,7 +35,7 @@ CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_acce
 	one_way parts video frames repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
 
 # Longest first, so that the cores finish together.
-SUITES := test-contract test-reliability test-cli test-release test-integrations test-cuda test-wgpu test-khronos test-profiles test-unit
+SUITES := test-reliability test-contract test-profiles test-cli test-integrations test-release test-wgpu test-cuda test-khronos test-unit
 
 .PHONY: demo doctor test $(SUITES) test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu lint
 .PHONY: python setup setup-demo setup-test setup-toolkits setup-windows demo-packages test-packages
