@@ -7,6 +7,9 @@ from support.formats import assert_same_bits, random_array
 from support.gl_back_end import names, with_compute
 from support.slow import store_slowly
 
+import gfxbridge as gb
+from gfxbridge._graphics.gl import features
+
 
 @with_compute
 def test_stores_wait_for_earlier_draws_even_when_nothing_was_loaded(graphics, objects, calls):
@@ -58,3 +61,16 @@ def test_what_another_context_may_have_written_is_bound_before_it_is_read(
     buffer.close()
     read = next(n for n, name in enumerate(names(calls)) if name in ("glGetTextureSubImage", "glCopyImageSubData"))
     assert (bind, image.handle.target if target == "2d" else GL.RENDERBUFFER, image.name) in calls[:read]
+
+
+@pytest.mark.parametrize("how", ["read", "capture"])
+def test_zink_s_render_pass_ends_before_a_resolve(objects, calls, monkeypatch, how):
+    """`make test-drivers` shows the wrong pixels that zink gives otherwise."""
+    monkeypatch.setattr(features, "_ZINK", b"")
+    image = objects.image("RGBA8", "renderbuffer", samples=4)
+    with gb.connect(compute="cpu") as bridge:
+        shared = bridge.share(image.handle, access="r")
+        frames = bridge.frames(shared, 1)
+        calls.clear()
+        shared.read() if how == "read" else frames.capture(0)
+    assert "glFlush" in names(calls)[: names(calls).index("glBlitFramebuffer")]

@@ -45,7 +45,7 @@ class Blit:
             planes |= GL.STENCIL_BUFFER_BIT  # Drivers copy both planes as bits, but depth alone through floats.
         rectangles = [edge for x, y in (box[:2], corner) for edge in (x, y, x + box.width, y + box.height)]
         self._arguments = *rectangles, planes, GL.NEAREST
-        self._barrier = [driver.barrier] * takes_stores(origin)
+        self._before = [driver.barrier] * takes_stores(origin) + (driver.before_resolve if origin.samples else [])
         # Only drawing fills a multisampled image, so nothing in it lies outside the area that its framebuffer reads.
         self._attached_at = origin.attached_at if origin.samples else None
         self._has_colour = has_colour
@@ -104,7 +104,7 @@ class Blit:
         enabled = [switch for switch, is_on in zip(self._switches, rest, strict=False) if is_on]
         if rest[len(self._switches) :] not in ([], [GL.EXCLUSIVE_EXT, 0]):
             return self._run_unclipped, lambda: None
-        blit = [*map(partial(self._switching, "glDisable"), enabled), *self._barrier]
+        blit = [*map(partial(self._switching, "glDisable"), enabled), *self._before]
         restore = [*map(partial(self._switching, "glEnable"), enabled)]
         if not is_bound:
             blit += self._binding

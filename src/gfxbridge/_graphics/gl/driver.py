@@ -29,6 +29,9 @@ class Driver:
         self.barrier: Call = lambda: None
         if self.features.memory_barriers:
             self.barrier = gl.prepare("glMemoryBarrier", GL.ALL_BARRIER_BITS)
+        # Zink folds a resolve into an open render pass, so that our next copy overtakes it, and a resolve of a part
+        # misses that pass's clears. A flush ends the pass.
+        self.before_resolve: list[Call] = [gl.prepare("glFlush")] if self.features.is_zink else []
 
     @cached_property
     def compute_state(self) -> ComputeState:

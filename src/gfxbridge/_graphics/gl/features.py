@@ -9,6 +9,7 @@ from gfxbridge._ffi import Functions
 from gfxbridge._graphics.gl import enums as GL
 
 _SOFTWARE = re.compile("llvmpipe|softpipe|swrast|swiftshader|basic render|gdi generic", re.IGNORECASE)
+_ZINK = b"zink"
 # What our compute shaders need beyond GLSL 3.30.
 COMPUTE_EXTENSIONS = (
     "GL_ARB_compute_shader",
@@ -31,6 +32,7 @@ class Features:
         self.version_text = (gl.glGetString(GL.VERSION) or b"").decode(errors="replace")
         self.es = self.version_text.startswith("OpenGL ES")
         self.is_mesa = "Mesa" in self.version_text
+        self.is_zink = (gl.glGetString(GL.RENDERER) or b"").startswith(_ZINK)
         numbers = re.search(r"(\d+)\.(\d+)", self.version_text)
         self.version = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
         if not self._since((3, 3), (3, 0)):

@@ -254,6 +254,8 @@ def blit(read: Storage, source: Box, draw: Storage, target: Box, planes: int | N
     """Between rectangles of one size. `planes` is the blit's mask."""
     driver = read.driver
     driver.scope.blit_unchanged()
+    for call in driver.before_resolve if read.samples else ():
+        call()
     planes = planes or read.pixels.plane
     step = 1 if Kind.IMAGE_1D_ARRAY in (read.kind, draw.kind) else source.height
     for row in range(0, source.height, step):
