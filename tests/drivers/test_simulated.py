@@ -109,9 +109,11 @@ def test_the_layer_makes_a_sharing_context(machine, library):
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-def test_doctor_reports_the_gpu_and_that_it_moves_no_data(machine):
+def test_doctor_reports_the_gpu_and_that_it_moves_no_data(machine, tmp_path):
     variables, name = MACHINES[machine]
-    result = python("-m", "gfxbridge", "doctor", "--json", **variables)
+    # wgpu is hidden. It polls fences, and on the shim only a wait in the kernel ever finds one signalled.
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['wgpu'] = None")
+    result = python("-m", "gfxbridge", "doctor", "--json", PYTHONPATH=tmp_path, **variables)
     assert result.returncode == 1, result.stderr
     report = json.loads(result.stdout)
     [device] = [each for each in report["compute"] if name in each["name"]]
