@@ -5,7 +5,7 @@ import pytest
 from support import enums as GL
 from support import state
 from support.formats import FORMATS, assert_same_bits, random_array
-from support.gl_back_end import names, with_compute
+from support.gl_back_end import copied_out, names, with_compute
 from support.objects import TARGETS, MultisampledTexture
 
 from contract.test_formats import SAMPLE, where_it_exists
@@ -49,6 +49,20 @@ def share(side, resource):
 def test_round_trip(side, objects, target, format):
     image = objects.image(format, target)
     image_part_trips(side, image, share(side, image))
+
+
+@pytest.mark.only(lambda case: case.profile in ("core", "compat"))
+@pytest.mark.parametrize("format", ["RG16F", "R16_SNORM"])
+def test_later_slices_of_a_3d_texture_that_no_shader_reaches(graphics, objects, calls, format):
+    """Asked for them alone, Mesa 26 puts the first slices in a buffer. `make test-drivers` shows that."""
+    image = objects.image(format, "3d")
+    part = Region(graphics.open(image.handle), Box(2, 1, 1, 5, 3, 2))
+    image.set(GL.TEXTURE_MIN_FILTER, GL.LINEAR_MIPMAP_LINEAR)
+    expected = image.data[1:3, 1:4, 2:7]
+    actual = np.frombuffer(copied_out(graphics, part), image.dtype).reshape(expected.shape)
+    image.format.assert_same(actual, expected)
+    first_slices = [call[5] for call in calls if call[0] == "glGetTextureSubImage"]
+    assert first_slices == [0 if graphics.features.is_mesa else 1]
 
 
 @pytest.mark.parametrize("format", ["RGBA8", "RGB8", "DEPTH32F"])

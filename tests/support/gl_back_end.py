@@ -42,6 +42,11 @@ def through_a_buffer(graphics, handle):
     """The bytes of a resource, or of a list of them, as the device routes see them."""
     is_list = isinstance(handle, list)
     resource = Stack([*map(graphics.open, handle)], writable=False) if is_list else graphics.open(handle)
+    return copied_out(graphics, resource)
+
+
+def copied_out(graphics, resource):
+    """This closes `resource`."""
     buffer = graphics.create_buffer(graphics.staging_bytes(resource))
     graphics.staging_copy([(resource, buffer)]).run(None, (), True, None)
     data = np.empty(buffer.description.nbytes, "u1")

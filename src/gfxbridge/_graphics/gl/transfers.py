@@ -41,9 +41,8 @@ def get_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
     data = pixel_formats.native_depth(pixels.shared) if as_integers else (pixels.layout, pixels.type)
     nbytes = _nbytes(storage, box)
     if storage.driver.features.sub_image_reads:
-        region = (box.x, box.y, storage.slice(box.z), *box[3:])
         storage.catch_up()
-        gl.glGetTextureSubImage(storage.name, storage.level, *region, *data, nbytes, pointer)
+        _get_box(storage, data, pointer, box._replace(z=storage.slice(box.z)))
     elif box[3:] == (storage.width, storage.height, storage.depth):
         storage.texture.bind()
         gl.glGetTexImage(storage.target, storage.level, *data, pointer)
@@ -55,6 +54,25 @@ def get_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
         _get_out_of_whole(storage, data, pointer, box)
     if as_integers:
         pixel_formats.decode_depth24(host_array(pointer, nbytes, np.dtype("u4")))
+
+
+def _get_box(storage: TextureStorage, data: tuple[int, int], pointer: int, box: Box) -> None:
+    driver = storage.driver
+    gl, scope, pixel_buffer, nbytes = driver.gl, driver.scope, driver.scope.pixel_buffer, _nbytes(storage, box)
+    if not (box.z and pixel_buffer and storage.target == GL.TEXTURE_3D and driver.features.is_mesa):
+        gl.glGetTextureSubImage(storage.name, storage.level, *box, *data, nbytes, pointer)
+        return
+    # Into a buffer, Mesa 26 reads a 3D texture from its first slice, whichever is asked for.
+    from_front = box._replace(z=0, depth=box.z + box.depth)
+    skipped = _nbytes(storage, from_front) - nbytes
+    with temporary_buffer(driver, GL.COPY_READ_BUFFER, skipped + nbytes) as slices:
+        try:
+            scope.bind_buffer(GL.PIXEL_PACK_BUFFER, slices)
+            gl.glGetTextureSubImage(storage.name, storage.level, *from_front, *data, skipped + nbytes, 0)
+        finally:
+            scope.bind_buffer(GL.PIXEL_PACK_BUFFER, pixel_buffer)
+        scope.raise_errors()
+        gl.glCopyBufferSubData(GL.COPY_READ_BUFFER, GL.PIXEL_PACK_BUFFER, skipped, pointer, nbytes)
 
 
 def _get_out_of_whole(storage: TextureStorage, data: tuple[int, int], pointer: int, box: Box) -> None:
