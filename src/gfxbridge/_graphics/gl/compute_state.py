@@ -13,7 +13,7 @@ from gfxbridge._graphics.gl.queries import Queries, Query
 # back before the next dispatch. So we use the last unit that every driver has, which programs seldom do.
 IMAGE_UNIT = 7
 
-_IMAGE_BINDING = (
+IMAGE_BINDING = (
     GL.IMAGE_BINDING_NAME,
     GL.IMAGE_BINDING_LEVEL,
     GL.IMAGE_BINDING_LAYERED,
@@ -54,7 +54,7 @@ class ComputeState:
             ("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE),
             ("glGetIntegerv", GL.SHADER_STORAGE_BUFFER_BINDING),
             *_storage_queries(0),
-            *(("glGetIntegeri_v", parameter, IMAGE_UNIT) for parameter in _IMAGE_BINDING if not features.es),
+            *(("glGetIntegeri_v", parameter, IMAGE_UNIT) for parameter in IMAGE_BINDING if not features.es),
         ]
         self._first, self._second = Queries(gl, self._asked), Queries(gl, _storage_queries(1))
         self._prepared = lru_cache(maxsize=64)(self._prepare)

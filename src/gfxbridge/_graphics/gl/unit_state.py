@@ -8,16 +8,8 @@ from functools import lru_cache
 from gfxbridge._ffi import U32, Call, Functions
 from gfxbridge._ffi.call_list import CallList
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
+from gfxbridge._graphics.gl.compute_state import IMAGE_BINDING, IMAGE_UNIT
 
-_IMAGE_BINDING = (
-    GL.IMAGE_BINDING_NAME,
-    GL.IMAGE_BINDING_LEVEL,
-    GL.IMAGE_BINDING_LAYERED,
-    GL.IMAGE_BINDING_LAYER,
-    GL.IMAGE_BINDING_ACCESS,
-    GL.IMAGE_BINDING_FORMAT,
-)
 _REMEMBERED_STATES = 16
 
 
@@ -70,15 +62,15 @@ class ImageUnits(_UnitState):
     """The image units below our own. Restore them while a program of ours is in use."""
 
     def __init__(self, gl: Functions) -> None:
-        super().__init__(gl, IMAGE_UNIT * len(_IMAGE_BINDING))
+        super().__init__(gl, IMAGE_UNIT * len(IMAGE_BINDING))
 
     def _questions(self) -> Iterator[Call]:
         for answer in range(len(self._answers)):
-            unit, parameter = divmod(answer, len(_IMAGE_BINDING))
-            yield self._query(answer, "glGetIntegeri_v", _IMAGE_BINDING[parameter], unit)
+            unit, parameter = divmod(answer, len(IMAGE_BINDING))
+            yield self._query(answer, "glGetIntegeri_v", IMAGE_BINDING[parameter], unit)
 
     def _bindings(self, answers: Sequence[int]) -> Iterator[Call]:
-        step = len(_IMAGE_BINDING)
+        step = len(IMAGE_BINDING)
         for unit in range(IMAGE_UNIT):
             yield self._gl.prepare("glBindImageTexture", unit, *answers[unit * step : (unit + 1) * step])
         # This makes NVIDIA's driver forget that a dispatch has used them, which averts the crash told of at IMAGE_UNIT.
