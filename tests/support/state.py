@@ -105,8 +105,8 @@ def snapshot(gl):
         state |= {(hex(name), index): ask("GetIntegerv", name, kind=c_int32) for name in _PER_UNIT}
     for index in range(8):
         state |= {(hex(name), index): ask("GetInteger64i_v", name, index, kind=c_int64) for name in _INDEXED}
-    gl.unchecked.GetError()
-    gl.unchecked.GetError()  # A driver may keep a bad name and a bad index apart.
+    for _ in range(3):  # A driver may keep a flag for each kind of error.
+        gl.unchecked.GetError()
     gl.ActiveTexture(active)
     return state
 
