@@ -126,7 +126,7 @@ def measure(side, objects, resource, shared=None):
     grown, mib = Usage.now(objects).since(before), 4 * resource.words / MIB
     seconds = statistics.median(hand_off_seconds(shared, objects.gl) for _ in range(3))
     wrong = pattern.count_wrong(resource, _SLOPE + 1, 1)
-    assert pattern.count_wrong(SimpleNamespace(words=1, pack=resource.pack), 0, 0), "The check finds no fault."
+    assert wrong or pattern.count_wrong(SimpleNamespace(words=1, pack=resource.pack), 0, 0), "The check finds no fault."
     return (
         f"{seconds * 1e3:9.2f} ms {seconds * 1e3 * 1024 / mib:8.2f} ms/GiB  "
         f"copies: host {grown.host_mib / mib:4.2f}, GPU {grown.gpu_mib / mib:4.2f}  {wrong} wrong words"

@@ -102,3 +102,16 @@ def test_a_list_without_arrays_of_units(side, objects):
     assert through_a_buffer(graphics, [image.handle for image in images]) == b"".join(
         each.data.tobytes() for each in images
     )
+
+
+@with_compute
+@pytest.mark.parametrize("count", [1, 8])
+def test_a_buffer_past_the_limit_is_never_bound_whole(graphics, objects, calls, count):
+    """NVIDIA's driver would give zeros from one of 4 GiB. `benchmarks/size.py` tries that size."""
+    limit = vars(graphics.shaders)["largest_buffer"] = 1 << 16
+    images = [objects.image("RGBA32UI", extents=(128 // count, 64), seed=seed) for seed in range(count)]
+    handles = [image.handle for image in images]
+    assert through_a_buffer(graphics, handles) == b"".join(image.data.tobytes() for image in images)
+    last_dispatch = max(n for n, name in enumerate(names(calls)) if name == "glDispatchCompute")
+    bindings = [call for call in calls[:last_dispatch] if call[1:2] == (enums.SHADER_STORAGE_BUFFER,)]
+    assert bindings and all(call[0] == "glBindBufferRange" and call[-1] <= limit for call in bindings)

@@ -45,8 +45,8 @@ class Replay(NamedTuple):
 class _Plan:
     """The copies of a batch, for the boxes that its regions have now."""
 
-    def __init__(self, shaders: Shaders) -> None:
-        self.dispatches = Dispatches(shaders)
+    def __init__(self, dispatches: Dispatches) -> None:
+        self.dispatches = dispatches
         self.transfers: list[Call] = []
         self.relies_on: list[Watched] = []
         self.corners: dict[Resource, Corner] = {}  # of each resource that is one dispatch
@@ -212,6 +212,7 @@ class BufferCopies:
     ):
         self._gl, self._shaders, self._spare, self._outward = driver.gl, shaders, spare, outward
         self._pairs = [(resource, buffer) for resource, buffer in pairs if resource is not buffer]
+        self._buffer_bytes = max((buffer.description.nbytes for _, buffer in self._pairs), default=0)
         self._regions = [resource for resource, _ in self._pairs if isinstance(resource, Region)]
         self._inspect()
 
@@ -223,7 +224,7 @@ class BufferCopies:
         self._replan()
 
     def _new_plan(self, *, by_shader: bool) -> _Plan:
-        plan = _Plan(self._shaders)
+        plan = _Plan(Dispatches(self._shaders, self._buffer_bytes))
         for copy in self._copies:
             copy.add_to(plan, by_shader=by_shader)
         return plan

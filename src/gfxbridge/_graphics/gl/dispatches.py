@@ -32,9 +32,13 @@ def is_prepared(call: Call) -> bool:
 
 
 class Dispatches:
-    """`calls` need the scope's program, and what `borrows` borrow. A barrier must follow them."""
+    """`calls` need the scope's program, and what `borrows` borrow. A barrier must follow them.
 
-    def __init__(self, shaders: Shaders) -> None:
+    `buffer_bytes` is the size of the largest buffer that a box is moved to or from.
+    """
+
+    def __init__(self, shaders: Shaders, buffer_bytes: int) -> None:
+        self._buffer_bytes = buffer_bytes
         self._shaders, self._gl, self._scope = shaders, shaders.driver.gl, shaders.driver.scope
         self.calls: list[Call] = []
         self.borrows: set[tuple[Callable[..., None], *tuple[int, ...]]] = set()
@@ -104,7 +108,8 @@ class Dispatches:
     def _dispatch(self, access: Access, box: Box, buffer: int, offset: int) -> None:
         gl, (_, _, _, width, height, depth) = self._gl, box
         nbytes = width * height * depth * access.texel_bytes
-        if offset + nbytes > self._most_bytes:
+        # Bound whole, a buffer of 4 GiB reads as zeros on NVIDIA's driver, even at its start.
+        if self._buffer_bytes > self._most_bytes:
             offset = self._bind_range(0, buffer, offset, nbytes)
         elif buffer != self._whole_buffer:
             self._whole_buffer = buffer

@@ -45,7 +45,7 @@ class PackedTransfer:
 
     def _by_shader(self, buffer: int, offset: int, box: Box, count: int) -> None:
         with temporary_buffer(self._driver, GL.COPY_READ_BUFFER, count * self._packing.word.itemsize + 2) as words:
-            conversion = Dispatches(self._shaders)
+            conversion = Dispatches(self._shaders, 0)
             conversion.add_packed(self._packing, words, (buffer, offset), count, outward=self._outward)
             self._set_pixel_buffer(words)
             if self._outward:

@@ -202,7 +202,7 @@ def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, box: 
     if access is None:
         raise FormatError(f"OpenGL ES cannot read {storage.label} while the cube's faces differ. Make them alike.")
     with temporary_buffer(driver, GL.COPY_READ_BUFFER, nbytes + 3) as buffer:
-        dispatches = Dispatches(shaders)
+        dispatches = Dispatches(shaders, nbytes + 3)
         dispatches.add_box(access, box, buffer, 0)
         if not dispatches.run():
             raise DriverError(
