@@ -43,3 +43,16 @@ def test_graphics_does_not_wait_for_a_read_s_kernel(rig, objects):
     for before, after in calls_around_the_kernel(rig, objects, lambda shared, array: shared.read(array)):
         assert any(map(LENDS.match, before))
         assert not any(map(RECLAIMS.match, after))
+
+
+@on_the_device
+def test_only_a_part_s_staging_is_kept_while_parts_alone_are_used(rig, objects):
+    image, patch = objects.image(extents=(1024, 2048)), np.full((64, 64, 4), 7, "u1")
+    with rig.audit(), (side := rig.connect()).bridge:
+        shared = side.share(image)
+        for corner in range(0, 900, 149):
+            part = shared[corner : corner + 64, corner : corner + 64]
+            part.write(patch)
+            np.testing.assert_array_equal(side.get(part.read()), patch)
+        links = [link for root in side.bridge._engine._links.usable for link in (root, *root.parts)]
+        assert 0 < sum(each.resource.description.nbytes for link in links for each in link.buffers) < 1 << 20
