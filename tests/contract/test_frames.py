@@ -143,7 +143,8 @@ def resolved_by_gl(objects, image):
 def draw_an_edge(objects, image, background):
     gl, is_depth = objects.gl, bool(image.format.depth_bits)
     objects.framebuffer(image)
-    gl.ClearBufferfv(GL.DEPTH if is_depth else GL.COLOR, 0, np.full(4, background, "f4"))
+    if background is not None:
+        gl.ClearBufferfv(GL.DEPTH if is_depth else GL.COLOR, 0, np.full(4, background, "f4"))
     gl.BindVertexArray(objects.new("VertexArrays"))
     gl.Viewport(0, 0, *image.extents[::-1])
     gl.UseProgram(objects.program(vertex=_SLANTED_EDGE, fragment=_SHADED))

@@ -47,12 +47,12 @@ def test_what_was_drawn_is_read_and_captured(side, objects, internal, samples):
     gl.BindFramebuffer(GL.FRAMEBUFFER, framebuffer)
     gl.FramebufferRenderbuffer(GL.FRAMEBUFFER, GL.STENCIL_ATTACHMENT, GL.RENDERBUFFER, name)
     shared = side.share(gb.gl.Framebuffer(framebuffer, "stencil"))
-    with side.bridge.frames(shared, 3) as frames:
+    with side.bridge.frames(shared, 4) as frames:
         first = clear_rows(gl, [1, 255, 0, 128])
         frames.capture(2)
         second = clear_rows(gl, [7, 8, 9, 200])
         frames.capture(0)
-        assert_same_bits(side.get(frames.read()), np.stack([second, 0 * first, first]))
+        assert_same_bits(side.get(frames.read()), np.stack([second, 0 * first, first, 0 * first]))
     assert_same_bits(side.get(shared[1:3, 2:].read()), second[1:3, 2:])
 
 

@@ -119,9 +119,12 @@ def renderer(model):
 
 
 @every_side
-def test_every_kind_of_picture_and_any_number_of_worlds(mujoco, model, worlds, expected, compute, arrays, pytestconfig):
+@pytest.mark.parametrize("count", [3, 4], ids=["resolved-alone", "resolved-together"])
+def test_every_kind_of_picture_and_any_number_of_worlds(
+    mujoco, model, worlds, expected, compute, arrays, count, pytestconfig
+):
     rgb, depth, objects = expected
-    with gb.mujoco.BatchRenderer(model, 3, HEIGHT, WIDTH, compute=compute, arrays=arrays) as renderer:
+    with gb.mujoco.BatchRenderer(model, count, HEIGHT, WIDTH, compute=compute, arrays=arrays) as renderer:
         first = renderer.render(worlds, "front", **EVERYTHING)
         assert_equal(renderer.render(worlds[::-1], "front"), [rgb[::-1], None, None])
         assert_equal(renderer.render(worlds[1:], 0, depth=True), [rgb[1:], depth[1:], None])

@@ -160,6 +160,25 @@ def captures(program):
     return partial(program.share, image), make, *[lambda: program.shared["frames"].capture(1)] * 2, read
 
 
+def deferred_resolves(program):
+    objects = program.objects
+    image = objects.image(target="renderbuffer", samples=4)
+    objects.framebuffer(image)
+
+    def make():
+        program.shared["frames"] = program.side.bridge.frames(program.shared[image], 4)
+
+    def capture(slot):
+        objects.gl.ClearBufferfv(GL.COLOR, 0, np.full(4, slot / 5, "f4"))
+        program.shared["frames"].capture(slot)
+
+    def read():
+        pictures = program.shared["frames"].read(np.ones((4, *image.shape), "u1"))
+        assert [np.unique(picture).tolist() for picture in pictures] == [[0], [51], [102], [153]]
+
+    return partial(program.share, image, access="r"), make, *(partial(capture, n) for n in (3, 1, 2, 3, 1)), read
+
+
 def opencl_image(program):
     image = program.add(program.objects.image())
 
@@ -282,7 +301,8 @@ def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, 
             trusted = trial(rig, objects, build, fault, trusted)
 
     has_images = rig.compute == "opencl" and rig.route != "native"
-    for build in [frames, attachments, new_buffer, conversions, one_way, parts, captures, *[opencl_image] * has_images]:
+    builds = [frames, attachments, new_buffer, conversions, one_way, parts, captures, deferred_resolves]
+    for build in builds + [opencl_image] * has_images:
         # Drivers open some descriptors on first use.
         context.make_current()
         with closing(Objects(context)) as objects:

@@ -22,6 +22,8 @@ class Resource(ABC):
     owner: object = None  # the graphics library's own object, where the API has those
     # Whether the object's bytes are one linear block that `map` may expose.
     is_linear = False
+    # Issues graphics work on the contents that was put off. It runs before every hand-off.
+    flush: Callable[[], None] | None = None
 
     @property
     def identity(self) -> Hashable:

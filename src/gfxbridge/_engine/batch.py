@@ -27,7 +27,8 @@ class Batch:
             positions.setdefault(link.route, []).append(position)
         groups = [(route.handoff([links[n] for n in members]), members) for route, members in positions.items()]
         copies = {n: copy for n, link in enumerate(links) if (copy := link.image_copy(images[n]))}
-        self.handoff = _Combined(groups, copies) if copies or len(groups) > 1 else groups[0][0]
+        flushes = [resource.flush for resource in resources if resource.flush]
+        self.handoff = _Combined(groups, copies, flushes) if copies or flushes or len(groups) > 1 else groups[0][0]
 
     def check_and_release(self, queue: Queue, store: tuple[bool, ...]) -> None:
         """Hand everything back, but store nothing into an object that changed while compute had it."""
@@ -43,10 +44,17 @@ def _never() -> bool:
 class _Combined(Handoff):
     """Several routes' hand-offs, each with its links' positions, and the copies between images and linear memory."""
 
-    def __init__(self, groups: list[tuple[Handoff, list[int]]], copies: dict[int, ImageCopy[Any]]) -> None:
-        self._groups, self._copies = groups, copies
+    def __init__(
+        self,
+        groups: list[tuple[Handoff, list[int]]],
+        copies: dict[int, ImageCopy[Any]],
+        flushes: list[Callable[[], None]],
+    ) -> None:
+        self._groups, self._copies, self._flushes = groups, copies, flushes
 
     def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
+        for flush in self._flushes:
+            flush()
         acquired = 0
         try:
             for handoff, _ in self._groups:

@@ -1,4 +1,4 @@
-"""Textures of our own. Everything here runs inside a scope."""
+"""Textures and renderbuffers of our own. Everything here runs inside a scope."""
 
 from contextlib import ExitStack
 
@@ -13,6 +13,7 @@ from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.storage import RenderbufferStorage, Storage
 from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorage
 
 _ZEROS_BYTES = 8 << 20
@@ -50,6 +51,20 @@ def allocate(
     storage = TextureStorage(texture, image=bool(stored.depth_bits) and stored.dtype.kind == "u")
     if like.holder:
         storage.pixels = storage.pixels.stencil_plane()
+    return storage
+
+
+def allocate_renderbuffer(driver: Driver, owner: ExitStack, like: Storage, width: int, height: int) -> Storage:
+    """Of undefined contents, with the sized format and the samples of `like`. `owner` deletes it."""
+    gl, name = driver.gl, generate(driver.gl.glGenRenderbuffers)
+    owner.callback(delete, gl.glDeleteRenderbuffers, name)
+    driver.scope.bind_renderbuffer(name)
+    gl.glRenderbufferStorageMultisample(GL.RENDERBUFFER, like.samples, like.pixels.internal, width, height)
+    driver.scope.raise_errors()
+    storage = RenderbufferStorage(driver, name, image=False)
+    if storage.samples != like.samples:
+        raise FormatError(f"GL makes no renderbuffer with the {like.samples} samples of {like.label}.")
+    storage.pixels = like.pixels
     return storage
 
 

@@ -43,8 +43,7 @@ class Blit:
         planes = pixels.plane
         if pixels.shared.stencil and not origin.samples:
             planes |= GL.STENCIL_BUFFER_BIT  # Drivers copy both planes as bits, but depth alone through floats.
-        rectangles = [edge for x, y in (box[:2], corner) for edge in (x, y, x + box.width, y + box.height)]
-        self._arguments = *rectangles, planes, GL.NEAREST
+        self._box, self._corner, self._planes = box, corner, planes
         self._before = [driver.barrier] * takes_stores(origin) + (driver.before_resolve if origin.samples else [])
         # Only drawing fills a multisampled image, so nothing in it lies outside the area that its framebuffer reads.
         self._attached_at = origin.attached_at if origin.samples else None
@@ -81,14 +80,17 @@ class Blit:
         self._driver.scope.bind_framebuffer(GL.DRAW_FRAMEBUFFER, self._draw)
         target.attach(GL.DRAW_FRAMEBUFFER, target.pixels.attachment, z)
 
-    def run(self) -> None:
+    def run(self, rows: int | None = None) -> None:
+        """Of the whole box, or of its first `rows`."""
         self._ask()
         state = bytes(self._state)
-        blit, restore = self._plan_for(state, self._source_is_bound())
+        blit, restore = self._plan_for(state, self._source_is_bound(), rows or self._box.height)
         try:
             blit()
-        finally:
             restore()
+        except BaseException:
+            restore()  # A list that Python replays can be interrupted half-way, and this one too.
+            raise
 
     def _source_is_bound(self) -> bool:
         """A renderer usually leaves it so. Binding our own framebuffer takes NVIDIA's driver longer than the blit."""
@@ -98,12 +100,12 @@ class Blit:
         is_chosen = bound == framebuffer and (read_buffer == point or not self._has_colour)
         return is_chosen and self._read_status() == GL.FRAMEBUFFER_COMPLETE
 
-    def _plan(self, state: bytes, is_bound: bool) -> tuple[Call, Call]:
+    def _plan(self, state: bytes, is_bound: bool, rows: int) -> tuple[Call, Call]:
         prepare = self._driver.gl.prepare
         read, draw, _, *rest = memoryview(state).cast("I")
         enabled = [switch for switch, is_on in zip(self._switches, rest, strict=False) if is_on]
         if rest[len(self._switches) :] not in ([], [GL.EXCLUSIVE_EXT, 0]):
-            return self._run_unclipped, lambda: None
+            return partial(self._run_unclipped, rows), lambda: None
         blit = [*map(partial(self._switching, "glDisable"), enabled), *self._before]
         restore = [*map(partial(self._switching, "glEnable"), enabled)]
         if not is_bound:
@@ -111,15 +113,16 @@ class Blit:
             restore.append(prepare("glBindFramebuffer", GL.READ_FRAMEBUFFER, read))
         # On NVIDIA's driver, a renderer's frame is slower with glBlitNamedFramebuffer than with these.
         blit.append(prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, self._draw))
-        blit.append(prepare("glBlitFramebuffer", *self._arguments))
+        edges = [edge for x, y in (self._box[:2], self._corner) for edge in (x, y, x + self._box.width, y + rows)]
+        blit.append(prepare("glBlitFramebuffer", *edges, self._planes, GL.NEAREST))
         restore.append(prepare("glBindFramebuffer", GL.DRAW_FRAMEBUFFER, draw))
         return CallList(blit).run, CallList(restore).run
 
-    def _run_unclipped(self) -> None:
+    def _run_unclipped(self, rows: int) -> None:
         """Window rectangles are rare, so the scope lifts them."""
         with self._driver.scope("capturing a frame") as scope:
             scope.blit_unchanged()
-            self.run()
+            self.run(rows)
 
     def _switching(self, call: str, switch: int) -> Call:
         # The plain calls would switch the scissor test of every viewport.

@@ -32,7 +32,8 @@ class Features:
         self.version_text = (gl.glGetString(GL.VERSION) or b"").decode(errors="replace")
         self.es = self.version_text.startswith("OpenGL ES")
         self.is_mesa = "Mesa" in self.version_text
-        self.is_zink = (gl.glGetString(GL.RENDERER) or b"").startswith(_ZINK)
+        renderer = gl.glGetString(GL.RENDERER) or b""
+        self.is_zink = renderer.startswith(_ZINK)
         numbers = re.search(r"(\d+)\.(\d+)", self.version_text)
         self.version = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
         if not self._since((3, 3), (3, 0)):
@@ -63,6 +64,9 @@ class Features:
         self.undecoded_sampling = has("GL_EXT_texture_sRGB_decode")
         self.memory_barriers = self._since((4, 2), (3, 1)) or has("GL_ARB_shader_image_load_store")
         self.image_copies = self._since((4, 3), (3, 2)) or has("GL_ARB_copy_image")
+        # GL promises image copies between multisampled images. We rely on them only where we have seen them work.
+        is_seen = "NVIDIA" in self.version_text or renderer.startswith(b"llvmpipe")
+        self.sample_copies = self.image_copies and is_seen and not self.es
         self.buffer_textures = self._since((3, 1), (3, 2))
         self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or any(
             map(has, ("GL_ARB_texture_buffer_range", "GL_EXT_texture_buffer", "GL_OES_texture_buffer"))

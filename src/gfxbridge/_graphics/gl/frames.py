@@ -26,6 +26,7 @@ from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage, Watched
+from gfxbridge._graphics.gl.strip import Strip, strip_capacity
 from gfxbridge._graphics.gl.textures import Sampling, TextureStorage
 
 _Capture = Callable[[int], None]
@@ -109,7 +110,7 @@ class GLFrames(GLImage, FrameArray):
             return by_copy
         if self._blit_is_exact() and transfers.is_attachable(origin) and transfers.is_attachable(self._array):
             if takes_copies:
-                return self._by_blit_and_copy
+                return self._by_strip() or self._by_blit_and_copy
             if self._blit_corner == (0, 0):
                 return self._by_blit
         if origin.pixels.is_stencil:
@@ -153,6 +154,14 @@ class GLFrames(GLImage, FrameArray):
             copy_into(slot)()
 
         return capture
+
+    def _by_strip(self) -> _Capture | None:
+        if capacity := strip_capacity(self._origin, self._box, self._array.depth):
+            with suppress(FormatError):
+                strip = Strip(self._origin, self._box, self._array, capacity, self._owned)
+                self._drawn, self.flush = strip.capture_unchecked, strip.flush
+                return strip.capture
+        return None
 
     @cached_property
     def _blit(self) -> Blit:

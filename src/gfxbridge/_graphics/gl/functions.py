@@ -4,7 +4,7 @@ from typing import Any
 
 from gfxbridge._ffi import BYTE, F32, I32, PTR, SIZE, TEXT, U32, U64
 
-_OBJECTS = ("Buffers", "Textures", "Framebuffers", "Samplers", "SemaphoresEXT")
+_OBJECTS = ("Buffers", "Textures", "Renderbuffers", "Framebuffers", "Samplers", "SemaphoresEXT")
 _SEMAPHORE = (None, U32, U32, PTR, U32, PTR, PTR)
 _PIXELS = (U32, U32, PTR)
 
@@ -77,6 +77,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glSamplerParameteri": (None, U32, U32, I32),
     "glBindImageTexture": (None, U32, U32, I32, BYTE, I32, U32, U32),
     # Framebuffers
+    "glRenderbufferStorageMultisample": (None, U32, I32, U32, I32, I32),
     "glGetRenderbufferParameteriv": (None, U32, U32, PTR),
     "glGetNamedRenderbufferParameteriv": (None, U32, U32, PTR),
     "glGetFramebufferAttachmentParameteriv": (None, U32, U32, U32, PTR),
