@@ -137,12 +137,9 @@ class GLFrames(GLImage, FrameArray):
 
     def _copies_from(self, storage: Storage, x: int, y: int, z: int) -> Callable[[int], Call]:
         """Gives the image copy into each slot."""
-        start = storage.name, storage.target, 0, x, y, 0
-        if isinstance(storage, TextureStorage):
-            start = storage.name, storage.texture.bind_target, storage.level, x, y, storage.slice(z)
+        start, end = storage.copy_location(x, y, z), self._array.copy_location
         prepare, size = self._driver.gl.prepare, self._box[3:]
-        end = self._array.name, GL.TEXTURE_2D_ARRAY, 0, 0, 0
-        return cache(lambda slot: prepare("glCopyImageSubData", *start, *end, slot, *size))
+        return cache(lambda slot: prepare("glCopyImageSubData", *start, *end(0, 0, slot), *size))
 
     def _by_copy(self) -> _Capture:
         copy_into, barrier = self._copies_from(self._origin, *self._box[:3]), self._driver.barrier

@@ -113,7 +113,7 @@ class GLImage(Resource):
 
     @property
     def identity(self) -> Hashable:
-        return self.storage.copy_location(0, 0), self.storage.pixels.plane
+        return self.storage.copy_location(0, 0, 0), self.storage.pixels.plane
 
     def check(self) -> None:
         for watched in self.watched:

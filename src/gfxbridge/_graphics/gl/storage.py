@@ -131,9 +131,9 @@ class Storage:
         else:
             gl.glDrawBuffers(1, ctypes.byref(U32(colour)))
 
-    def copy_location(self, y: int, z: int) -> tuple[int, ...]:
+    def copy_location(self, x: int, y: int, z: int) -> tuple[int, ...]:
         """One side of glCopyImageSubData."""
-        return self.name, self.target, self.level, 0, y, z
+        return self.name, self.target, self.level, x, y, z
 
 
 class RenderbufferStorage(Storage):

@@ -52,10 +52,10 @@ class Strip:
         def copying(source: tuple[int, ...], target: tuple[int, ...]) -> Call:
             return driver.gl.prepare("glCopyImageSubData", *source, *target, *box[3:])
 
-        start = origin.name, origin.target, 0, box.x, box.y, 0
-        self._copies_in = [copying(start, samples.copy_location(row, 0)) for row in range(0, height, box.height)]
+        start, rows = origin.copy_location(*box[:3]), range(0, height, box.height)
+        self._copies_in = [copying(start, samples.copy_location(0, row, 0)) for row in rows]
         self._copy_out = lru_cache(max(array.depth, capacity * capacity))(
-            lambda place, slot: copying(resolved.copy_location(place * box.height, 0), array.copy_location(0, slot))
+            lambda place, slot: copying(resolved.copy_location(0, rows[place], 0), array.copy_location(0, 0, slot))
         )
 
     def capture(self, slot: int) -> None:

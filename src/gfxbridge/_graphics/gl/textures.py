@@ -182,8 +182,8 @@ class TextureStorage(Storage):
         else:
             gl.glFramebufferTexture2D(framebuffer, point, self.target, self.name, self.level)
 
-    def copy_location(self, y: int, z: int) -> tuple[int, ...]:
-        return self.name, self.texture.bind_target, self.level, 0, y, self.slice(z)
+    def copy_location(self, x: int, y: int, z: int) -> tuple[int, ...]:
+        return self.name, self.texture.bind_target, self.level, x, y, self.slice(z)
 
 
 class KnownStorage(TextureStorage):

@@ -252,7 +252,8 @@ def copying(storage: Storage, box: Box, in_scratch: Box, scratch: Storage, *, ba
     is_plain = storage.pixels.sized and scratch.pixels.sized and not storage.samples
     if not (is_plain and driver.features.image_copies):
         return partial(blit, *ends)
-    copy = partial(driver.gl.glCopyImageSubData, *_location(*ends[:2]), *_location(*ends[2:]), *box[3:])
+    here, there = storage.copy_location(*box[:3]), scratch.copy_location(*in_scratch[:3])
+    copy = partial(driver.gl.glCopyImageSubData, *(there + here if back else here + there), *box[3:])
     if back or not driver.whole_share_group:
         return copy
 
@@ -261,11 +262,6 @@ def copying(storage: Storage, box: Box, in_scratch: Box, scratch: Storage, *, ba
         copy()
 
     return catch_up_and_copy
-
-
-def _location(storage: Storage, box: Box) -> tuple[int, ...]:
-    name, target, level, _, y, z = storage.copy_location(box.y, box.z)
-    return name, target, level, box.x, y, z
 
 
 def blit(read: Storage, source: Box, draw: Storage, target: Box, planes: int | None = None) -> None:
