@@ -32,7 +32,7 @@ TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) ffmpeg g++ git libegl-dev libgl
 	mesa-vulkan-drivers ocl-icd-opencl-dev python3-dev vulkan-validationlayers xauth xdotool xvfb
 
 CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_accelerators handoffs conversions buffers \
-	one_way parts video frames repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
+	one_way parts video frames resolves repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
 
 # Longest first, so that the cores finish together.
 SUITES := test-reliability test-contract test-profiles test-cli test-integrations test-release test-wgpu test-cuda test-khronos test-unit

@@ -7,7 +7,8 @@ from support.formats import FORMATS, assert_same_bits
 from support.objects import exists
 from support.state import hostile, snapshot
 
-from contract.test_frames import draw_an_edge, frames_of, resolved_by_gl
+from contract.test_frames import frames_of
+from contract.test_resolves import draw_an_edge, resolved_by_gl
 
 RENDERABLE = [name for name, pixels in FORMATS.items() if exists("core", "renderbuffer", pixels)]
 # ES resolves each picture at once, and cannot blit into samples.
