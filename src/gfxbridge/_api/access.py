@@ -2,9 +2,10 @@
 
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import Any, Generic, overload
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from gfxbridge._api.block import Block, arrays_of
 from gfxbridge._api.indexing import Selection
@@ -15,12 +16,7 @@ from gfxbridge._core.conversion import Channels, Layout, Matrix, Options
 from gfxbridge._integrations.torch_compile import graph_break
 
 # The type of views and results. Type checkers take a bare `Shared` or `Bridge` to have any.
-if TYPE_CHECKING:
-    import typing_extensions
-
-    ArrayT = typing_extensions.TypeVar("ArrayT", covariant=True, default=Any)
-else:
-    ArrayT = TypeVar("ArrayT", covariant=True)
+ArrayT = TypeVar("ArrayT", covariant=True, default=Any)
 OutT = TypeVar("OutT")
 
 # A named tuple's own constructor is a Python function, and would run in every frame.

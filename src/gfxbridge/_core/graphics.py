@@ -80,6 +80,13 @@ class Graphics(ABC):
     def require_current(self) -> None:
         """Raise unless this thread may call the API now. Runs on every hand-off."""
 
+    def recover(self) -> None:
+        """Put back any state of the program's that a call changed before an exception cut it short. Repeatable.
+
+        A signal handler can raise anywhere, even on the way into an `__exit__`. So the engine calls this after every
+        exception, on the thread that met it.
+        """
+
     def accepts(self, resource: object) -> bool:
         """Whether `open` takes this object of another library as it is. It calls no driver."""
         return False
