@@ -80,7 +80,7 @@ class Graphics(ABC):
     def require_current(self) -> None:
         """Raise unless this thread may call the API now. Runs on every hand-off."""
 
-    def recover(self) -> None:
+    def recover(self) -> None:  # noqa: B027
         """Put back any state of the program's that a call changed before an exception cut it short. Repeatable.
 
         A signal handler can raise anywhere, even on the way into an `__exit__`. So the engine calls this after every
