@@ -11,8 +11,8 @@ import torch
 import gfxbridge as gb
 from gfxbridge._compute.cuda import devices as cuda_devices
 from gfxbridge._core.identity import Adapter
-from gfxbridge._graphics.gl.window_system import context_set_aside, egl
-from gfxbridge._graphics.gl.window_system.egl import EGL, headless_context
+from gfxbridge._graphics.gl.window_system import egl
+from gfxbridge._graphics.gl.window_system.egl import EGL
 
 A, B, C = (bytes([n]) * 16 for n in (1, 2, 3))
 CLIENT = ctypes.create_string_buffer(b"EGL_EXT_device_enumeration EGL_EXT_device_query")
@@ -71,6 +71,19 @@ def test_the_vendor_s_driver_wins_over_another_on_the_same_card(machine):
     assert gb.egl_device_index("cuda") == 1
 
 
+@pytest.mark.parametrize(("compute", "first"), [("cuda:1", 1), (torch.device("cuda", 1), 1), (None, 3), ("cpu", 0)])
+def test_a_context_tries_the_compute_device_s_gpu_first(machine, monkeypatch, compute, first):
+    machine([(C, None), (B, None), (None, "0000:01:00.0"), (A, "0000:01:00.0")], [(A, "0000:01:00.0"), (B, None)])
+
+    def refuse(device):
+        raise gb.UnavailableError("refused")
+
+    monkeypatch.setattr(egl, "create_headless", refuse)
+    monkeypatch.delenv("DISPLAY", raising=False)
+    with pytest.raises(gb.UnavailableError, match=rf"can be made\. EGL device {first}: refused"):
+        gb.gl.Context(compute)
+
+
 def test_a_gpu_that_egl_lacks(machine):
     machine([(None, None)], [(A, "0000:01:00.0")])
     with pytest.raises(gb.UnavailableError, match=r"No EGL device is GPU 0.*NVIDIA_DRIVER_CAPABILITIES"):
@@ -93,6 +106,5 @@ def test_what_names_no_gpu(compute):
 
 @pytest.mark.gpu
 def test_a_context_on_that_device_is_on_that_gpu():
-    device = egl.list_egl_devices(egl.load_egl())[gb.egl_device_index("cuda:0")]
-    with context_set_aside(), headless_context(device.handle), gb.connect(compute="cuda:0") as bridge:
+    with gb.gl.Context("cuda:0"), gb.connect(compute="cuda:0") as bridge:
         assert bridge.buffer(4, "u1").route.copies != "host"

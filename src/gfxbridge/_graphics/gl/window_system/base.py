@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gfxbridge._core.errors import ContextError, UnavailableError
-from gfxbridge._ffi import I32, Functions, Signatures, exports
+from gfxbridge._ffi import I32, Functions, Resolver, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
 
 # What to ask for, in turn. NVIDIA gives exactly that version, and the fastest routes need a recent one.
 GL_VERSIONS = ((4, 6), (4, 5), (4, 3), (3, 3))
 _ES_VERSIONS = ((3, 2), (3, 1), (3, 0))
-_CORE, _COMPATIBILITY, _ES = 1, 2, 4
+CORE, COMPATIBILITY, _ES = 1, 2, 4
 _ARB_MAJOR, _ARB_MINOR, _ARB_PROFILE, _ARB_ON_RESET, _ARB_LOSE_CONTEXT = 0x2091, 0x2092, 0x9126, 0x8256, 0x8252
 NO_ERROR = 0x31B3  # in EGL, GLX and WGL alike
 
@@ -23,7 +23,7 @@ def integers(*values: int) -> ctypes.Array[ctypes.c_int32]:
 
 def context_requests(like: Features | None, es: bool) -> Iterator[tuple[int, int, int, bool, bool]]:
     """(major, minor, profile, robust, no_error) to try in turn. Contexts share only if they agree on the last two."""
-    profile = _ES if es else _COMPATIBILITY if like and like.compatibility else _CORE
+    profile = _ES if es else COMPATIBILITY if like and like.compatibility else CORE
     for version in [like.version] if like else _ES_VERSIONS if es else GL_VERSIONS:
         for robust, no_error in ((False, False), (True, False), (False, True)):
             yield *version, profile, robust, no_error
@@ -56,6 +56,21 @@ class Surface(NamedTuple):
     height: int
 
 
+class Current(NamedTuple):
+    """A context with its surfaces, as a thread may have them current."""
+
+    binding: str
+    make_current: Callable[[], object]  # true if the driver agreed
+
+
+class Native(NamedTuple):
+    """A context that we made. It is destroyed while no thread has it current."""
+
+    current: Current
+    resolve: Resolver
+    destroy: Callable[[], object]
+
+
 class Binding(ABC):
     """Making one raises `OSError` where the program has not loaded its library."""
 
@@ -69,8 +84,12 @@ class Binding(ABC):
         """A GL function's address."""
 
     @abstractmethod
-    def release_current(self) -> Callable[[], object]:
-        """Leave this thread without its context. Returns what makes it current again."""
+    def save_current(self) -> Current:
+        """What makes this thread's context current again."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Leave this thread without its context."""
 
     @abstractmethod
     def surface(self) -> Surface | None:

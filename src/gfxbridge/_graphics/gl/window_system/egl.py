@@ -2,8 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +13,13 @@ from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
+    COMPATIBILITY,
+    CORE,
     GL_VERSIONS,
     NO_ERROR,
     Binding,
+    Current,
+    Native,
     ShareGroup,
     Surface,
     context_requests,
@@ -51,7 +55,7 @@ _EGL_EXTENSIONS, _EGL_DEVICE, _EGL_DRM_DEVICE_FILE, _EGL_DEVICE_UUID = 0x3055, 0
 _EGL_PLATFORM_DEVICE, _EGL_OPENGL_API, _EGL_DRAW, _EGL_READ = 0x313F, 0x30A2, 0x3059, 0x305A
 _EGL_SURFACE_TYPE, _EGL_PBUFFER_BIT, _EGL_RENDERABLE_TYPE, _EGL_OPENGL_BIT = 0x3033, 1, 0x3040, 8
 _EGL_CONFIG_ID, _EGL_NONE, _EGL_VERSION, _EGL_CLIENT_TYPE, _EGL_ES_API = 0x3028, 0x3038, 0x3054, 0x3097, 0x30A0
-_EGL_MAJOR, _EGL_MINOR, _EGL_PROFILE, _EGL_CORE_BIT = 0x3098, 0x30FB, 0x30FD, 1
+_EGL_MAJOR, _EGL_MINOR, _EGL_PROFILE = 0x3098, 0x30FB, 0x30FD
 _EGL_WIDTH, _EGL_HEIGHT = 0x3057, 0x3056
 _EGL_ON_RESET, _EGL_ES_ON_RESET, _EGL_LOSE_CONTEXT = 0x31BD, 0x3138, 0x31BF
 
@@ -70,12 +74,12 @@ class EGL(Binding):
         address: int | None = self.egl.eglGetProcAddress(name.encode())
         return address
 
-    def release_current(self) -> Callable[[], object]:
-        egl, context = self.egl, self.current()
-        display, api = egl.eglGetCurrentDisplay(), egl.eglQueryAPI()
-        draw, read = egl.eglGetCurrentSurface(_EGL_DRAW), egl.eglGetCurrentSurface(_EGL_READ)
-        egl.eglMakeCurrent(display, None, None, None)
-        return lambda: egl.eglBindAPI(api) and egl.eglMakeCurrent(display, draw, read, context)
+    def save_current(self) -> Current:
+        draw, read = self.egl.eglGetCurrentSurface(_EGL_DRAW), self.egl.eglGetCurrentSurface(_EGL_READ)
+        return Current(self.name, partial(self.egl.eglMakeCurrent, self.display(), draw, read, self.current()))
+
+    def release(self) -> None:
+        self.egl.eglMakeCurrent(self.display(), None, None, None)
 
     def surface(self) -> Surface | None:
         handle, size = self.egl.eglGetCurrentSurface(_EGL_READ), {_EGL_WIDTH: I32(), _EGL_HEIGHT: I32()}
@@ -180,24 +184,25 @@ class EGLShareGroup(ShareGroup):
         self._hidden = None
 
 
-@contextmanager
-def headless_context(device: int) -> Iterator[None]:
-    egl = load_egl().egl
+def create_headless(device: int) -> Native:
+    binding = load_egl()
+    egl = binding.egl
     # The display is never terminated: the whole process shares it.
     display = egl.eglGetPlatformDisplayEXT(_EGL_PLATFORM_DEVICE, device, None)
     started = display and egl.eglInitialize(display, None, None)
     require(started, f"its driver does not start (EGL error {egl.eglGetError():#x})")
-    config, count = PTR(), I32()
+    config, count, api = PTR(), I32(), egl.eglQueryAPI()
     wanted = integers(_EGL_SURFACE_TYPE, _EGL_PBUFFER_BIT, _EGL_RENDERABLE_TYPE, _EGL_OPENGL_BIT, _EGL_NONE)
     egl.eglChooseConfig(display, wanted, ctypes.byref(config), 1, ctypes.byref(count))
-    with ExitStack() as undo:
+    try:
         require(count.value and egl.eglBindAPI(_EGL_OPENGL_API), "it has no desktop OpenGL")
-        for major, minor in GL_VERSIONS:
-            version = integers(_EGL_MAJOR, major, _EGL_MINOR, minor, _EGL_PROFILE, _EGL_CORE_BIT, _EGL_NONE)
+        # Some of Mesa's drivers reach 3.3 only in the core profile.
+        for profile, (major, minor) in product((COMPATIBILITY, CORE), GL_VERSIONS):
+            version = integers(_EGL_MAJOR, major, _EGL_MINOR, minor, _EGL_PROFILE, profile, _EGL_NONE)
             if context := egl.eglCreateContext(display, config, None, version):
                 break
-        require(context, "it has no OpenGL 3.3")
-        undo.callback(egl.eglDestroyContext, display, context)
-        require(egl.eglMakeCurrent(display, None, None, context), "its context cannot be made current")
-        undo.callback(egl.eglMakeCurrent, display, None, None, None)
-        yield
+    finally:
+        egl.eglBindAPI(api)
+    require(context, "it has no OpenGL 3.3")
+    current = Current(binding.name, egl.prepare("eglMakeCurrent", display, None, None, context))
+    return Native(current, binding.resolve, partial(egl.eglDestroyContext, display, context))

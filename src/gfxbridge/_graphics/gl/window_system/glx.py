@@ -4,15 +4,17 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 
 from gfxbridge._core import cl as CL
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, Functions, Signatures, exports
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
     Binding,
+    Current,
+    Native,
     ShareGroup,
     Surface,
     arb_attributes,
@@ -88,11 +90,13 @@ class GLX(Binding):
         address: int | None = self.glx.glXGetProcAddressARB(name.encode())
         return address
 
-    def release_current(self) -> Callable[[], object]:
-        glx, context = self.glx, self.current()
-        display, draw, read = glx.glXGetCurrentDisplay(), glx.glXGetCurrentDrawable(), glx.glXGetCurrentReadDrawable()
-        glx.glXMakeContextCurrent(display, 0, 0, None)
-        return lambda: glx.glXMakeContextCurrent(display, draw, read, context)
+    def save_current(self) -> Current:
+        glx = self.glx
+        draw, read = glx.glXGetCurrentDrawable(), glx.glXGetCurrentReadDrawable()
+        return Current(self.name, partial(glx.glXMakeContextCurrent, self.display(), draw, read, self.current()))
+
+    def release(self) -> None:
+        self.glx.glXMakeContextCurrent(self.display(), 0, 0, None)
 
     def surface(self) -> Surface | None:
         display, drawable = self.display(), self.glx.glXGetCurrentReadDrawable()
@@ -176,8 +180,7 @@ class GLXShareGroup(ShareGroup):
         self._hidden = self._pbuffer = 0
 
 
-@contextmanager
-def headless_context() -> Iterator[None]:
+def create_headless() -> Native:
     x11, glx = library("libX11.so.6", _XLIB_SIGNATURES), library("libGL.so.1", _SIGNATURES)
     with ExitStack() as undo:
         display = x11.XOpenDisplay(None)
@@ -194,6 +197,5 @@ def headless_context() -> Iterator[None]:
         context = glx.glXCreateNewContext(display, config, _GLX_RGBA_TYPE, None, True)
         require(context, "the driver made no context")
         undo.callback(glx.glXDestroyContext, display, context)
-        require(glx.glXMakeContextCurrent(display, surface, surface, context), "its context cannot be made current")
-        undo.callback(glx.glXMakeContextCurrent, display, 0, 0, None)
-        yield
+        current = Current(GLX.name, partial(glx.glXMakeContextCurrent, display, surface, surface, context))
+        return Native(current, GLX().resolve, undo.pop_all().close)

@@ -2,9 +2,11 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
+from queue import SimpleQueue
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError, InteropError, UnavailableError
@@ -12,6 +14,8 @@ from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, Functions, Signatures, exp
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
     Binding,
+    Current,
+    Native,
     ShareGroup,
     Surface,
     arb_attributes,
@@ -29,11 +33,11 @@ _SIGNATURES: Signatures = {
     "wglDeleteContext": (I32, PTR),
     "wglMakeCurrent": (I32, PTR, PTR),
     "CreateWindowExA": (PTR, U32, TEXT, TEXT, U32, *[I32] * 4, *[PTR] * 4),
-    "DestroyWindow": (I32, PTR),
+    "GetMessageA": (I32, PTR, PTR, U32, U32),
+    "DispatchMessageA": (SIZE, PTR),
     "GetDC": (PTR, PTR),
     "WindowFromDC": (PTR, PTR),
     "GetClientRect": (I32, PTR, PTR),
-    "ReleaseDC": (I32, PTR, PTR),
     "ChoosePixelFormat": (I32, PTR, PTR),
     "SetPixelFormat": (I32, PTR, I32, PTR),
     "GetPixelFormat": (I32, PTR),
@@ -91,11 +95,11 @@ class WGL(Binding):
         # OpenGL 1.1 is exported by the library itself, and is all that it exports.
         return self.wgl.resolve(name) or extension_address(self.wgl, name)
 
-    def release_current(self) -> Callable[[], object]:
-        wgl, context = self.wgl, self.current()
-        surface = wgl.wglGetCurrentDC()
-        wgl.wglMakeCurrent(None, None)
-        return lambda: wgl.wglMakeCurrent(surface, context)
+    def save_current(self) -> Current:
+        return Current(self.name, partial(self.wgl.wglMakeCurrent, self.display(), self.current()))
+
+    def release(self) -> None:
+        self.wgl.wglMakeCurrent(None, None)
 
     @cached_property
     def _user(self) -> Functions:
@@ -170,19 +174,31 @@ class WGLShareGroup(ShareGroup):
             self._hidden = 0
 
 
-@contextmanager
-def headless_context() -> Iterator[None]:
-    wgl, user, gdi = (library(name, _SIGNATURES) for name in ("opengl32.dll", "user32.dll", "gdi32.dll"))
-    with ExitStack() as undo:
+@cache
+def _hidden_surface() -> int:
+    """The device context of a window that is never shown. A window ends with its thread, so it has one of its own."""
+    user, gdi = library("user32.dll", _SIGNATURES), library("gdi32.dll", _SIGNATURES)
+    made: SimpleQueue[int] = SimpleQueue()
+
+    def keep_window() -> None:
         window = user.CreateWindowExA(0, b"STATIC", b"gfxbridge", 0, 0, 0, 1, 1, None, None, None, None)
-        require(window, "no window can be made on this desktop")
-        undo.callback(user.DestroyWindow, window)
-        surface, wanted = user.GetDC(window), integers(*_PIXEL_FORMAT)
-        undo.callback(user.ReleaseDC, window, surface)
-        require(gdi.SetPixelFormat(surface, gdi.ChoosePixelFormat(surface, wanted), wanted), "there is no OpenGL")
-        context = wgl.wglCreateContext(surface)
-        require(context, "the driver made no context")
-        undo.callback(wgl.wglDeleteContext, context)
-        require(wgl.wglMakeCurrent(surface, context), "its context cannot be made current")
-        undo.callback(wgl.wglMakeCurrent, None, None)
-        yield
+        made.put(window and user.GetDC(window))
+        message = ctypes.create_string_buffer(64)
+        while window and user.GetMessageA(message, None, 0, 0) > 0:
+            user.DispatchMessageA(message)
+
+    threading.Thread(target=keep_window, name="gfxbridge hidden window", daemon=True).start()
+    surface, wanted = made.get(), integers(*_PIXEL_FORMAT)
+    require(surface, "no window can be made on this desktop")
+    require(gdi.SetPixelFormat(surface, gdi.ChoosePixelFormat(surface, wanted), wanted), "there is no OpenGL")
+    return surface
+
+
+def create_headless() -> Native:
+    wgl = library("opengl32.dll", _SIGNATURES)
+    surface = _hidden_surface()
+    # Naming no version gets the driver's newest compatibility profile.
+    context = wgl.wglCreateContext(surface)
+    require(context, "the driver made no context")
+    current = Current(WGL.name, partial(wgl.wglMakeCurrent, surface, context))
+    return Native(current, WGL().resolve, partial(wgl.wglDeleteContext, context))

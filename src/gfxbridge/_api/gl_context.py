@@ -1,0 +1,91 @@
+"""A GL context of the user's own, on the GPU of a compute device."""
+
+from contextlib import suppress
+from typing import Any
+
+from gfxbridge._api import backends
+from gfxbridge._compute.fallback import why_torch_needs_the_host, without_torch
+from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._core.errors import InteropError, UnavailableError
+from gfxbridge._core.identity import Adapter, same_device
+from gfxbridge._core.system import require_supported_system
+from gfxbridge._engine import process
+from gfxbridge._graphics.gl.window_system.headless import HeadlessContext, list_devices
+from gfxbridge._integrations.moderngl_context import attach_moderngl
+
+
+class Context(HeadlessContext):
+    """An OpenGL context that needs no window and no display. It is current only inside `with`.
+
+    `compute` is that of `connect`, and the context lies on that device's GPU. With none, it lies on CUDA's first
+    GPU, else on any GPU, else on Mesa's software driver. It has the newest compatibility profile.
+
+    `with` nests, works on any thread, and afterwards makes current whatever was current before. Threads take turns.
+    `close()`, collection and exit free the context, and close the bridges that were connected in it.
+
+    Raises:
+        ArgumentError: `compute` is nothing that `connect` takes.
+        ContextError: This process was forked from one that had started a driver.
+        UnavailableError: There is no GL driver, or no such compute device. The message says what to install.
+
+    Example:
+        context = gb.gl.Context(compute="cuda:1")
+        with context:
+            bridge = gb.connect(compute="cuda:1")
+            texture = context.moderngl.texture((640, 480), 4)
+    """
+
+    def __init__(self, compute: object = None) -> None:
+        require_supported_system()
+        process.require_unforked()
+        wanted, devices = _gpu_of(compute), list_devices()
+        if wanted:
+            # Mesa lists a card by its PCI address even when only the vendor's driver can run it, so UUIDs go first.
+            devices.sort(key=lambda each: (not same_device(each.adapter, wanted), each.adapter.uuid != wanted.uuid))
+        super().__init__(devices)
+        self._owned.callback(_close_bridges)
+        self._moderngl: Any = None
+
+    @property
+    def moderngl(self) -> Any:
+        """A `moderngl.Context` on this context, made at first use. Use it, and its objects, inside `with`."""
+        with self:
+            if self._moderngl is None:
+                self._moderngl = _attach_moderngl()
+                self._owned.callback(self._moderngl.release)
+            return self._moderngl
+
+
+def _gpu_of(compute: Any) -> Adapter | None:
+    if compute is None:
+        with suppress(InteropError):
+            return _gpu_of("cuda")  # EGL ignores CUDA_VISIBLE_DEVICES.
+        return None
+    if is_instance(compute, "pyopencl", "Context"):
+        compute = compute.devices[0]
+    if is_instance(compute, "torch", "device") and why_torch_needs_the_host(compute.type):
+        return None
+    compute = without_torch(compute)
+    backend = backends.for_compute(compute)
+    adapter = None if why_torch_needs_the_host(backend.name) else backend.adapter_of(compute)
+    return adapter if adapter and adapter.is_gpu else None
+
+
+def _close_bridges() -> None:
+    engines: list[Any] = list(process.open_engines)
+    for engine in engines:
+        if engine.graphics.native.api == "gl" and engine.graphics.is_current():
+            engine.close()
+
+
+def _attach_moderngl() -> Any:
+    try:
+        import moderngl
+    except ImportError as cause:
+        raise UnavailableError("context.moderngl needs moderngl. Run: pip install moderngl") from cause
+    # `moderngl.get_context()` must go on giving the program's own.
+    default = moderngl._store.default_context
+    try:
+        return attach_moderngl()
+    finally:
+        moderngl._store.default_context = default
