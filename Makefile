@@ -131,8 +131,8 @@ setup: setup-test setup-toolkits setup-windows $(INTEL)/vendors/intel.icd
 
 python:
 	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
-		sys.exit("gfxbridge needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or \
+		sys.exit("gfxbridge needs Python 3.10 or newer. Name one, as in: make PYTHON=python3.12")'
 
 $(VENV)/pip.installed $(DEMO)/pip.installed $(TOOLKITS)/pip.installed: | python
 	$(PYTHON) -m venv $(@D)

@@ -187,7 +187,7 @@ static void leave_python(py_caller caller) {
     "try: __import__('importlib').import_module('gfxbridge._layer.dispatch').start(%llu)\n" \
     "except (ImportError, SyntaxError): (lambda sys: print(\n" \
     "    'gfxbridge: the OpenCL layer is off, because {} cannot load it ({}). Install gfxbridge in that Python, '\n" \
-    "    'which must be 3.11 or newer.'.format(sys.executable, sys.exc_info()[1]), file=sys.stderr\n" \
+    "    'which must be 3.10 or newer.'.format(sys.executable, sys.exc_info()[1]), file=sys.stderr\n" \
     "))(__import__('sys'))"
 
 /* Runs at the first call that needs Python, never while the loader initialises: the loader holds a lock

@@ -1,9 +1,10 @@
 """The names that PyOpenCL has only when it is built with GL."""
 
 import types
-from typing import Any, Self, SupportsIndex
+from typing import Any, SupportsIndex
 
 import pyopencl as cl
+from typing_extensions import Self
 
 from gfxbridge import khr
 from gfxbridge._core import cl as CL

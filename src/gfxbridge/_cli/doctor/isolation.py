@@ -23,6 +23,8 @@ _START_SECONDS = 300.0  # for Python's imports, whose slowness is no driver's fa
 AT_ONCE = min(4, os.cpu_count() or 1)  # Each may hold contexts on a GPU.
 _POLL_SECONDS = 0.02
 _LAST_CHARACTERS = 300
+# `-c` puts the current folder first on the path, where a user's file could hide one of our imports.
+_SERVE = f"import sys; sys.path = [*filter(None, sys.path)]; import {__name__} as child; child.serve()"
 _SIGNALS = {each.value: each.name for each in signal.Signals}
 
 
@@ -63,7 +65,7 @@ class _Child:
         request, self._results, self._printed = map(stem.with_suffix, (".request", ".results", ".printed"))
         request.write_bytes(pickle.dumps(probe))
         self._results.touch()
-        command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()", str(self._results)]
+        command = [sys.executable, "-c", _SERVE, str(self._results)]
         with request.open("rb") as source, self._printed.open("wb") as output:
             self._process = subprocess.Popen(command, env=environment, stdin=source, stdout=output, stderr=output)
         self._status: int | None = None

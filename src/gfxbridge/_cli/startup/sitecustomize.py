@@ -72,7 +72,7 @@ def _patch_pyopencl() -> None:
     except Exception as error:
         print(
             f"gfxbridge: PyOpenCL gets no GL names in {sys.executable} ({error!r}). Install gfxbridge in that "
-            "Python, which must be 3.11 or newer, and use its `gfxbridge run`.",
+            "Python, which must be 3.10 or newer, and use its `gfxbridge run`.",
             file=sys.stderr,
         )
 
