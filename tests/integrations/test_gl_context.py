@@ -86,6 +86,21 @@ def test_generators_may_end_their_blocks_in_any_order(context, own):
     assert current() == theirs
 
 
+def test_a_collected_generator_ends_only_its_own_block(own):
+    def inside():
+        with own:
+            yield
+
+    with own:
+        ours, circle = current(), [inside()]
+        circle.append(circle)
+        next(circle[0])
+        del circle
+        gc.collect()
+        assert current() == ours
+    assert on_a_thread(lambda: handle_of(own)) == ours
+
+
 def test_moderngl_has_the_compatibility_profile_and_is_not_the_default(own):
     import moderngl
 

@@ -1,6 +1,7 @@
 """Which context is current on this thread, and switching to another for the length of a `with` block."""
 
 import ctypes
+import operator
 import sys
 import threading
 import weakref
@@ -77,6 +78,14 @@ class Block:
         self.has_switched_back = False
         self.exit: weakref.ref[Any] | None = None
 
+    def watch(self, exit_: weakref.ref[Any]) -> None:
+        """The block ends when `exit_` is called or dropped."""
+        self.exit = weakref.ref(exit_(), self.end)
+        operator.attrgetter("keywords")(exit_())["block"] = self
+
+    def is_another_thread_s(self) -> bool:
+        return self._blocks is not thread.blocks and self in self._blocks
+
     def end(self, _: object = None) -> None:
         blocks = self._blocks
         if blocks is not thread.blocks or self not in blocks:
@@ -123,8 +132,8 @@ class Switch:
         while blocks and blocks[-1].exit and not blocks[-1].exit():
             blocks[-1].end()
         block = Block(self)
-        with suppress(TypeError):  # No `with` statement is calling.
-            block.exit = weakref.ref(next_exit and next_exit(), block.end)
+        if next_exit and next_exit():  # No variable may hold it, or a traceback would keep it alive.
+            block.watch(next_exit)
         try:
             blocks.append(block)
             self._arrive()
@@ -134,11 +143,11 @@ class Switch:
         return self
 
     @_watched
-    def __exit__(self, *_: object) -> None:
-        for block in reversed(thread.blocks):
-            if block.switch is self:
-                return block.end()
-        raise ContextError("This thread is not inside the context. Leave its `with` block on the thread that entered.")
+    def __exit__(self, *_: object, block: Block | None = None) -> None:
+        block = block or next((each for each in reversed(thread.blocks) if each.switch is self), None)
+        if block is None or block.is_another_thread_s():
+            raise ContextError("This thread is not inside the context. Leave `with` on the thread that entered it.")
+        block.end()
 
     def _arrive(self) -> None:
         make_current(None)
