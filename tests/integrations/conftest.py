@@ -10,7 +10,14 @@ from gfxbridge._cli.headless import headless_context
 from gfxbridge._graphics.gl.window_system import context_set_aside
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 
-_NOT_FOR_A_GPU = ("test_pyglet.py", "test_viewer.py", "test_vispy.py", "test_warp.py", "test_wgpu_examples.py")
+_NOT_FOR_A_GPU = (
+    "test_pyglet.py",
+    "test_viewer.py",
+    "test_viewer_lifetime.py",
+    "test_vispy.py",
+    "test_warp.py",
+    "test_wgpu_examples.py",
+)
 
 
 def pytest_ignore_collect(collection_path, config):

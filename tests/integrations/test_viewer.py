@@ -273,6 +273,7 @@ def test_a_context_made_without_glfw_stays_current(desktop, context):
 
 
 def test_a_host_s_own_glfw_window_stays_current(desktop, viewer):
+    assert glfw.init()
     window = glfw.create_window(16, 16, "host", None, None)
     glfw.make_context_current(window)
     with gb.connect(compute="cpu") as bridge:

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from gfxbridge._compute.host_arrays import is_instance
-from gfxbridge._core.errors import ArgumentError, UnavailableError
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._viewer.extras import require
 from gfxbridge._viewer.glsl import LARGEST
 
 Limits = tuple[float, float] | Literal["auto"]
@@ -37,7 +38,7 @@ def palette_of(colormap: Any) -> bytes:
 
 
 def _palette(colormap: Any) -> bytes:
-    cmap = _import_cmap()
+    cmap = require("cmap", "colormap=")
     try:
         colours = _table(colormap, cmap)
     except (TypeError, ValueError, LookupError) as cause:
@@ -63,14 +64,3 @@ def _table(colormap: Any, cmap: Any) -> Any:
 
 
 _named_palette = lru_cache(maxsize=32)(_palette)
-
-
-def _import_cmap() -> Any:
-    try:
-        import cmap
-    except ImportError as cause:
-        raise UnavailableError(
-            "colormap= needs the cmap package. In a clone of gfxbridge, run: pip install '.[viewer]' "
-            "(the gfxbridge[viewer] extra)."
-        ) from cause
-    return cmap

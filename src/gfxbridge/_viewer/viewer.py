@@ -1,19 +1,24 @@
 """`Viewer`: from an image array to the screen."""
 
 import operator
+import time
 from collections.abc import Sequence
+from functools import partial
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Literal
+
+from typing_extensions import Self
 
 from gfxbridge._core.conversion import Channels, Layout, Matrix
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._routes.base import Route
+from gfxbridge._viewer import lifetime
 from gfxbridge._viewer.controls import Events, Mouse
 from gfxbridge._viewer.grid import Size
 from gfxbridge._viewer.painter import Painter
 from gfxbridge._viewer.window import Window
 
-_IDLE_SECONDS = 0.1
+_IDLE_SECONDS = 0.05
 _LARGEST_SIDE = 32767  # X11's limit
 
 
@@ -30,6 +35,7 @@ class Viewer:
         self._first_size = None if size is None else _window_size(size)
         self._frame: Size | None = None
         self._events = Events()
+        lifetime.close_dropped()
         self._window = Window(title, vsync=vsync)
         try:
             self._controls = self._window.listen()
@@ -39,6 +45,7 @@ class Viewer:
             self._window.close()
             raise
         self._open = True
+        lifetime.close_with(self, partial(_close, self._window, self._painter))
 
     @property
     def is_open(self) -> bool:
@@ -97,6 +104,7 @@ class Viewer:
         """
         if not self._open:
             return False
+        lifetime.close_dropped()
         self._window.require_own_thread()
         with self._window.current():
             picture = self._painter.take(
@@ -120,9 +128,11 @@ class Viewer:
     def wait(self) -> None:
         """Keep the latest image on screen until the user closes the window."""
         self._window.require_own_thread()
-        while self._open and self._frame and self._handle_events(_IDLE_SECONDS):
+        while self._open and self._frame and self._handle_events():
             with self._window.current():
                 self._draw()
+            # Waiting inside GLFW would deliver a Ctrl-C to its next callback, which cannot raise.
+            time.sleep(_IDLE_SECONDS)
 
     def _draw(self) -> None:
         frame = self._window.pixels
@@ -132,8 +142,8 @@ class Viewer:
             self._window.swap()
         self._frame = frame
 
-    def _handle_events(self, wait_seconds: float = 0) -> bool:
-        if self._window.handle_events(wait_seconds):
+    def _handle_events(self) -> bool:
+        if self._window.handle_events():
             events = self._controls.take()
             self._events = events._replace(mouse=events.mouse._replace(pixel=self._pixel_under_cursor()))
         else:
@@ -149,15 +159,10 @@ class Viewer:
 
     def close(self) -> None:
         """Close the window. Repeatable, on the thread that opened it."""
-        if not self._open:
-            return
-        self._window.require_own_thread()
-        self._open, self._events = False, Events()
-        try:
-            with self._window.current():
-                self._painter.close()
-        finally:
-            self._window.close()
+        if self._window.is_open:
+            self._window.require_own_thread()
+            self._open, self._events = False, Events()
+            _close(self._window, self._painter)
 
     def __enter__(self) -> Self:
         return self
@@ -166,6 +171,13 @@ class Viewer:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+
+def _close(window: Window, painter: Painter) -> None:
+    if window.is_open:
+        with window.current():
+            painter.close()
+        window.close()
 
 
 def _window_size(size: Any) -> Size:

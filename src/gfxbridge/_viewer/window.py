@@ -3,13 +3,16 @@
 import re
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from gfxbridge._core.errors import ContextError, UnavailableError
-from gfxbridge._graphics.gl.window_system import context_set_aside
+from gfxbridge._engine.process import require_unforked
 from gfxbridge._graphics.gl.window_system.base import GL_VERSIONS
+from gfxbridge._graphics.gl.window_system.current import Switch, context_set_aside
+from gfxbridge._viewer import private_glfw
 from gfxbridge._viewer.controls import Controls
 from gfxbridge._viewer.grid import Size
 
@@ -17,27 +20,27 @@ _TITLE_SECONDS = 0.5
 _SMALLEST_SIDE, _SCREEN_SHARE = 320, 0.85
 
 
-def _import_glfw() -> Any:
-    try:
-        import glfw
-    except ImportError as cause:
-        raise UnavailableError(
-            "A window needs the glfw package. In a clone of gfxbridge, run: pip install '.[viewer]' "
-            "(the gfxbridge[viewer] extra)."
-        ) from cause
-    return glfw
+class _Current(Switch):
+    def __init__(self, make_current: Callable[[], None]) -> None:
+        self._make_current = make_current
+
+    def _arrive(self) -> None:
+        require_unforked()
+        super()._arrive()
+        self._make_current()
 
 
 class Window:
     """Hidden until `reveal`."""
 
     def __init__(self, title: str, *, vsync: bool) -> None:
-        self._glfw = glfw = _import_glfw()
+        require_unforked()
+        self._glfw = glfw = private_glfw.load()
         self._title = title
         self._thread = threading.get_ident()
         self._frames, self._counted_since = 0, time.perf_counter()
         self._details: tuple[str, ...] = ()
-        reporting, glfw.ERROR_REPORTING = glfw.ERROR_REPORTING, "raise"
+        glfw.ERROR_REPORTING = "raise"
         try:
             with context_set_aside():
                 self._handle = self._create()
@@ -51,7 +54,7 @@ class Window:
                 "notebook. `xvfb-run` lets the program run unseen."
             ) from cause
         finally:
-            glfw.ERROR_REPORTING = reporting
+            glfw.ERROR_REPORTING = "log"
         glfw.set_input_mode(self._handle, glfw.STICKY_KEYS, True)
         with self.current():
             glfw.swap_interval(int(vsync))
@@ -64,34 +67,20 @@ class Window:
             glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, minor)
             return glfw.create_window(_SMALLEST_SIDE, _SMALLEST_SIDE, self._title, None, None)
 
-        # glfw is never terminated: the host program may be using it too.
         glfw.init()
-        glfw.default_window_hints()
         glfw.window_hint(glfw.VISIBLE, False)
         glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
-        try:
-            for version in GL_VERSIONS[:-1]:
-                with suppress(glfw.GLFWError):
-                    return attempt(*version)
-            return attempt(*GL_VERSIONS[-1])
-        finally:
-            glfw.default_window_hints()
+        for version in GL_VERSIONS[:-1]:
+            with suppress(glfw.GLFWError):
+                return attempt(*version)
+        return attempt(*GL_VERSIONS[-1])
 
     def require_own_thread(self) -> None:
         if threading.get_ident() != self._thread:
             raise ContextError("The window belongs to another thread. Use it on the thread that opened it.")
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        glfw = self._glfw
-        before = glfw.get_current_context()
-        with context_set_aside():
-            glfw.make_context_current(self._handle)
-            try:
-                yield
-            finally:
-                # glfw keeps its own note of which window is current.
-                glfw.make_context_current(before)
+    def current(self) -> Switch:
+        return _Current(partial(self._glfw.make_context_current, self._handle))
 
     def size_for(self, picture: Size) -> Size:
         """The picture's own size, enlarged by a whole factor if it is tiny and shrunk to fit the screen."""
@@ -131,15 +120,20 @@ class Window:
             self._glfw.set_window_title(self._handle, " | ".join([self._title, f"{rate:.1f} fps", *details]))
             self._frames, self._counted_since, self._details = 0, now, details
 
-    def handle_events(self, wait_seconds: float = 0) -> bool:
+    def handle_events(self) -> bool:
         """Whether the window should stay: neither its close button nor Escape has been pressed."""
         glfw = self._glfw
-        if wait_seconds:
-            glfw.wait_events_timeout(wait_seconds)
-        else:
-            glfw.poll_events()
-        return not (glfw.window_should_close(self._handle) or glfw.get_key(self._handle, glfw.KEY_ESCAPE))
+        glfw.poll_events()
+        if glfw.get_key(self._handle, glfw.KEY_ESCAPE):
+            glfw.set_window_should_close(self._handle, True)
+        return not glfw.window_should_close(self._handle)
+
+    @property
+    def is_open(self) -> bool:
+        return self._handle is not None
 
     def close(self) -> None:
         with context_set_aside():
-            self._glfw.destroy_window(self._handle)
+            handle, self._handle = self._handle, None
+            if handle:
+                self._glfw.destroy_window(handle)
