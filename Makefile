@@ -62,6 +62,7 @@ test-cuda:
 	$(PYTEST) $(CUDA_TESTS) --sides cuda-native,cuda-external,cuda-staged
 	$(PYTEST) tests/reliability/test_faults.py::test_each_call_fails_in_turn --sides cuda-native
 	$(PYTEST) tests/webgpu/test_order.py tests/webgpu/test_buffers.py --sides cuda-external
+	$(PYTEST) tests/pycuda_gl --sides cuda
 
 # Mesa reads its overrides once, so each kind of GL context has a process of its own.
 test-profiles:

@@ -12,7 +12,7 @@ from support import enums as GL
 from support.desktop import python, the_desktop
 
 from gfxbridge import compat
-from gfxbridge.compat import _patching
+from gfxbridge.compat._pyopencl import patching
 from gfxbridge.khr import _edge
 
 WORDS = np.arange(16, dtype="u4")
@@ -33,7 +33,7 @@ def installed():
                 delattr(owner, name)
             elif name in names and value is not names[name]:
                 setattr(owner, name, names[name])
-    _patching.patch.cache_clear()
+    patching.patch.cache_clear()
 
 
 @pytest.fixture

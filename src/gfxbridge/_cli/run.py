@@ -1,4 +1,4 @@
-"""`gfxbridge run`: give an unchanged program OpenCL sharing."""
+"""`gfxbridge run`: give an unchanged program GL sharing in OpenCL or PyCUDA."""
 
 import argparse
 import ctypes
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "command",
         nargs=argparse.REMAINDER,
         metavar="PROGRAM [ARG ...]",
-        help="a program, which gets the OpenCL layer, or a .py script, which gets PyOpenCL's GL names",
+        help="a program, which gets the OpenCL layer, or a .py script, which gets PyOpenCL's and PyCUDA's GL names",
     )
 
 

@@ -1,13 +1,20 @@
-"""PyOpenCL's GL names for its stock wheels, which are built without them."""
+"""The GL names of PyOpenCL and PyCUDA, whose stock builds are made without them."""
+
+from contextlib import suppress
 
 __all__ = ["install"]
 
 
 def install() -> None:
-    """Give PyOpenCL `GLBuffer`, `enqueue_acquire_gl_objects` and the rest, on any driver, EGL included.
+    """Give PyOpenCL `GLBuffer` and the rest, and give PyCUDA, if it is installed, `pycuda.gl`.
 
-    Call it before any `from pyopencl import …`. Calling it again does nothing.
+    They work on any driver, EGL included. Call it before any `from pyopencl import …` or `import pycuda.gl`.
+    Calling it again does nothing.
     """
-    from gfxbridge.compat._patching import patch
+    from gfxbridge.compat._pyopencl import patching as for_pyopencl
 
-    patch()
+    for_pyopencl.patch()
+    with suppress(ImportError):  # PyCUDA is absent, or finds no NVIDIA driver.
+        from gfxbridge.compat._pycuda import patching as for_pycuda
+
+        for_pycuda.patch()

@@ -1,4 +1,4 @@
-"""Runs as any Python starts under `gfxbridge run`, and gives PyOpenCL its GL names once the program imports it.
+"""Runs as any Python starts under `gfxbridge run`, and gives PyOpenCL and PyCUDA their GL names as they load.
 
 That Python may be older than ours and may lack gfxbridge, so this file keeps to old syntax and the standard library.
 """
@@ -9,13 +9,11 @@ from importlib.machinery import PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
-# The last two import PyOpenCL, and have to be whole before they can patch it.
-_TRIGGERS = ("pyopencl", "gfxbridge.khr", "gfxbridge.compat._patching")
 
 
 class _PackageFinder:
@@ -28,10 +26,30 @@ class _PackageFinder:
 
 
 class _ImportWatcher:
-    """Patches PyOpenCL at the end of its import, so a program that never uses it pays nothing."""
+    """Patches a library at the end of its import, so a program that never uses it pays nothing.
+
+    Some of `triggers` are our own modules, which import the library and have to be whole before they can patch it.
+    """
+
+    def __init__(self, library: str, patch: "Callable[[], None]", *triggers: str) -> None:
+        self._library, self._patch, self._triggers = library, patch, triggers
+
+    def patch(self) -> None:
+        try:
+            from gfxbridge._layer import dispatch, environment
+
+            self._patch()
+            if os.environ.get(environment.VERBOSE):
+                dispatch.log_verbosely()
+        except Exception as error:
+            print(
+                f"gfxbridge: {self._library} gets no GL names in {sys.executable} ({error!r}). Install gfxbridge in "
+                "that Python, which must be 3.10 or newer, and use its `gfxbridge run`.",
+                file=sys.stderr,
+            )
 
     def find_spec(self, name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
-        if name not in _TRIGGERS:
+        if name not in self._triggers:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
@@ -55,26 +73,22 @@ class _PatchingLoader:
             sys.meta_path.remove(self._watcher)
         self._loader.exec_module(module)
         if is_first:
-            _patch_pyopencl()
+            self._watcher.patch()
 
 
 def _patch_pyopencl() -> None:
-    try:
-        from gfxbridge import compat
-        from gfxbridge._layer import dispatch, environment
-        from gfxbridge.compat import _device_types
+    from gfxbridge._layer import environment
+    from gfxbridge.compat._pyopencl import device_types, patching
 
-        compat.install()
-        if os.environ.get(environment.VERBOSE):
-            dispatch.log_verbosely()
-        if not environment.names_the_layer(os.environ):
-            _device_types.patch(as_gpu=bool(os.environ.get(environment.AS_GPU)))
-    except Exception as error:
-        print(
-            f"gfxbridge: PyOpenCL gets no GL names in {sys.executable} ({error!r}). Install gfxbridge in that "
-            "Python, which must be 3.10 or newer, and use its `gfxbridge run`.",
-            file=sys.stderr,
-        )
+    patching.patch()
+    if not environment.names_the_layer(os.environ):
+        device_types.patch(as_gpu=bool(os.environ.get(environment.AS_GPU)))
+
+
+def _patch_pycuda() -> None:
+    from gfxbridge.compat._pycuda import patching
+
+    patching.patch()
 
 
 def _run_the_hidden_sitecustomize() -> None:
@@ -86,6 +100,9 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _ImportWatcher())
+    sys.meta_path[:0] = [
+        _ImportWatcher("PyOpenCL", _patch_pyopencl, "pyopencl", "gfxbridge.khr", "gfxbridge.compat._pyopencl.patching"),
+        _ImportWatcher("PyCUDA", _patch_pycuda, "pycuda._driver", "gfxbridge.compat._pycuda.patching"),
+    ]
     sys.meta_path.append(_PackageFinder())
     _run_the_hidden_sitecustomize()

@@ -6,9 +6,9 @@ import pyopencl as cl
 
 from gfxbridge._core import cl as CL
 from gfxbridge._khronos.device_types import DeviceTypes
-from gfxbridge.compat import _names
-from gfxbridge.compat._errors import error
-from gfxbridge.compat._patching import answer_query
+from gfxbridge.compat._pyopencl import names
+from gfxbridge.compat._pyopencl.errors import error
+from gfxbridge.compat._pyopencl.patching import answer_query
 from gfxbridge.khr import _edge
 
 
@@ -16,7 +16,7 @@ def patch(*, as_gpu: bool) -> None:
     """The engine calls the loader itself, so it still sees the true types."""
     types = DeviceTypes(_edge.registry().api, as_gpu=as_gpu)
     get_info: Any = cl.Device.get_info
-    list_devices, stand_in = cl.Platform.get_devices, type(_names.Context)
+    list_devices, stand_in = cl.Platform.get_devices, type(names.Context)
     make_context: Any = stand_in.__call__
 
     def wanted(asked: int) -> int | None:

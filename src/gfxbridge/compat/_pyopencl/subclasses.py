@@ -6,7 +6,7 @@ from typing import Any
 import pyopencl as cl
 
 from gfxbridge._core import cl as CL
-from gfxbridge.compat._errors import error
+from gfxbridge.compat._pyopencl.errors import error
 from gfxbridge.khr import _edge
 
 _WORD = ctypes.sizeof(ctypes.c_size_t)

@@ -11,8 +11,8 @@ from gfxbridge import khr
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core import cl as CL
 from gfxbridge._khronos import queries
-from gfxbridge.compat import _names
-from gfxbridge.compat._errors import reporting
+from gfxbridge.compat._pyopencl import names
+from gfxbridge.compat._pyopencl.errors import reporting
 from gfxbridge.khr import _edge
 
 _NAMES = (
@@ -36,26 +36,26 @@ def answer_query(kind: Any, attribute: str, parameter: int, ask: Callable[[Any],
     setattr(kind, attribute, property(ask))
 
 
-def _advertise(kind: Any, names: Any, added: Callable[[int], list[str]]) -> None:
+def _advertise(kind: Any, info: Any, added: Callable[[int], list[str]]) -> None:
     original = kind.get_info
 
     def extensions(self: Any) -> str:
-        return " ".join(dict.fromkeys([*original(self, names.EXTENSIONS).split(), *added(self.int_ptr)]))
+        return " ".join(dict.fromkeys([*original(self, info.EXTENSIONS).split(), *added(self.int_ptr)]))
 
     def with_version(self: Any) -> list[Any]:
-        own: list[Any] = original(self, names.EXTENSIONS_WITH_VERSION)
+        own: list[Any] = original(self, info.EXTENSIONS_WITH_VERSION)
         known = {each.name for each in own}
         return own + [cl._cl.NameVersion(queries.VERSION, name) for name in added(self.int_ptr) if name not in known]
 
-    answer_query(kind, "extensions", names.EXTENSIONS, extensions)
-    answer_query(kind, "extensions_with_version", names.EXTENSIONS_WITH_VERSION, with_version)
+    answer_query(kind, "extensions", info.EXTENSIONS, extensions)
+    answer_query(kind, "extensions_with_version", info.EXTENSIONS_WITH_VERSION, with_version)
 
 
 @cache
 def patch() -> None:
     for name in _NAMES.split():
-        setattr(cl, name, getattr(_names, name))
-    pyopencl.tools.get_gl_sharing_context_properties = _names.get_gl_sharing_context_properties  # type: ignore[assignment]
+        setattr(cl, name, getattr(names, name))
+    pyopencl.tools.get_gl_sharing_context_properties = names.get_gl_sharing_context_properties  # type: ignore[assignment]
     for group, members in _CONSTANTS.items():
         for member in members:
             setattr(group, f"{member}_KHR", getattr(khr, member))

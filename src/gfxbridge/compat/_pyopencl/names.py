@@ -8,8 +8,8 @@ from typing_extensions import Self
 
 from gfxbridge import khr
 from gfxbridge._core import cl as CL
-from gfxbridge.compat._errors import error, reporting
-from gfxbridge.compat._subclasses import adopt
+from gfxbridge.compat._pyopencl.errors import error, reporting
+from gfxbridge.compat._pyopencl.subclasses import adopt
 from gfxbridge.khr import _edge
 
 _CONSTRUCTED = "_gfxbridge_constructed"

@@ -1,0 +1,1 @@
+"""PyCUDA's GL names, on the Python API."""

@@ -1,0 +1,1 @@
+"""PyOpenCL's GL names, on the Khronos calls."""

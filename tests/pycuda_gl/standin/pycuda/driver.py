@@ -1,0 +1,1 @@
+from pycuda._driver import *  # noqa: F403
