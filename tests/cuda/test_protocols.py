@@ -11,8 +11,8 @@ import pytest
 import torch
 
 import gfxbridge as gb
-from gfxbridge._compute import host_arrays
-from gfxbridge._compute.cuda import compiler, context, devices, dlpack, driver, kernels, pool, streams
+from gfxbridge._compute import dlpack, host_arrays
+from gfxbridge._compute.cuda import compiler, context, devices, driver, kernels, pool, streams
 from gfxbridge._compute.cuda.arrays import CUDAArrays
 from gfxbridge._compute.cuda.device_array import Owned
 from gfxbridge._compute.cuda.memory import Linear

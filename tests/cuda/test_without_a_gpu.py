@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import gfxbridge as gb
-from gfxbridge._compute.cuda import compiler, devices, dlpack, kernels
+from gfxbridge._compute import dlpack
+from gfxbridge._compute.cuda import compiler, devices, kernels
 from gfxbridge._compute.kernel_source import Variant
 from gfxbridge._compute.video_source import VideoVariant
 from gfxbridge._core.conversion import OPAQUE, Recipe

@@ -46,7 +46,7 @@ def _span(interface):
     dtype = np.dtype(interface["descr"] if interface["typestr"][1] == "V" else interface["typestr"])
     # NumPy does the arithmetic on this array, which is never read.
     shown = np.asarray(type("Shown", (), {"__array_interface__": interface})())
-    low, high = np.lib.array_utils.byte_bounds(shown)
+    low, high = getattr(np.lib, "array_utils", np).byte_bounds(shown)  # NumPy 2 moved it.
     block = np.empty(high - low, "u1")
     return low, block, np.ndarray(shown.shape, dtype, block, interface["data"][0] - low, shown.strides)
 

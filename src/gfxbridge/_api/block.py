@@ -95,7 +95,8 @@ class Block:
         except InteropError as failure:
             if error is None:
                 raise
-            error.add_note(f"Handing the resources back also failed: {failure}")
+            # This is `add_note`, which Python 3.10 lacks.
+            vars(error).setdefault("__notes__", []).append(f"Handing the resources back also failed: {failure}")
 
     def _recall(self, root: Link) -> None:
         if members := [member for member in self._held if member.link.root is root]:

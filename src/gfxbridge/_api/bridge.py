@@ -4,7 +4,9 @@ import weakref
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, overload
+
+from typing_extensions import Self
 
 from gfxbridge._api import backends, interpretation
 from gfxbridge._api.access import ArrayT, Part, Readable
@@ -244,7 +246,7 @@ class Bridge(Generic[ArrayT]):
         self,
         *resources: Shared | Part | Frames,
         out: Sequence[Any] | None = None,
-        layout: Layout = "HWC",
+        layout: Layout | Sequence[Layout] = "HWC",
         flip: bool = False,
         dtype: DType | Sequence[DType | None] | None = None,
         channels: Channels | Sequence[Channels | None] | None = None,
@@ -254,8 +256,8 @@ class Bridge(Generic[ArrayT]):
     ) -> tuple[ArrayT, ...]:
         """`Shared.read` for several resources in one hand-off.
 
-        `out` has an array or None for each. `dtype` and `channels` are one for all, or a list with a value or
-        None for each. `matrix` and `full_range` apply to those that are read as video.
+        `out` has an array or None for each. `layout` is one for all, or a list. So are `dtype` and `channels`, whose
+        lists may hold None. `matrix` and `full_range` apply to those that are read as video.
 
         Example:
             colours, depths = bridge.read(colour, depth, flip=True, channels=["RGB", None])
@@ -265,15 +267,18 @@ class Bridge(Generic[ArrayT]):
             raise ArgumentError(f"out= is a {type(out).__name__}. Pass a list with an array or None for each resource.")
         targets = out or [None] * len(resources)
         orders: Sequence[Any] = channels if isinstance(channels, list | tuple) else [channels] * len(resources)
+        layouts: Sequence[Any] = layout if isinstance(layout, list | tuple) else [layout] * len(resources)
         dtypes = interpretation.for_each(dtype, len(resources))
         lists = {"out= has {} arrays": targets, "channels= has {} orders": orders, "dtype= has {} types": dtypes}
-        for what, given in lists.items():
+        for what, given in (*lists.items(), ("layout= has {} layouts", layouts)):
             if len(given) != len(resources):
                 raise ArgumentError(f"{what.format(len(given))} for {len(resources)} resources. Pass one each.")
-        options = [Options(layout, bool(flip), order, matrix, full_range) for order in orders]
+        options = [
+            Options(axes, bool(flip), order, matrix, full_range) for axes, order in zip(layouts, orders, strict=True)
+        ]
         if (full_range is not False or matrix is not USUAL_MATRIX) and any(map(is_video, orders)):
             options = [
-                each if is_video(each.channels) else Options(layout, each.flip, each.channels) for each in options
+                each if is_video(each.channels) else Options(each.layout, each.flip, each.channels) for each in options
             ]
         return tuple(self._transfers.read(arrays_of(resources, exclusive=False), targets, options, dtypes, stream))
 

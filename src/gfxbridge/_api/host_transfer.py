@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from gfxbridge._api.packing import Scratch
@@ -33,8 +32,9 @@ class HostTransfers:
         queue: Queue,
     ) -> None:
         """Move a dense array's bytes as they are, and unless they are a plain copy, convert them on the device."""
-        low, high = np.lib.array_utils.byte_bounds(host)
-        whole = Band(0, high - low)
+        # An axis that runs backwards starts at its highest address.
+        before = sum((1 - extent) * step for extent, step in zip(host.shape, host.strides, strict=True) if step < 0)
+        low, whole = host.ctypes.data - before, Band(0, host.nbytes)
         device = self._scratch.reserve(whole.nbytes, queue) if convert else memory
         try:
             if self._arrays.host_copies_block:
@@ -42,7 +42,7 @@ class HostTransfers:
             if writes:
                 device.upload(queue, low, whole)
             if convert:
-                convert(self._arrays.operand_in(device, geometry, host.ctypes.data - low), memory, queue)
+                convert(self._arrays.operand_in(device, geometry, before), memory, queue)
             if not writes:
                 device.download(queue, low, whole)
             queue.finish()

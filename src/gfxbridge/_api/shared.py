@@ -4,7 +4,9 @@ import operator
 import weakref
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, SupportsIndex
+from typing import Any, SupportsIndex
+
+from typing_extensions import Self
 
 from gfxbridge._api.access import ArrayT, Part, Readable, Writable
 from gfxbridge._api.linked_array import LinkedArray

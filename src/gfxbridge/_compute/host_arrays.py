@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gfxbridge._compute import dlpack
 from gfxbridge._core.conversion import Geometry
 from gfxbridge._core.elements import BFLOAT16, Element, element_of, is_native
 from gfxbridge._core.errors import ArgumentError, InteropError, OwnershipError
@@ -15,7 +16,6 @@ IN_A_CAPTURE = (
     "Capture the compute work alone, and call write(), read() or acquire() around each replay."
 )
 
-_DLPACK_HOST = (1, 3, 11)  # ordinary memory, and memory that CUDA or ROCm has pinned
 # Pillow's modes whose numbers are grey, RGB or RGBA as they stand. Converting the deep ones would clip them at 255.
 _PLAIN_MODES = ("L", "RGB", "RGBA", "F", "I", "I;16", "I;16B", "I;16L", "I;16N")
 
@@ -40,7 +40,7 @@ def plain_tensor(tensor: Any, *, writable: bool) -> Any:
 
 def _is_on_host(array: Any) -> bool:
     try:
-        return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST
+        return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in dlpack.HOST
     except (BufferError, ValueError):  # It is spread over several devices, or on one that DLPack does not know.
         return False
 
@@ -129,7 +129,7 @@ def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
     if is_instance(array, "PIL.Image", "Image") and array.mode not in _PLAIN_MODES:
         array = _plain_picture(array)
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
-        return np.from_dlpack(array, device=None if _is_on_host(array) else "cpu"), None
+        return dlpack.to_numpy(array, is_on_host=_is_on_host(array))
     return np.asarray(array), None
 
 

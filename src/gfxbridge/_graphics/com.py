@@ -4,7 +4,9 @@ import ctypes
 import uuid
 from collections.abc import Mapping
 from functools import cache, partial
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError
 from gfxbridge._ffi import I32, PTR, SIZE, U32, Functions, exports

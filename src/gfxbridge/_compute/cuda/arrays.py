@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from gfxbridge._compute import dlpack
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, Recogniser, VideoConverter, View
-from gfxbridge._compute.cuda import dlpack, kernels, streams
+from gfxbridge._compute.cuda import kernels, streams
 from gfxbridge._compute.cuda.context import Context
 from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
 from gfxbridge._compute.cuda.devices import Device

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gfxbridge._compute import dlpack
 from gfxbridge._compute.arrays import expired
-from gfxbridge._compute.cuda import dlpack
 from gfxbridge._compute.cuda.array_type import DeviceArray
 from gfxbridge._compute.cuda.driver import cu
 from gfxbridge._compute.cuda.memory import Linear
@@ -50,7 +50,7 @@ class _Packed(DeviceArray):
         copy: bool | None = None,
     ) -> Any:
         if dl_device is not None and dl_device[0] == dlpack.CPU and copy is not False:
-            return dlpack.flagged(self.get().__dlpack__(max_version=max_version), dlpack.IS_COPIED)
+            return dlpack.flagged(dlpack.from_numpy(self.get(), max_version), dlpack.IS_COPIED)
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             raise BufferError("This array is exported only where it lies. Import it, then move it.")
         if self._element not in dlpack.CODES:
@@ -108,7 +108,7 @@ class _Packed(DeviceArray):
         if self._element != BFLOAT16:
             return host
         wide = host.view(np.uint16).astype(np.uint32)
-        wide <<= 16
+        wide <<= np.uint32(16)  # NumPy 1 would widen an array of no axes to the type of a plain 16.
         return wide.view(np.float32)
 
     def __repr__(self) -> str:

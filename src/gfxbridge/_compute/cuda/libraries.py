@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gfxbridge._compute import tensors
+from gfxbridge._compute import dlpack, tensors
 from gfxbridge._compute.arrays import View
-from gfxbridge._compute.cuda import dlpack, streams
+from gfxbridge._compute.cuda import streams
 from gfxbridge._compute.cuda.memory import Linear
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._core.conversion import Geometry

@@ -6,7 +6,9 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
+
+from typing_extensions import Self
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, ResourceError

@@ -1,18 +1,21 @@
-"""DLPack capsules for device memory."""
+"""Making and reading DLPack capsules."""
 
 import ctypes
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gfxbridge._core.conversion import Geometry, packed
 from gfxbridge._core.elements import BFLOAT16, ELEMENTS, Element, element_of
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+HOST = (CPU, 3, 11)  # ordinary memory, and memory that CUDA or ROCm has pinned
 READ_ONLY, IS_COPIED = 1, 2
 
 _VERSION = (1, 0)
+_NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 _KIND_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _BFLOAT, _COMPLEX = 4, 5
 CODES = {
@@ -72,22 +75,44 @@ def flagged(capsule: Any, flags: int) -> Any:
     return capsule
 
 
+def from_numpy(array: NDArray[Any], version: Any) -> Any:
+    """An older NumPy makes only unversioned capsules, which every consumer must accept."""
+    return array.__dlpack__(max_version=version) if _NUMPY_HAS_VERSIONS else array.__dlpack__()
+
+
+def to_numpy(array: Any, *, is_on_host: bool) -> tuple[NDArray[Any], Element | None]:
+    """`np.from_dlpack`, which before NumPy 2.2.5 gives only read-only arrays. bfloat16 comes as its bits."""
+    try:
+        capsule = array.__dlpack__(max_version=_VERSION, dl_device=None if is_on_host else (CPU, 0))
+    except TypeError:
+        capsule = array.__dlpack__()
+    (element, shape, strides), address, flags = describe(capsule)
+    if _contents(capsule)[0].device_type not in (*HOST, CUDA_MANAGED):
+        raise BufferError("it cannot copy itself to host memory")
+    if element not in CODES:
+        raise BufferError(f"NumPy has no {element.name}")
+    interface = {"data": (address, bool(flags & READ_ONLY)), "shape": shape, "strides": strides}
+    return _around(interface, element, capsule), element if element == BFLOAT16 else None
+
+
+def _around(interface: dict[str, Any], element: Element, owner: object) -> NDArray[Any]:
+    typestr = f"<c{element.size}" if CODES[element] == _COMPLEX else element.storage.str
+    return np.asarray(SimpleNamespace(__array_interface__={**interface, "typestr": typestr, "version": 3}, owner=owner))
+
+
 def export(address: int, shape: tuple[int, ...], element: Element, ordinal: int, owner: object, version: Any) -> Any:
     """A capsule that keeps `owner` alive.
 
     NumPy builds it, around an address that it never reads, because its deleter is C: safe on any thread
     and while the interpreter exits, as a Python callback is not.
     """
-    code = CODES[element]
-    typestr = f"<c{element.size}" if code == _COMPLEX else element.storage.str
-    interface = {"data": (address, False), "shape": shape, "typestr": typestr, "version": 3}
-    capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).__dlpack__(max_version=version)
+    capsule = from_numpy(_around({"data": (address, False), "shape": shape}, element, owner), version)
     tensor = _contents(capsule)[0]
-    tensor.device_type, tensor.device_id, tensor.code = CUDA, ordinal, code
+    tensor.device_type, tensor.device_id, tensor.code = CUDA, ordinal, CODES[element]
     return capsule
 
 
-def request(array: Any, stream: int, *, writable: bool) -> object:
+def request(array: Any, stream: int | None, *, writable: bool) -> object:
     """The newest kind of capsule that we and `array` both know."""
     try:
         return array.__dlpack__(stream=stream, max_version=_VERSION, copy=False if writable else None)
