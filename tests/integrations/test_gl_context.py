@@ -259,3 +259,52 @@ with own:
 def test_a_compute_side_that_is_none_of_connect_s():
     with pytest.raises(gb.ArgumentError, match="compute is 'metal'"):
         gb.gl.Context("metal")
+
+
+_FORKED = """
+import os, sys
+def draw(gl):
+    target = gl.simple_framebuffer((4, 4))
+    target.clear(1.0)
+    return target.read()[0]
+def with_moderngl():
+    import moderngl
+    return moderngl.create_context(standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1")
+def in_a_context():
+    import gfxbridge as gb
+    with gb.gl.Context("cpu") as own:
+        return draw(own.moderngl)
+def in_another_library_s():
+    import gfxbridge as gb
+    gl = with_moderngl()
+    gb.connect(compute="cpu")
+    return draw(gl)
+{parent}
+for work in in_a_context, in_another_library_s:
+    if not os.fork():
+        for _ in range(2):
+            try:
+                print(work(), flush=True)
+            except Exception as error:
+                print(type(error).__name__ + ":spawn" * ('"spawn"' in str(error)), flush=True)
+        sys.exit()
+    assert os.wait()[1] == 0
+"""
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("parent", "threads", "answer"),
+    [
+        ("gl = with_moderngl(); draw(gl); gl.release()", 2, "ContextError:spawn"),
+        ("import gfxbridge as gb; gb.gl.Context('cpu').close()", 0, "ContextError:spawn"),
+        ("import moderngl, ctypes; ctypes.CDLL('libEGL.so.1')", 2, "255"),
+        ("gl = with_moderngl(); draw(gl); gl.release()", 0, "255"),
+    ],
+    ids=["another library drew", "we made a context", "only imports", "the driver has no threads to lose"],
+)
+def test_a_forked_worker_draws_or_is_told_to_spawn(pytestconfig, parent, threads, answer):
+    if pytestconfig.option.gpu:
+        pytest.skip("These are llvmpipe's answers.")
+    result = python("-c", _FORKED.format(parent=parent), LP_NUM_THREADS=threads, MESA_SHADER_CACHE_DISABLE="true")
+    assert (result.stdout.split(), result.returncode) == ([answer] * 4, 0), result.stderr

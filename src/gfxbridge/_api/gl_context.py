@@ -43,6 +43,7 @@ class Context(HeadlessContext):
             # Mesa lists a card by its PCI address even when only the vendor's driver can run it, so UUIDs go first.
             devices.sort(key=lambda each: (not same_device(each.adapter, wanted), each.adapter.uuid != wanted.uuid))
         super().__init__(devices)
+        process.note_driver_start()
         self._owned.callback(_close_bridges)
         self._moderngl: Any = None
 

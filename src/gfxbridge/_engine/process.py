@@ -17,19 +17,23 @@ class _Engine(Protocol):
 # Open engines stay referenced here: a driver may still be working in their memory.
 open_engines: set[_Engine] = set()
 never_freed: list[object] = []
-_connected_in: set[int] = set()
+_drivers_started_in: set[int] = set()
 
 
 def register(engine: _Engine) -> None:
     open_engines.add(engine)
-    _connected_in.add(os.getpid())
+    note_driver_start()
+
+
+def note_driver_start() -> None:
+    _drivers_started_in.add(os.getpid())
 
 
 def require_unforked() -> None:
-    if _connected_in - {os.getpid()}:
+    if _drivers_started_in - {os.getpid()}:
         raise ContextError(
-            "This process was forked from one that had connected, and drivers do not survive a fork. "
-            'Connect in the child only, or start it with the "spawn" method.'
+            "This process was forked from one that had connected or used GL, and drivers do not survive a fork. "
+            'Do that in the child only, or start it with the "spawn" method.'
         )
 
 

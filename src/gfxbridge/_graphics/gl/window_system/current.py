@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import Any, Self, TypeVar, cast
 
 from gfxbridge._core.errors import ContextError
-from gfxbridge._graphics.gl.window_system import egl, glx, wgl
+from gfxbridge._graphics.gl.window_system import egl, forks, glx, wgl
 from gfxbridge._graphics.gl.window_system.base import Binding, Current
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
@@ -21,10 +21,12 @@ def current_binding() -> Binding:
     for make in (wgl.WGL, egl.EGL) if sys.platform == "win32" else (egl.EGL, glx.GLX):
         with suppress(OSError):  # With a context current, its binding's library is loaded.
             if (binding := make()).current():
+                forks.require_own_driver(binding.resolve)
                 return binding
     raise ContextError(
         "No OpenGL context is current on this thread. Create a window or a context first, and call connect() on its "
         "thread. With no window or no display, call it inside `with gb.gl.Context():`."
+        + (f" A context does not survive a fork. {forks.CURE}" if forks.is_forked() else "")
     )
 
 

@@ -16,7 +16,7 @@ from gfxbridge._core.errors import ContextError, OwnershipError, UnavailableErro
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, Signatures
-from gfxbridge._graphics.gl.window_system import egl, glx, wgl
+from gfxbridge._graphics.gl.window_system import egl, forks, glx, wgl
 from gfxbridge._graphics.gl.window_system.base import Native, require
 from gfxbridge._graphics.gl.window_system.current import Switch, make_current, thread
 
@@ -161,7 +161,11 @@ class HeadlessContext(Switch):
                 state.native = device.create()
                 with _Closing(state):
                     require(state.make_current(), "its context cannot be made current")
+                    forks.require_own_driver(state.native.resolve)
                 break
+            except ContextError:
+                state.native = None  # Destroying it would wait for the driver.
+                raise
             except UnavailableError as failure:
                 failures.append(f"{device.adapter.name}: {failure}. ")
                 if state.native:

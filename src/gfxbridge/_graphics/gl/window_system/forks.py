@@ -1,0 +1,79 @@
+"""Finding out that a GL driver was started before this process was forked, perhaps before we were imported.
+
+llvmpipe draws on threads that it starts once for each display. A forked child has the display but not the threads,
+so it can make a context and issue commands, and then waits for ever for the first result.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from gfxbridge._core.errors import ContextError
+from gfxbridge._ffi import I32, PTR, TEXT, U32, U64, Functions, Resolver, Signatures
+
+CURE = 'Start the worker with the "spawn" method, or fork it before the first use of GL.'
+_SIGNATURES: Signatures = {
+    "glGetString": (TEXT, U32),
+    "glGenQueries": (None, I32, PTR),
+    "glDeleteQueries": (None, I32, PTR),
+    "glQueryCounter": (None, U32, U32),
+    "glFenceSync": (PTR, U32, U32),
+    "glClientWaitSync": (U32, PTR, U32, U64),
+    "glDeleteSync": (None, PTR),
+}
+_RENDERER, _TIMESTAMP, _COMMANDS_COMPLETE, _FLUSH_COMMANDS, _TIMEOUT_EXPIRED = 0x1F01, 0x8E28, 0x9117, 1, 0x911B
+_PF_FORKNOEXEC = 0x40
+_PATIENCE_NANOSECONDS = 10**9
+
+_driver_works_in: dict[int, bool] = {}
+
+
+def is_forked() -> bool:
+    """Whether this process may have been forked, with no `exec` since."""
+    if sys.platform == "win32":
+        return False
+    with suppress(OSError):
+        if flags := int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]):
+            return bool(flags & _PF_FORKNOEXEC)
+    return multiprocessing.parent_process() is not None  # gVisor reports no flags.
+
+
+def require_own_driver(resolve: Resolver) -> None:
+    """Raise if the driver of the current context lost its threads in a fork. The context must then be left alone."""
+    process = os.getpid()
+    if process not in _driver_works_in:
+        _driver_works_in[process] = not (is_forked() and _has_lost_its_threads(Functions(_SIGNATURES, resolve)))
+    if not _driver_works_in[process]:
+        raise ContextError(
+            f"This process was forked from one that had used GL, and drivers do not survive a fork. {CURE}"
+        )
+
+
+def _has_lost_its_threads(gl: Functions) -> bool:
+    if b"llvmpipe" not in (gl.glGetString(_RENDERER) or b"") or _has_llvmpipe_threads():
+        return False
+    # On one core llvmpipe starts no threads, and has then done this before the wait begins.
+    query = U32()
+    gl.glGenQueries(1, ctypes.byref(query))
+    gl.glQueryCounter(query, _TIMESTAMP)
+    fence = gl.glFenceSync(_COMMANDS_COMPLETE, 0)
+    # A thread that has only just been started names itself during the wait.
+    if (
+        gl.glClientWaitSync(fence, _FLUSH_COMMANDS, _PATIENCE_NANOSECONDS) == _TIMEOUT_EXPIRED
+        and not _has_llvmpipe_threads()
+    ):
+        return True
+    gl.glDeleteSync(fence)
+    gl.glDeleteQueries(1, ctypes.byref(query))
+    return False
+
+
+def _has_llvmpipe_threads() -> bool:
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):  # The thread has ended.
+            if name.read_bytes().startswith(b"llvmpipe-"):
+                return True
+    return False
