@@ -145,7 +145,7 @@ def enabling_after_all_that_can_go_wrong(side):
 
     obstacles = {
         "install a C compiler": mock.patch.object(layer, "LIBRARY", Path(os.devnull, "none.so")),
-        "gb.wgpu.enable() failed: gfxbridge cannot work with wgpu": mock.patch.dict(
+        "gb.wgpu.enable() failed: gfxbridge does not understand wgpu": mock.patch.dict(
             sys.modules, {"wgpu.backends.wgpu_native.extras": None}
         ),
         "gb.wgpu.enable() failed: [Errno": mock.patch("tempfile.tempdir", os.devnull),
@@ -160,6 +160,35 @@ def enabling_after_all_that_can_go_wrong(side):
         gb.wgpu.enable(backends=["Vulkan"])
         gb.wgpu.enable()
     assert {adapter.info["backend_type"] for adapter in wgpu.gpu.enumerate_adapters_sync()} == {"Vulkan"}
+    assert _route_on(new_device(), side).name == "external"
+
+
+def _backends():
+    return {adapter.info["backend_type"] for adapter in sys.modules["wgpu"].gpu.enumerate_adapters_sync()}
+
+
+def extras_before_enabling(side):
+    from wgpu.backends.wgpu_native.extras import set_instance_extras
+
+    set_instance_extras(backends=["Vulkan"])
+    gb.wgpu.enable()
+    assert _backends() == {"Vulkan"}
+    with pytest.raises(gb.ArgumentError, match="given its extras already"):
+        gb.wgpu.enable(backends=["GL"])
+    _assert_through_the_host(new_device(), side, "call gb.wgpu.enable() before that")
+
+
+def extras_after_enabling(side):
+    from wgpu.backends.wgpu_native.extras import set_instance_extras
+
+    gb.wgpu.enable()
+    assert ON_GPU or _backends() == {"Vulkan", "OpenGL"}
+    with _the_environment_kept():
+        set_instance_extras(backends=["Vulkan"])
+    with pytest.raises(RuntimeError, match="already exists"):
+        set_instance_extras(backends=["GL"])
+    gb.wgpu.enable()
+    assert _backends() == {"Vulkan"}
     assert _route_on(new_device(), side).name == "external"
 
 

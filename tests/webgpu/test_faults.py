@@ -71,17 +71,22 @@ class Interrupt(faults.Fault):
         raise KeyboardInterrupt
 
 
+def _with_its_polls_watched(start):
+    return lambda *arguments: partial(spy._dispatch, "wgpuDevicePoll", start(*arguments))
+
+
 @pytest.fixture
 def rig(side_name, objects, pytestconfig, monkeypatch):
     """Makes bridges whose calls can be watched."""
     from wgpu.backends.wgpu_native._api import libf
 
-    (compute, route), gpu, watch_work = side_name.split("-"), pytestconfig.option.gpu, private.Native.watch_work
+    (compute, route), gpu = side_name.split("-"), pytestconfig.option.gpu
     for name in [name for name in vars(libf) if name.startswith("wgpu") and name != "wgpuDevicePoll"]:
         monkeypatch.setattr(libf, name, partial(spy._dispatch, name, getattr(libf, name)))
-    monkeypatch.setattr(
-        private.Native, "watch_work", lambda native: partial(spy._dispatch, "wgpuDevicePoll", watch_work(native))
-    )
+    for name in "watch_work", "map":
+        monkeypatch.setattr(
+            private.NativeCommands, name, _with_its_polls_watched(getattr(private.NativeCommands, name))
+        )
     if side_name == "opencl-external" and not gpu:
         connect = partial(sides.ImportsFromWgpu(objects.device).connect, graphics=objects.device)
     else:  # Making an OpenCL context takes a GPU a quarter of a second.

@@ -118,7 +118,7 @@ def test_a_write_does_not_wait_for_graphics(side, objects):
         for turns in (1, 100_000_000):
             with side.apart(), obstacle.acquire() as view:
                 increment_slowly(other, view, turns)
-        is_drawn = side.bridge._engine.graphics._queue.native.watch_work()
+        is_drawn = side.bridge._engine.graphics._queue.commands.watch_work()
         shared.write(array)
         side.get(array)  # This waits for the write's kernel.
         assert not is_drawn()

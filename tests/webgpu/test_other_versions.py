@@ -1,9 +1,12 @@
-"""Other systems, and a wgpu whose private names have moved: the host's route or a clear error, and no wrong pixel."""
+"""Other systems, and a wgpu whose private names have moved: the host's route, and no wrong pixel."""
 
+import re
 import sys
 
+import numpy as np
 import pytest
 from contract.test_formats import round_trip
+from support.formats import assert_same_bits, random_array
 from support.sides import Side
 
 import gfxbridge as gb
@@ -12,6 +15,7 @@ from webgpu import sides
 from webgpu.objects import Objects, new_device
 
 pytestmark = pytest.mark.only(lambda case: not case.gpu)
+SAMPLED = "COPY_SRC|COPY_DST|TEXTURE_BINDING"
 _API = "wgpu.backends.wgpu_native._api"
 
 
@@ -25,36 +29,54 @@ class Without:
         return getattr(self._real, name)
 
 
-@pytest.mark.parametrize(
-    ("holder", "name"),
-    [
-        *((None, name) for name in ("ffi", "lib", "libf", "error_handler")),
-        ("error_handler", "capture"),
-        *(("lib", f"wgpu{name}") for name in ("QueueSubmit", "DevicePoll", "QueueWriteBuffer", "TextureCreateView")),
-        *(("libf", f"wgpu{name}") for name in ("CommandEncoderFinish", "ComputePassEncoderDispatchWorkgroups")),
-    ],
-)
-def test_a_name_that_has_moved_is_found_out_by_connect(objects, monkeypatch, holder, name):
+def hide(monkeypatch, holder, name):
     """wgpu's own code still has it."""
     api = Without(sys.modules[_API], None if holder else name)
     if holder:
         setattr(api, holder, Without(getattr(api, holder), name))
     monkeypatch.setitem(sys.modules, _API, api)
-    with pytest.raises(gb.UnavailableError, match=rf"cannot work with wgpu .*{name}.*install wgpu \d"):
-        gb.connect(objects.device, "cpu")
 
 
-def test_a_wgpu_whose_errors_have_other_words(objects, monkeypatch):
-    monkeypatch.setattr(private, "_says_destroyed", lambda _: False)
-    with pytest.raises(gb.UnavailableError, match="does not tell which objects were destroyed"):
-        gb.connect(objects.device, "cpu")
+@pytest.mark.parametrize(
+    ("holder", "name"),
+    [
+        *((None, name) for name in ("ffi", "lib", "libf", "error_handler")),
+        *(("lib", f"wgpu{name}") for name in ("QueueSubmit", "DevicePoll")),
+        *(("libf", f"wgpu{name}") for name in ("BufferDestroy", "BufferUnmap", "ComputePassEncoderDispatchWorkgroups")),
+    ],
+)
+def test_a_name_that_has_moved_gets_the_host_s_route_and_a_reason(objects, monkeypatch, holder, name):
+    driver, image = sides.ImportsFromWgpu(objects.device), objects.image(usage=SAMPLED)
+    hide(monkeypatch, holder, name)
+    with driver.connect(graphics=objects.device) as bridge:
+        shared = bridge.share(image.handle)
+        assert shared.route.copies == "host"
+        assert re.search(rf"does not understand wgpu .*{name}.*install wgpu \d", shared.route.reason)
+        round_trip(sides.side_on(bridge, None), image, shared)
 
 
-def test_an_object_that_no_longer_names_its_device(objects):
-    image = objects.image()
-    del image.texture._device
-    with gb.connect(objects.device, "cpu") as bridge, pytest.raises(gb.UnavailableError, match="install wgpu"):
-        bridge.share(image.texture)
+def test_the_public_api_alone_serves_every_kind_of_copy(objects, monkeypatch):
+    hide(monkeypatch, None, "libf")
+    words = objects.buffer(np.arange(64, dtype="u1"))
+    with gb.connect(objects.device, "cpu") as bridge:
+        bridge.share(words.handle)[3:9].write(np.zeros(6, "u1"))
+        assert words.read().tolist() == [0, 1, 2, *[0] * 6, *range(9, 64)]
+        three_channels, picture = bridge.texture((5, 7, 3), "u1"), random_array((5, 7, 3), "u1")
+        three_channels.write(picture)
+        frames = bridge.frames(three_channels, 2)
+        frames.capture(1)
+        assert_same_bits(frames.read()[1], picture)
+        for shared in three_channels, bridge.share(words.handle):
+            shared.resource.destroy()
+            with pytest.raises(gb.ResourceError, match="destroyed"):
+                shared.read()
+
+
+@pytest.mark.parametrize("message", [(), ("",)], ids=["before 0.32", "since"])
+def test_the_callback_for_finished_work_in_each_form(objects, message):
+    callbacks, statuses = private._callbacks(sys.modules[_API].ffi), []
+    callbacks._finish(1, *message, callbacks.expect(statuses), None)
+    assert statuses == [1]
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,9 @@ def test_a_program_ends_with_its_own_status_and_prints_nothing(program, name):
 
 
 @on_external
-def test_enabling_too_late(program):
-    program("enabling_too_late")
+@pytest.mark.parametrize("name", ["enabling_too_late", "extras_before_enabling", "extras_after_enabling"])
+def test_the_order_of_enabling(program, name):
+    program(name)
 
 
 @on_external

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError, ResourceError
-from gfxbridge._graphics.wgpu import private
+from gfxbridge._graphics.wgpu.private import leaning_on
 from gfxbridge._integrations import pygfx_objects
 from gfxbridge._integrations.adopted import Adopted
 
@@ -27,11 +27,12 @@ def _adopt_feature(feature: Callable[[], Any]) -> Adopted:
 
     def storage() -> Any:
         if not is_tiled:
-            return private.fastplotlib_buffer(feature())
+            return feature()._fpl_buffer  # The public `buffer` is a weak proxy.
         tiles = feature().buffer
         return tiles.flat[0] if tiles.size == 1 else None
 
-    shared = storage()
+    with leaning_on("fastplotlib"):
+        shared = storage()
     if shared is None:
         raise ArgumentError(
             "This fastplotlib image is larger than the device's largest texture, so it is several tiles. "

@@ -1,17 +1,23 @@
 """wgpu's row in the table of back ends."""
 
+import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from numpy.typing import NDArray
+
 from gfxbridge._core.backend import Found, Listing, Step, Unavailable
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
-from gfxbridge._graphics.backend import GraphicsBackend, Specimen
+from gfxbridge._graphics.backend import GraphicsBackend, Made, Specimen
+from gfxbridge._graphics.patterns import COLOURS, FLOATS, HEIGHT, WIDTH
 from gfxbridge._graphics.wgpu.handles import is_wgpu
+
+_COPIED = "COPY_SRC|COPY_DST"
 
 
 class WgpuBackend(GraphicsBackend):
@@ -52,9 +58,27 @@ class WgpuBackend(GraphicsBackend):
         yield _device_on(_adapters()[key])
 
     def specimens(self, bridge: Any, selected: Any) -> list[Specimen]:
-        from gfxbridge._graphics.wgpu.specimens import specimens
+        def deliver(address: int, data: memoryview) -> None:
+            ctypes.memmove(address, data.tobytes(), data.nbytes)
 
-        return specimens(bridge, selected)
+        def buffer() -> Made:
+            made = selected.create_buffer_with_data(data=FLOATS, usage=f"{_COPIED}|VERTEX")
+            shared = bridge.share(made, dtype=FLOATS.dtype, shape=FLOATS.shape)
+            return shared, lambda address: deliver(address, selected.queue.read_buffer(made))
+
+        def texture(data: NDArray[Any], name: str) -> Made:
+            size, layout = (WIDTH, HEIGHT, 1), {"bytes_per_row": data[0].nbytes}
+            made = selected.create_texture(size=size, format=name, usage=f"{_COPIED}|TEXTURE_BINDING")
+            selected.queue.write_texture({"texture": made}, data, layout, size)
+            return bridge.share(made), lambda at: deliver(
+                at, selected.queue.read_texture({"texture": made}, layout, size)
+            )
+
+        return [
+            Specimen("buffer", FLOATS, buffer),
+            Specimen("RGBA8 texture", COLOURS, lambda: texture(COLOURS, "rgba8unorm")),
+            Specimen("RGBA32F texture", FLOATS, lambda: texture(FLOATS, "rgba32float")),
+        ]
 
 
 def _adapters() -> list[Any]:

@@ -7,8 +7,8 @@ from wgpu import BufferUsage
 
 from gfxbridge._core.errors import ResourceError
 from gfxbridge._core.records import Box, Description, Kind
-from gfxbridge._graphics.wgpu.copier import PIECE_BYTES, Copier, Step, host_bytes, round_up
-from gfxbridge._graphics.wgpu.private import Rows
+from gfxbridge._graphics.wgpu.commands import Rows
+from gfxbridge._graphics.wgpu.copier import PIECE_BYTES, Copier, Operation, host_bytes, round_up
 from gfxbridge._graphics.wgpu.resource import WgpuResource
 
 EVERY_USAGE: int = (
@@ -45,12 +45,8 @@ class WgpuBuffer(WgpuResource):
     def identity(self) -> Hashable:
         return (self.owner,)
 
-    def is_destroyed(self) -> bool:
-        return self._native.is_buffer_destroyed(self.owner)
-
     def check(self) -> None:
-        if self.is_destroyed():
-            raise self._destroyed()
+        super().check()
         if self.owner.map_state != "unmapped":
             raise ResourceError(f"{self.description.label} is mapped. Call its unmap() first.")
 
@@ -58,19 +54,19 @@ class WgpuBuffer(WgpuResource):
         end, step = box.x + box.width, PIECE_BYTES - 4
         return (Box(start, 0, 0, min(step, end - start)) for start in range(box.x, end, step))
 
-    def _load(self, piece: Box, target: Rows) -> list[Step]:
+    def _load(self, piece: Box, target: Rows) -> list[Operation]:
         if self._is_storage:
             return [self._copier.copy_rows(Rows(self.owner, piece.x, piece.width), target, piece.width)]
         if not (piece.x | piece.width | target.offset) % 4:
-            return [self._native.copy_buffer(self.owner, piece.x, target.buffer, target.offset, piece.width)]
+            return [self._commands.copy_buffer(self.owner, piece.x, target.buffer, target.offset, piece.width)]
         copy, words = self._copy_words_around(piece, "rows")
         return [copy, self._copier.copy_rows(words, target, piece.width)]
 
-    def _store(self, piece: Box, source: Rows) -> list[Step]:
+    def _store(self, piece: Box, source: Rows) -> list[Operation]:
         if self._is_storage:
             return [self._copier.copy_rows(source, Rows(self.owner, piece.x, piece.width), piece.width)]
         if not (piece.x | piece.width | source.offset) % 4:
-            return [self._native.copy_buffer(source.buffer, source.offset, self.owner, piece.x, piece.width)]
+            return [self._commands.copy_buffer(source.buffer, source.offset, self.owner, piece.x, piece.width)]
         if not self._copies_out:
             raise ResourceError(
                 f"A part of {self.description.label} starts or ends inside a 4-byte word, whose other bytes can be "
@@ -78,14 +74,14 @@ class WgpuBuffer(WgpuResource):
             )
         copy, words = self._copy_words_around(piece, "rows")
         start, nbytes = _words_around(piece)
-        back = self._native.copy_buffer(words.buffer, 0, self.owner, start, nbytes)
+        back = self._commands.copy_buffer(words.buffer, 0, self.owner, start, nbytes)
         return [copy, self._copier.copy_rows(source, words, piece.width), back]
 
-    def _copy_words_around(self, piece: Box, purpose: str) -> tuple[Step, Rows]:
+    def _copy_words_around(self, piece: Box, purpose: str) -> tuple[Operation, Rows]:
         """A copy into a scratch buffer, and where `piece` then lies."""
         start, nbytes = _words_around(piece)
         scratch = self._copier.scratch(purpose, nbytes)
-        return self._native.copy_buffer(self.owner, start, scratch, 0, nbytes), Rows(
+        return self._commands.copy_buffer(self.owner, start, scratch, 0, nbytes), Rows(
             scratch, piece.x - start, piece.width
         )
 
@@ -96,15 +92,11 @@ class WgpuBuffer(WgpuResource):
         else:
             super()._download(piece, address)
 
-    def _upload(self, piece: Box, address: int) -> list[Step]:
+    def _upload(self, piece: Box, address: int) -> list[Operation]:
         if not self._copies_in or (piece.x | piece.width) % 4:
             return super()._upload(piece, address)
         self._queue.device.queue.write_buffer(self.owner, piece.x, host_bytes(address, piece.width))
         return []
-
-    def close(self) -> None:
-        """Not `destroy`: wgpu would abort if the program went on drawing from a buffer of ours."""
-        self.owner = None
 
 
 def _words_around(piece: Box) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""The tools with which resources plan their copies: dispatches, scratch buffers and the way to the host."""
+"""The tools with which resources prepare their copies: dispatches, scratch buffers and the way to the host."""
 
 import ctypes
 import itertools
@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from wgpu import BufferUsage, MapMode, ShaderStage
+from wgpu import BufferUsage, ShaderStage
 
 from gfxbridge._graphics.wgpu import wgsl
-from gfxbridge._graphics.wgpu.private import Command, Dispatch, Rows
+from gfxbridge._graphics.wgpu.commands import Command, Dispatch, Rows
 from gfxbridge._graphics.wgpu.queue import Queue
 
-Step = Command | Dispatch
+Operation = Command | Dispatch
 
 # Of rows in wgpu's copies, and the most that a device may ask of a binding's offset.
 ALIGNMENT = 256
@@ -61,7 +61,7 @@ class Copier:
         self._scratch: dict[str, Any] = {}
 
     def scratch(self, purpose: str, nbytes: int) -> Any:
-        """wgpu orders its uses, so all copies share one. Plans that were made with a smaller one keep that."""
+        """wgpu orders its uses, so all copies share one. What was prepared with a smaller one keeps that."""
         if purpose not in self._scratch or self._scratch[purpose].size < nbytes:
             size = min(1 << (nbytes - 1).bit_length(), max(nbytes, PIECE_BYTES))
             self._scratch[purpose] = self.queue.create_buffer(round_up(size, ALIGNMENT), _SCRATCH[purpose])
@@ -97,26 +97,26 @@ class Copier:
         words = round_up(target.offset % 4 + written) // 4
         return self.dispatch(wgsl.COPY_ROWS, *ends, words, width=width, height=height)
 
-    def commands(self, steps: Iterable[Step]) -> list[Command]:
+    def grouped(self, operations: Iterable[Operation]) -> list[Command]:
         """Dispatches that follow each other share a pass."""
         commands: list[Any] = []
-        for are_dispatches, run in itertools.groupby(steps, lambda step: isinstance(step, Dispatch)):
+        for are_dispatches, run in itertools.groupby(operations, lambda each: isinstance(each, Dispatch)):
             group: list[Any] = list(run)
-            commands += [self.queue.native.compute_pass(group)] if are_dispatches else group
+            commands += [self.queue.commands.compute_pass(group)] if are_dispatches else group
         return commands
 
-    def download(self, steps: Iterable[Step], mapped: Rows, address: int, width: int, height: int = 1) -> None:
-        """Run `steps`, which fill rows of the mappable scratch buffer, and pack those rows at `address`."""
-        self.queue.submit(self.commands(steps))
-        self.queue.wait()  # Mapping would wait too, but with no deadline.
+    def download(
+        self, operations: Iterable[Operation], mapped: Rows, address: int, width: int, height: int = 1
+    ) -> None:
+        """Run `operations`, which fill rows of the mappable scratch buffer, and pack those rows at `address`."""
+        self.queue.submit(self.grouped(operations))
         nbytes = round_up(mapped.offset + (height - 1) * mapped.pitch + width)
         # A mapping that is interrupted stays pending, so the buffer is ours again only once it is unmapped.
         buffer = self._scratch.pop("mapped")
-        buffer.map_sync(MapMode.READ, 0, nbytes)
-        data = buffer.read_mapped(copy=False)
+        data = self.queue.map(buffer, nbytes)
         rows = np.ndarray((height, width), np.uint8, data, mapped.offset, (mapped.pitch, 1))
         host_bytes(address, height * width).reshape(height, width)[...] = rows
-        buffer.unmap()
+        self.queue.commands.unmap(buffer)
         self._scratch["mapped"] = buffer
 
     def upload(self, address: int, nbytes: int) -> Any:

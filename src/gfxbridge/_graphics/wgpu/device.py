@@ -15,8 +15,8 @@ from gfxbridge._graphics.wgpu.buffers import WgpuBuffer
 from gfxbridge._graphics.wgpu.copier import Copier, round_up
 from gfxbridge._graphics.wgpu.external import WgpuExporter, WgpuStagingCopy, find_chain
 from gfxbridge._graphics.wgpu.handles import Managed, Texture, is_wgpu
-from gfxbridge._graphics.wgpu.plans import WgpuFrames, boxes_of
 from gfxbridge._graphics.wgpu.queue import Queue, device_lost
+from gfxbridge._graphics.wgpu.submissions import WgpuFrames, boxes_of
 from gfxbridge._graphics.wgpu.textures import WgpuTexture
 
 
@@ -59,7 +59,7 @@ class WgpuDevice(Graphics):
                 f"A bridge to wgpu cannot share {given!r}. Pass a buffer or texture of wgpu or pygfx, "
                 "or a fastplotlib graphic."
             )
-        if private.device_of(given) is not self._queue.device:
+        if not private.is_on(self._queue.device, given):
             raise ResourceError(f"This {type(given).__name__} belongs to another wgpu device. Connect to that device.")
         with self._queue.calling():
             opened = (
@@ -68,7 +68,8 @@ class WgpuDevice(Graphics):
                 else WgpuTexture(self._copier, given, level, image=image)
             )
         if isinstance(handle, Managed):
-            opened.before_store, opened.after_store = handle.flush, handle.rebuild_mipmaps
+            opened.before_store, opened.after_store = handle.before_store, handle.after_store
+            opened.has_own_mipmaps = handle.has_own_mipmaps
         return opened
 
     def finish(self) -> None:
@@ -95,7 +96,7 @@ class WgpuDevice(Graphics):
 
     def exporter(self) -> Exporter:
         if not self._chain:
-            raise RouteError(layer.why_absent(self._backend))
+            raise RouteError(self._queue.unknown_version or layer.why_absent(self._backend))
         if not self._uuids:
             raise RouteError("exporting memory needs Vulkan 1.1; update the driver")
         return WgpuExporter(self._copier, self._chain, self._uuids[1])

@@ -15,20 +15,21 @@ from gfxbridge._graphics.vulkan import exporter as vulkan
 from gfxbridge._graphics.vulkan.api import Structure, check, create
 from gfxbridge._graphics.wgpu import layer
 from gfxbridge._graphics.wgpu.buffers import EVERY_USAGE, WgpuBuffer
-from gfxbridge._graphics.wgpu.copier import Copier, Step, round_up
-from gfxbridge._graphics.wgpu.plans import Plan
+from gfxbridge._graphics.wgpu.copier import Copier, Operation, round_up
 from gfxbridge._graphics.wgpu.queue import Queue
+from gfxbridge._graphics.wgpu.submissions import Submission
 
 _EXTERNAL_FAMILY, _WHOLE_SIZE = (1 << 32) - 2, (1 << 64) - 1
 _ALL_COMMANDS, _READ_AND_WRITE, _SIMULTANEOUS_USE = 0x10000, 0x18000, 4
 # wgpu makes a vertex buffer a little longer than it was asked to.
 _SLACK = 16
-_MOST_PLANS = 32
+# For parts that move about. A whole resource needs three.
+_MOST_SUBMISSIONS = 64
 
 
 def find_chain(queue: Queue) -> layer.Chain | None:
     """None unless the layer is in this device, and sees each of its submissions as one call."""
-    if not layer.is_enabled():
+    if queue.unknown_version or not layer.is_enabled():
         return None
     question = layer.Additions()
     queue.submit((), question)
@@ -149,7 +150,10 @@ class WgpuExporter(Exporter):
 
 
 class WgpuStagingCopy(StagingCopy):
-    """A staging buffer is wgpu's only during a run. One that both sides use is wgpu's from its return to its loan."""
+    """Vulkan's barriers move each buffer between wgpu and compute.
+
+    wgpu takes a staging buffer for one run. It keeps a buffer that both sides use directly until compute next asks.
+    """
 
     def __init__(self, copier: Copier, pairs: Sequence[tuple[Resource, Resource]]) -> None:
         self._copier = copier
@@ -159,7 +163,7 @@ class WgpuStagingCopy(StagingCopy):
         for resource, buffer in zip(self._resources, self._buffers, strict=True):
             buffer.is_staging = buffer is not resource
         self._aliases = [buffer for buffer in self._buffers if not buffer.is_staging]
-        self._plans: dict[tuple[object, ...], Plan] = {}
+        self._submissions: dict[tuple[object, ...], Submission] = {}  # the latest used comes last
         self._before, self._after = ((PTR * len(pairs))() for _ in range(2))
         self._additions = layer.Additions(self._buffers[0].device, None, None, self._before, self._after)
 
@@ -167,9 +171,13 @@ class WgpuStagingCopy(StagingCopy):
         self, wait: GraphicsSemaphore | None, store: tuple[bool, ...], load: bool, signal: GraphicsSemaphore | None
     ) -> None:
         # The program may have destroyed or closed one while compute had it.
-        gone = [buffer for buffer in self._aliases if buffer.owner is None or buffer.is_destroyed()]
+        is_destroyed = self._copier.queue.commands.is_destroyed
+        gone = [buffer for buffer in self._aliases if buffer.owner is None or is_destroyed(buffer.owner)]
         key = store, load, *gone, *[region.box for region in self._regions]
-        plan = self._plans.get(key) or self._plan(key, store, load, gone)
+        submission = self._submissions.pop(key, None) or self._prepare(store, load, gone)
+        self._submissions[key] = submission
+        if len(self._submissions) > _MOST_SUBMISSIONS:
+            del self._submissions[next(iter(self._submissions))]
 
         buffers = [buffer for buffer in self._buffers if buffer.owner is not None and buffer not in gone]
         lends = load or signal is not None
@@ -179,7 +187,7 @@ class WgpuStagingCopy(StagingCopy):
         self._before[: len(before)], added.before_count = before, len(before)
         self._after[: len(after)], added.after_count = after, len(after)
         added.wait, added.signal = _handle(wait), _handle(signal)
-        plan.submit(added)
+        submission.submit(added)
         for buffer in buffers:
             buffer.is_released = lends or buffer.is_staging
         if not added.calls:
@@ -188,20 +196,16 @@ class WgpuStagingCopy(StagingCopy):
             # A finalizer's submission came first and took the signal, so that does not cover ours.
             self._copier.queue.wait()
 
-    def _plan(self, key: tuple[object, ...], store: tuple[bool, ...], load: bool, gone: list[ExportedBuffer]) -> Plan:
+    def _prepare(self, store: tuple[bool, ...], load: bool, gone: list[ExportedBuffer]) -> Submission:
         pairs = enumerate(zip(self._resources, self._buffers, strict=True))
         staged = {n: (resource, buffer, 0) for n, (resource, buffer) in pairs if buffer.is_staging}
-        stores: list[Plan.Transfer] = [transfer for n, transfer in staged.items() if store and store[n]]
+        stores: list[Submission.Transfer] = [transfer for n, transfer in staged.items() if store and store[n]]
         touches = [self._touch(buffer) for buffer in self._aliases if buffer not in gone]
-        plan = Plan(self._copier, stores, list(staged.values()) if load else [], touches)
-        if len(self._plans) >= _MOST_PLANS:
-            self._plans.clear()
-        self._plans[key] = plan
-        return plan
+        return Submission(self._copier, stores, list(staged.values()) if load else [], touches)
 
-    def _touch(self, buffer: ExportedBuffer) -> Step:
+    def _touch(self, buffer: ExportedBuffer) -> Operation:
         """wgpu does not see our barriers, and keeps a destroyed buffer only while work that it knows of uses it."""
-        return self._copier.queue.native.copy_buffer(buffer.owner, 0, self._copier.scratch("rows", 4), 0, 4)
+        return self._copier.queue.commands.copy_buffer(buffer.owner, 0, self._copier.scratch("rows", 4), 0, 4)
 
 
 def _handle(semaphore: GraphicsSemaphore | None) -> int | None:

@@ -27,8 +27,9 @@ class Managed(NamedTuple):
     """A buffer, or level 0 of a texture, that a library uploads to when it sees fit."""
 
     object: Any
-    flush: Callable[[], None]  # issues the uploads that are pending
-    rebuild_mipmaps: Callable[[], None] | None = None
+    before_store: Callable[[], None]
+    after_store: Callable[[], None]
+    has_own_mipmaps: bool  # `after_store` rebuilds them
 
 
 def is_wgpu(given: object, name: str) -> bool:

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +69,9 @@ def library() -> Functions:
 
 
 class _Loading:
-    lock = threading.Lock()
+    lock = threading.RLock()
     is_done = False
+    is_plain = False  # wgpu's instance is known to have no extras, so one that has them may replace it
     obstacle: str | None = None  # what stopped `enable`
 
 
@@ -101,18 +102,23 @@ def enable(options: dict[str, Any]) -> None:
         raise UnavailableError(f'wgpu is not installed ({cause}). Run: pip install "gfxbridge[wgpu]"') from cause
     with _Loading.lock:
         try:
-            if _Loading.is_done or _is_instance_in_use(wgpu):
-                _Loading.obstacle = f"gb.wgpu.enable() came too late; {_CALL_FIRST}"
-                if options:
-                    raise ArgumentError(
-                        f"wgpu's instance is in use, so its options cannot change. Pass them once: {_CALL_FIRST}."
-                    )
-            elif sys.platform == "linux" and LIBRARY.exists():
-                _load(options)
-            elif options:
-                private.make_instance(options)
-        except (UnavailableError, OSError) as cause:
+            if _is_instance_in_use(wgpu):
+                obstacle = f"gb.wgpu.enable() came too late; {_CALL_FIRST}"
+            elif private.has_instance() and not _Loading.is_plain and private.was_given_extras():
+                obstacle = "wgpu's instance was given its extras already; call gb.wgpu.enable() before that"
+            else:
+                obstacle, _Loading.is_plain = None, True
+                private.divert_extras(partial(_take_extras, wgpu))
+                if not (options or _Loading.is_done):
+                    _make_instance(None)
+        except UnavailableError as cause:
             _Loading.obstacle = f"gb.wgpu.enable() failed: {cause}"
+        else:
+            _Loading.obstacle = obstacle or _Loading.obstacle
+            if obstacle and options:
+                raise ArgumentError(f"wgpu's instance is in use, so its options cannot change: {obstacle}.")
+        if options:
+            private.set_instance_extras(options)
 
 
 def _is_instance_in_use(wgpu: Any) -> bool:
@@ -124,7 +130,28 @@ def _is_instance_in_use(wgpu: Any) -> bool:
         return bool(wgpu.diagnostics.object_counts.get_dict()["total"]["count"])
 
 
-def _load(options: dict[str, Any]) -> None:
+def _take_extras(wgpu: Any, extras: Any) -> bool:
+    with _Loading.lock:
+        if not _Loading.is_plain or _is_instance_in_use(wgpu):
+            return False
+        _make_instance(extras)
+        _Loading.is_plain = False
+        return True
+
+
+def _make_instance(extras: Any) -> None:
+    if sys.platform == "linux" and LIBRARY.exists():
+        try:
+            _load(extras)
+            return
+        except OSError as cause:
+            _Loading.obstacle = f"gb.wgpu.enable() failed: {cause}"
+    if extras is not None:
+        private.make_instance(extras)
+        _Loading.is_done = False
+
+
+def _load(extras: Any) -> None:
     library()
     layer = {
         "name": _NAME,
@@ -144,18 +171,18 @@ def _load(options: dict[str, Any]) -> None:
         else:
             search = _prepended("XDG_DATA_DIRS", root, _USUAL_DATA_DIRS)
         with search, _prepended("VK_INSTANCE_LAYERS", _NAME):
-            private.make_instance(options)
+            private.make_instance(extras)
     _Loading.is_done = True
 
 
 @contextmanager
 def _prepended(variable: str, first: str, default: str = "") -> Iterator[None]:
     before = os.environ.get(variable)
-    os.environ[variable] = ":".join(filter(None, (first, before or default)))
     try:
+        os.environ[variable] = ":".join(filter(None, (first, before or default)))
         yield
     finally:
         if before is None:
-            del os.environ[variable]
+            os.environ.pop(variable, None)
         else:
             os.environ[variable] = before

@@ -1,159 +1,200 @@
-"""Every private name of wgpu, pygfx and fastplotlib that we lean on.
+"""Every private name of wgpu's that we lean on.
 
-Commands are recorded through wgpu's own bindings of webgpu.h: its Python methods take several times as long, and
-wait with no deadline.
+Commands are recorded through wgpu's own bindings of webgpu.h, since its Python methods take several times as long.
 """
 
 import ctypes
 import itertools
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._core.records import Box
+from gfxbridge._core.waiting import wait_until
+from gfxbridge._graphics.wgpu.commands import Command, Commands, Dispatch, Rows, Watch
+from gfxbridge._graphics.wgpu.handles import is_wgpu
 
 _TESTED = {"wgpu": "0.33", "pygfx": "0.17", "fastplotlib": "0.7"}
-_PROBE = "gfxbridge's probe"
-
-# Records itself into a native command encoder.
-Command = Callable[[Any], None]
-
-
-class Rows(NamedTuple):
-    """Where rows lie in a buffer. One slice's follow another's with no gap."""
-
-    buffer: Any
-    offset: int
-    pitch: int
-
-
-class Dispatch(NamedTuple):
-    pipeline: Any
-    bind_group: Any
-    workgroups: int
+_BACK_END = "wgpu.backends.wgpu_native"
 
 
 @contextmanager
-def leaning_on(library: str) -> Iterator[None]:
+def leaning_on(library: str, *signs: type[Exception]) -> Iterator[None]:
     """Turn a name that has moved into a clear error."""
+    signs += AttributeError, ImportError, KeyError, TypeError
     try:
         yield
-    except (AttributeError, ImportError, KeyError, TypeError) as cause:
-        raise _too_different(library, str(cause)) from cause
+    except signs as cause:
+        version = getattr(sys.modules.get(library), "__version__", "of this version")
+        raise UnavailableError(
+            f"gfxbridge does not understand {library} {version} ({cause}). "
+            f"Update gfxbridge, or install {library} {_TESTED[library]}."
+        ) from cause
 
 
-def _too_different(library: str, how: str) -> UnavailableError:
-    version = getattr(sys.modules.get(library), "__version__", "of this version")
-    return UnavailableError(
-        f"gfxbridge cannot work with {library} {version} ({how}). "
-        f"Update gfxbridge, or install {library} {_TESTED[library]}."
-    )
+def is_on(device: Any, resource: Any) -> bool:
+    """If the resource does not tell, wgpu refuses another device's at its first use."""
+    return getattr(resource, "_device", device) is device
 
 
-# wgpu
+# The instance
 
 
 def has_instance() -> bool:
     with leaning_on("wgpu"):
-        return import_module("wgpu.backends.wgpu_native._helpers")._the_instance is not None
+        return import_module(f"{_BACK_END}._helpers")._the_instance is not None
 
 
-def make_instance(options: dict[str, Any]) -> None:
+def was_given_extras() -> bool:
+    """Whether `set_instance_extras` has run. wgpu keeps no record, but cffi remembers each type that it has built."""
+    with leaning_on("wgpu"):
+        return "WGPUInstanceExtras *" in import_module(f"{_BACK_END}._ffi").ffi._parsed_types
+
+
+def set_instance_extras(options: dict[str, Any]) -> None:
+    with leaning_on("wgpu"):
+        configure = import_module(f"{_BACK_END}.extras").set_instance_extras
+    configure(**options)
+
+
+def make_instance(extras: Any = None) -> None:
     """An earlier instance is left alive: on NVIDIA, EGL contexts stop working when a Vulkan instance goes."""
     with leaning_on("wgpu"):
-        helpers: Any = import_module("wgpu.backends.wgpu_native._helpers")
-        configure = import_module("wgpu.backends.wgpu_native.extras").set_instance_extras
+        helpers: Any = import_module(f"{_BACK_END}._helpers")
         earlier, make = helpers._the_instance, helpers.get_wgpu_instance
-    helpers._the_instance = None
-    try:
-        configure(**options) if options else make()
-    except BaseException:
-        helpers._the_instance = earlier
-        raise
+        try:
+            helpers._the_instance = None
+            make() if extras is None else make(extras)
+        except BaseException:
+            helpers._the_instance = earlier
+            raise
 
 
-def device_of(resource: Any) -> Any:
+def divert_extras(take: Callable[[Any], bool]) -> None:
+    """Offer the structure of each later `set_instance_extras` to `take`, which says whether it made the instance."""
     with leaning_on("wgpu"):
-        return resource._device
+        usual = import_module(f"{_BACK_END}._helpers").get_wgpu_instance
+        module: Any = import_module(f"{_BACK_END}.extras")
+    module.get_wgpu_instance = lambda extras=None: usual() if extras is None or take(extras) else usual(extras)
 
 
-@cache
-def _work_done_callback(ffi: Any) -> tuple[Any, set[int], Iterator[int]]:
-    """The callback, the tickets that it has yet to be called with, and a source of new ones."""
-    waiting: set[int] = set()
+# Commands
 
-    def on_done(_status: int, _message: object, ticket: Any, _unused: object) -> None:
-        waiting.discard(int(ffi.cast("uintptr_t", ticket)))
-
-    callback = ffi.callback("WGPUQueueWorkDoneCallback", on_done)
-    # wgpu may still call it while the interpreter shuts down.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))
-    return callback, waiting, itertools.count(1)
+# The handles that `is_destroyed` found whole, and that wgpu has not been told to destroy since. Asking each time
+# would slow every frame, and Ctrl-C would be lost whenever it landed in wgpu's callback for errors.
+_intact: set[Any] = set()
 
 
-class Native:
-    """webgpu.h for one device. Its calls raise wgpu's errors."""
+def _destroy(usual: Callable[[Any], None], handle: Any) -> None:
+    _intact.discard(handle)
+    usual(handle)
 
-    def __init__(self, device: Any) -> None:
-        with leaning_on("wgpu"):
-            api = import_module("wgpu.backends.wgpu_native._api")
-            self._ffi, self._lib, self._checked = api.ffi, api.lib, api.libf
+
+def _destroy_device(usual: Callable[[Any], None], handle: Any) -> None:
+    _intact.clear()
+    usual(handle)
+
+
+_DESTROYERS = {"wgpuBufferDestroy": _destroy, "wgpuTextureDestroy": _destroy, "wgpuDeviceDestroy": _destroy_device}
+
+
+class _Callbacks:
+    """wgpu calls these from whichever thread polls, even while the interpreter shuts down."""
+
+    def __init__(self, ffi: Any) -> None:
+        self._ffi = ffi
+        self._tickets = itertools.count(1)
+        self._waiting: dict[int, list[int]] = {}
+        self._thread = threading.local()
+        self.work_done = ffi.callback("WGPUQueueWorkDoneCallback", self._finish, onerror=self._on_interrupt)
+        self.buffer_mapped = ffi.callback("WGPUBufferMapCallback", self._finish, onerror=self._on_interrupt)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def expect(self, statuses: list[int]) -> Any:
+        """A ticket to pass as the callback's first datum. `statuses` gets its status."""
+        self._waiting[ticket := next(self._tickets)] = statuses
+        return self._ffi.cast("void *", ticket)
+
+    def _finish(self, *arguments: Any) -> None:
+        status, *_message, ticket, _ = arguments  # Before wgpu 0.32, finished work has no message.
+        self._waiting.pop(int(self._ffi.cast("uintptr_t", ticket))).append(status)
+
+    def _on_interrupt(self, _kind: object, error: BaseException, _trace: object) -> None:
+        self._thread.error = error
+
+    def raise_interrupt(self) -> None:
+        """cffi would drop what a signal handler raises inside a callback."""
+        if error := vars(self._thread).pop("error", None):
+            raise error
+
+
+_callbacks = cache(_Callbacks)
+
+
+class NativeCommands(Commands):
+    """It raises `UnavailableError` unless each kind of call works."""
+
+    def __init__(self, device: Any, timeout: float) -> None:
+        super().__init__(device)
+        self._map_status: list[int] = []
+        with leaning_on("wgpu", import_module("cffi").CDefError, ValueError):
+            api = import_module(f"{_BACK_END}._api")
+            self._ffi, self._lib, self._checked, self._errors = api.ffi, api.lib, api.libf, api.error_handler
             self._device, self._queue = device._internal, device.queue._internal
-            self._errors = api.error_handler
-            self._byte = self._ffi.new("char[1]")
-            view = {"baseMipLevel": 99, "mipLevelCount": 1, "arrayLayerCount": 1}
-            self._no_view = self._ffi.new("WGPUTextureViewDescriptor *", view)
-        self._owner = device
+            self._callbacks = _callbacks(self._ffi)
+            for name, wrapper in _DESTROYERS.items():
+                if getattr(usual := getattr(self._checked, name), "func", None) is not wrapper:
+                    setattr(self._checked, name, partial(wrapper, usual))
+            self._try_each_call(timeout)
 
-    def require_known_version(self) -> None:
-        """Make each kind of call once. wgpu aborts when it is sent a destroyed object, so we must be able to tell."""
-        device = self._owner
-        with leaning_on("wgpu"):
-            buffers = [device.create_buffer(size=4, usage="COPY_SRC|COPY_DST") for _ in range(2)]
-            texture = device.create_texture(size=(1, 1, 1), format="r32uint", usage="COPY_SRC|COPY_DST")
-            rows, texel = Rows(buffers[0], 0, 256), Box(0, 0, 0, 1)
-            commands = [
-                self.copy_buffer(buffers[0], 0, buffers[1], 0, 4),
-                self.copy_texture(texture, 0, texel, rows, outward=True),
-                self.copy_texture(texture, 0, texel, rows, outward=False),
-                self.compute_pass([]),
-            ]
-            recorded = self.record(commands)
-            self.submit(recorded)
-            self.discard(recorded)
-            self.watch_work()()
-            before = self.is_buffer_destroyed(buffers[0]), self.is_texture_destroyed(texture)
-            buffers[0].destroy()
-            texture.destroy()
-            after = self.is_buffer_destroyed(buffers[0]), self.is_texture_destroyed(texture)
-        if any(before) or not all(after):
-            raise _too_different("wgpu", "it does not tell which objects were destroyed")
+    def _try_each_call(self, timeout: float) -> None:
+        source = self.device.create_buffer(size=4, usage="COPY_SRC|COPY_DST")
+        target = self.device.create_buffer(size=4, usage="MAP_READ|COPY_DST")
+        texture = self.device.create_texture(size=(1, 1, 1), format="r32uint", usage="COPY_SRC|COPY_DST")
+        rows, texel = Rows(source, 0, 256), Box(0, 0, 0, 1)
+        copies = [self.copy_texture(texture, 0, texel, rows, outward=outward) for outward in (True, False)]
+        recorded = self.record([*copies, self.copy_buffer(source, 0, target, 0, 4), self.compute_pass([])])
+        self.submit(recorded)
+        self.discard(recorded)
+        self.watch_work()()
+        wait_until(self.map(target, 4), "wgpu's work", timeout)
+        self.mapped(target, 4)
+        self.unmap(target)
+        for each in source, texture:
+            was_destroyed = self.is_destroyed(each)
+            each.destroy()
+            if was_destroyed or not self.is_destroyed(each):
+                raise TypeError("it does not tell which objects were destroyed")
 
-    def is_buffer_destroyed(self, buffer: Any) -> bool:
-        """No call asks that. A write past the end always fails, and its message tells."""
-        if buffer._internal is None:
+    def is_destroyed(self, resource: Any) -> bool:
+        handle = resource._internal
+        if handle in _intact:
+            return False
+        if handle is None or super().is_destroyed(resource):
             return True
-        self._errors.capture(_PROBE)
-        try:
-            self._lib.wgpuQueueWriteBuffer(self._queue, buffer._internal, buffer.size, self._byte, 1)
-        finally:
-            error = self._errors.release(_PROBE)
-        return _says_destroyed(error)
+        _intact.add(handle)
+        return False
 
-    def is_texture_destroyed(self, texture: Any) -> bool:
-        """Likewise, by a view of a level that no texture has."""
-        if texture._internal is None:
-            return True
-        self._errors.capture(_PROBE)
+    def _provoke(self, resource: Any) -> str:
+        """Vulkan allows no view of a texture that is only for copies, so this asks for a level that none has."""
+        if is_wgpu(resource, "GPUBuffer"):
+            return super()._provoke(resource)
+        no_level = {"baseMipLevel": 99, "mipLevelCount": 1, "arrayLayerCount": 1}
+        view = self._ffi.new("WGPUTextureViewDescriptor *", no_level)
+        self._errors.capture(__name__)
         try:
-            self._lib.wgpuTextureViewRelease(self._lib.wgpuTextureCreateView(texture._internal, self._no_view))
+            self._lib.wgpuTextureViewRelease(self._lib.wgpuTextureCreateView(resource._internal, view))
         finally:
-            error = self._errors.release(_PROBE)
-        return _says_destroyed(error)
+            error = self._errors.release(__name__)
+        return error[1] if error else ""
+
+    def forget(self, resource: Any) -> None:
+        _intact.discard(resource._internal)
 
     def copy_buffer(self, source: Any, start: int, target: Any, to: int, nbytes: int) -> Command:
         copy = self._checked.wgpuCommandEncoderCopyBufferToBuffer
@@ -197,7 +238,6 @@ class Native:
         return command
 
     def record(self, commands: Sequence[Command]) -> Any:
-        """A command buffer, to `discard` in the end. On a lost device this raises, where `submit` would abort."""
         encoder = self._checked.wgpuDeviceCreateCommandEncoder(self._device, self._ffi.NULL)
         try:
             for command in commands:
@@ -212,71 +252,38 @@ class Native:
     def discard(self, recorded: Any) -> None:
         self._lib.wgpuCommandBufferRelease(recorded)
 
-    def watch_work(self) -> Callable[[], bool]:
-        """A test, which never blocks, of whether all that has been submitted so far is done."""
-        callback, waiting, tickets = _work_done_callback(self._ffi)
-        waiting.add(ticket := next(tickets))
-        mode = self._lib.WGPUCallbackMode_AllowProcessEvents
-        info = {"mode": mode, "callback": callback, "userdata1": self._ffi.cast("void *", ticket)}
-        self._checked.wgpuQueueOnSubmittedWorkDone(
-            self._queue, self._ffi.new("WGPUQueueWorkDoneCallbackInfo *", info)[0]
-        )
+    def watch_work(self) -> Watch:
+        statuses: list[int] = []
+        info = self._callback_info("WGPUQueueWorkDoneCallbackInfo *", self._callbacks.work_done, statuses)
+        self._checked.wgpuQueueOnSubmittedWorkDone(self._queue, info[0])
+        return lambda: self._poll() or bool(statuses)
+
+    def map(self, buffer: Any, nbytes: int) -> Watch:
+        statuses = self._map_status = []
+        info = self._callback_info("WGPUBufferMapCallbackInfo *", self._callbacks.buffer_mapped, statuses)
+        self._checked.wgpuBufferMapAsync(buffer._internal, self._lib.WGPUMapMode_Read, 0, nbytes, info[0])
 
         def is_done() -> bool:
-            # The library returns one byte where its header says four.
-            is_idle = self._lib.wgpuDevicePoll(self._device, False, self._ffi.NULL) & 0xFF
-            return bool(is_idle) or ticket not in waiting
+            self._poll()
+            return bool(statuses)
 
         return is_done
 
+    def mapped(self, buffer: Any, nbytes: int) -> Any:
+        if self._map_status != [self._lib.WGPUMapAsyncStatus_Success]:
+            return None
+        return self._ffi.buffer(self._checked.wgpuBufferGetMappedRange(buffer._internal, 0, nbytes), nbytes)
 
-def _says_destroyed(error: tuple[str, str] | None) -> bool:
-    """Only the end of the message counts, since the program's labels are in it too."""
-    return error is not None and error[1].rstrip().endswith(("has been destroyed", "is invalid", "device is lost"))
+    def unmap(self, buffer: Any) -> None:
+        self._checked.wgpuBufferUnmap(buffer._internal)
 
+    def _callback_info(self, kind: str, callback: Any, statuses: list[int]) -> Any:
+        mode = self._lib.WGPUCallbackMode_AllowProcessEvents
+        return self._ffi.new(kind, {"mode": mode, "callback": callback, "userdata1": self._callbacks.expect(statuses)})
 
-# pygfx
-
-
-def pygfx_device() -> Any:
-    with leaning_on("pygfx"):
-        return import_module("pygfx.renderers.wgpu").get_shared().device
-
-
-def pygfx_format(texture: Any) -> str:
-    """The format that pygfx will give `texture`."""
-    with leaning_on("pygfx"):
-        update = import_module("pygfx.renderers.wgpu.engine.update")
-        asked = update.to_texture_format(texture.format)
-        name: str = update.ALTTEXFORMAT.get(asked, [asked])[0]
-        return name.removesuffix("-srgb") + "-srgb" if texture.colorspace == "tex-srgb" else name
-
-
-def realise_pygfx(resource: Any, usage: int) -> tuple[Any, Callable[[], None]]:
-    """Its wgpu object, which gets `usage` unless it exists already, and a function that issues its pending uploads."""
-    with leaning_on("pygfx"):
-        update = import_module("pygfx.renderers.wgpu.engine.update")
-        upload = update.update_resource
-        before = resource._wgpu_usage
-        if resource._wgpu_object is None:
-            resource._wgpu_usage |= usage
-        try:
-            return update.ensure_wgpu_object(resource), lambda: upload(resource)
-        except BaseException:
-            resource._wgpu_usage = before  # With its own usage, pygfx may still be able to draw it.
-            raise
-
-
-def pygfx_mipmapper(texture: Any) -> Callable[[], None]:
-    with leaning_on("pygfx"):
-        generate = import_module("pygfx.renderers.wgpu.engine.mipmapsutil").generate_texture_mipmaps
-    return lambda: generate(texture)
-
-
-# fastplotlib
-
-
-def fastplotlib_buffer(feature: Any) -> Any:
-    """The pygfx buffer itself: the public `buffer` is a weak proxy."""
-    with leaning_on("fastplotlib"):
-        return feature._fpl_buffer
+    def _poll(self) -> bool:
+        """Runs the callbacks that are due, and tells whether the device is idle."""
+        # The library returns one byte where its header says four.
+        is_idle = self._lib.wgpuDevicePoll(self._device, False, self._ffi.NULL) & 0xFF
+        self._callbacks.raise_interrupt()
+        return bool(is_idle)

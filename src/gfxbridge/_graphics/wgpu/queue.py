@@ -8,10 +8,18 @@ from typing import Any
 
 import wgpu
 
-from gfxbridge._core.errors import DeadlineError, DeviceLostError, DriverError, InteropError, OutOfMemoryError
+from gfxbridge._core.errors import (
+    DeadlineError,
+    DeviceLostError,
+    DriverError,
+    InteropError,
+    OutOfMemoryError,
+    UnavailableError,
+)
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._graphics.wgpu import layer
-from gfxbridge._graphics.wgpu.private import Command, Native
+from gfxbridge._graphics.wgpu.commands import Command, Commands
+from gfxbridge._graphics.wgpu.private import NativeCommands
 
 _log = logging.getLogger("gfxbridge")
 
@@ -24,10 +32,14 @@ class Queue:
     def __init__(self, device: Any, timeout: float) -> None:
         self.device = device
         self.is_lost = False
-        self.native = Native(device)
+        self.unknown_version: str | None = None  # why only wgpu's public API is used
         self._timeout = timeout
-        with self.calling():
-            self.native.require_known_version()
+        self.commands: Commands
+        try:
+            with self.calling():
+                self.commands = NativeCommands(device, timeout)
+        except UnavailableError as cause:
+            self.commands, self.unknown_version = Commands(device), str(cause).rstrip(".")
 
     @contextmanager
     def calling(self) -> Iterator[None]:
@@ -48,7 +60,7 @@ class Queue:
 
     def require_device(self) -> None:
         with self.calling():
-            self.native.discard(self.native.record(()))
+            self.commands.discard(self.commands.record(()))
 
     def create_buffer(self, nbytes: int, usage: int) -> Any:
         self.require_room(nbytes)
@@ -63,25 +75,25 @@ class Queue:
 
     def submit(self, commands: Sequence[Command], additions: layer.Additions | None = None) -> None:
         """The program's pending `write_buffer` and `write_texture` calls go first."""
-        native = self.native
+        own = self.commands
         try:
-            recorded = native.record(commands)
+            recorded = own.record(commands)
         except wgpu.GPUError as error:
             raise self._translated(error) from error
         try:
             if additions is None:
-                native.submit(recorded)
+                own.submit(recorded)
             else:
                 self._submit_with(recorded, additions)
         finally:
-            native.discard(recorded)
+            own.discard(recorded)
 
     def _submit_with(self, recorded: Any, additions: layer.Additions) -> None:
         arm, previous = layer.library().gfxbridge_arm_submit, None
         additions.calls = 0
         try:
             previous = arm(ctypes.addressof(additions))
-            self.native.submit(recorded)
+            self.commands.submit(recorded)
         finally:
             arm(previous)
 
@@ -92,7 +104,15 @@ class Queue:
     def wait(self) -> None:
         """For what has been submitted."""
         with self.calling():
-            wait_until(self.native.watch_work(), "wgpu's work", self._timeout)
+            wait_until(self.commands.watch_work(), "wgpu's work", self._timeout)
+
+    def map(self, buffer: Any, nbytes: int) -> Any:
+        """The start of a mappable buffer once the work on it is done, until `commands.unmap`."""
+        wait_until(self.commands.map(buffer, nbytes), "wgpu's work", self._timeout)
+        if (data := self.commands.mapped(buffer, nbytes)) is None:
+            self.require_device()
+            raise DriverError("wgpu could not map a buffer for reading.")
+        return data
 
     def comes_to_rest(self) -> bool:
         """Whether Vulkan objects that wgpu does not know of may be freed. A leak is better than a use after that."""

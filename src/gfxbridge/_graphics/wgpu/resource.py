@@ -7,8 +7,8 @@ from typing import Any
 from gfxbridge._core.errors import ResourceError
 from gfxbridge._core.records import Band, Box
 from gfxbridge._core.resource import Resource
-from gfxbridge._graphics.wgpu.copier import Copier, Step, round_up
-from gfxbridge._graphics.wgpu.private import Rows
+from gfxbridge._graphics.wgpu.commands import Rows
+from gfxbridge._graphics.wgpu.copier import Copier, Operation, round_up
 
 
 class WgpuResource(Resource):
@@ -19,11 +19,12 @@ class WgpuResource(Resource):
     before_load: Callable[[], None] | None = None
     before_store: Callable[[], None] | None = None
     after_store: Callable[[], None] | None = None
+    has_own_mipmaps = False  # `after_store` rebuilds them
     # The usage that it would need in order to be read.
     lacks: str | None = None
 
     def __init__(self, copier: Copier, owner: Any) -> None:
-        self._copier, self._queue, self._native = copier, copier.queue, copier.queue.native
+        self._copier, self._queue, self._commands = copier, copier.queue, copier.queue.commands
         self.owner = owner
 
     @property
@@ -35,13 +36,13 @@ class WgpuResource(Resource):
         own = self.description
         return own.row_bytes // own.width * box.width * box.height * box.depth
 
-    def load(self, box: Box, buffer: Any, offset: int) -> Iterator[Step]:
-        """The steps that copy `box` to `offset` in a buffer of ours, and leave the rest of that alone."""
+    def load(self, box: Box, buffer: Any, offset: int) -> Iterator[Operation]:
+        """The operations that copy `box` to `offset` in a buffer of ours, and leave the rest of that alone."""
         self._require_readable()
         for piece, start in self._placed(box, offset):
             yield from self._load(piece, self._tight(piece, buffer, start))
 
-    def store(self, box: Box, buffer: Any, offset: int) -> Iterator[Step]:
+    def store(self, box: Box, buffer: Any, offset: int) -> Iterator[Operation]:
         for piece, start in self._placed(box, offset):
             yield from self._store(piece, self._tight(piece, buffer, start))
 
@@ -70,8 +71,8 @@ class WgpuResource(Resource):
             if self.before_store:
                 self.before_store()
             for piece, start in self._placed(box, address):
-                # Even with no steps: wgpu keeps a copy of each upload until the next submission.
-                self._queue.submit(self._copier.commands(self._upload(piece, start)))
+                # Even with no operations: wgpu keeps a copy of each upload until the next submission.
+                self._queue.submit(self._copier.grouped(self._upload(piece, start)))
             if is_last and self.after_store:
                 self.after_store()
 
@@ -79,10 +80,10 @@ class WgpuResource(Resource):
         """By way of a shader. Subclasses use wgpu's own copies where they can, since those are exact everywhere."""
         nbytes = self.bytes_in(piece)
         tight, mapped = self._copier.scratch("host", nbytes), self._copier.scratch("mapped", nbytes)
-        steps = [*self.load(piece, tight, 0), self._native.copy_buffer(tight, 0, mapped, 0, round_up(nbytes))]
-        self._copier.download(steps, Rows(mapped, 0, nbytes), address, nbytes)
+        operations = [*self.load(piece, tight, 0), self._commands.copy_buffer(tight, 0, mapped, 0, round_up(nbytes))]
+        self._copier.download(operations, Rows(mapped, 0, nbytes), address, nbytes)
 
-    def _upload(self, piece: Box, address: int) -> list[Step]:
+    def _upload(self, piece: Box, address: int) -> list[Operation]:
         return list(self.store(piece, self._copier.upload(address, self.bytes_in(piece)), 0))
 
     def _require_readable(self) -> None:
@@ -100,9 +101,16 @@ class WgpuResource(Resource):
                 "Create it with the usage that compute needs."
             )
 
-    def _destroyed(self) -> ResourceError:
-        self._queue.require_device()
-        return ResourceError(f"{self.description.label} was destroyed. Share a live one, and close it here first.")
+    def check(self) -> None:
+        if self._commands.is_destroyed(self.owner):
+            self._queue.require_device()
+            raise ResourceError(f"{self.description.label} was destroyed. Share a live one, and close it here first.")
+
+    def close(self) -> None:
+        """Not `destroy`: wgpu would abort if the program went on drawing from an object of ours."""
+        if self.owner is not None:
+            self._commands.forget(self.owner)
+        self.owner = self.before_load = self.before_store = self.after_store = None
 
     def _box_of(self, band: Band) -> Box:
         if self.description.format is None:
@@ -122,7 +130,7 @@ class WgpuResource(Resource):
         """In the order of their bytes, each small enough for one dispatch."""
 
     @abstractmethod
-    def _load(self, piece: Box, target: Rows) -> list[Step]: ...
+    def _load(self, piece: Box, target: Rows) -> list[Operation]: ...
 
     @abstractmethod
-    def _store(self, piece: Box, source: Rows) -> list[Step]: ...
+    def _store(self, piece: Box, source: Rows) -> list[Operation]: ...

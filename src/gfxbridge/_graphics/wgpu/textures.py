@@ -15,8 +15,17 @@ from gfxbridge._core.errors import FormatError, ResourceError
 from gfxbridge._core.formats import Encoding, for_image
 from gfxbridge._core.records import Box, Description, Kind
 from gfxbridge._graphics.wgpu import formats, wgsl
-from gfxbridge._graphics.wgpu.copier import ALIGNMENT, PIECE_BYTES, Binding, Copier, Step, bound, host_bytes, round_up
-from gfxbridge._graphics.wgpu.private import Rows
+from gfxbridge._graphics.wgpu.commands import Rows
+from gfxbridge._graphics.wgpu.copier import (
+    ALIGNMENT,
+    PIECE_BYTES,
+    Binding,
+    Copier,
+    Operation,
+    bound,
+    host_bytes,
+    round_up,
+)
 from gfxbridge._graphics.wgpu.resource import WgpuResource
 
 _KINDS = {"1d": Kind.IMAGE_1D, "2d": Kind.IMAGE_2D, "2d-array": Kind.IMAGE_2D_ARRAY, "3d": Kind.IMAGE_3D}
@@ -24,7 +33,8 @@ _SAMPLE_TYPES = {"f32": "unfilterable-float", "u32": "uint", "i32": "sint"}
 
 
 class WgpuTexture(WgpuResource):
-    def __init__(self, copier: Copier, texture: Any, level: int, *, image: bool = False) -> None:
+    def __init__(self, copier: Copier, texture: Any, level: int, *, image: bool = False, exact: bool = True) -> None:
+        """Unless reads must be `exact`, a shader may lose a half's kind of NaN, or take snorm's -128 for -127."""
         super().__init__(copier, texture)
         width, height, depth = texture.size
         label = f"wgpu texture {texture.label!r}" if texture.label else f"the {width}×{height} wgpu texture"
@@ -51,7 +61,7 @@ class WgpuTexture(WgpuResource):
             self._why_read_only(),
         )
         self.check()
-        self._choose_source()
+        self._choose_source(exact)
         self._require_some_usage()
 
     def _why_read_only(self) -> str | None:
@@ -63,7 +73,7 @@ class WgpuTexture(WgpuResource):
             return None
         return f"without COPY_DST{' or STORAGE_BINDING' * self._may_store} usage"
 
-    def _choose_source(self) -> None:
+    def _choose_source(self, exact: bool) -> None:
         """Reads come from the texture itself, or from a twin that allows what it does not."""
         own, usage = self.description, self.owner.usage
         self._source, self._source_level = self.owner, self._level
@@ -75,7 +85,7 @@ class WgpuTexture(WgpuResource):
         elif needs_shader and may_copy and usage & TextureUsage.COPY_SRC and not usage & TextureUsage.TEXTURE_BINDING:
             self._make_twin(TextureUsage.RENDER_ATTACHMENT | TextureUsage.COPY_DST, own.samples)
             self.before_load = self._copy_to_twin
-        may_load = may_sample and (needs_shader or self._format.loads_exactly)
+        may_load = may_sample and (needs_shader or self._format.loads_exactly or not exact)
         self._loads = may_load and bool(self._source.usage & TextureUsage.TEXTURE_BINDING)
         self._copies_out = may_copy and not needs_shader and bool(self._source.usage & TextureUsage.COPY_SRC)
         if not (self._loads or self._copies_out):
@@ -132,10 +142,6 @@ class WgpuTexture(WgpuResource):
     def identity(self) -> Hashable:
         return self.owner, self._level
 
-    def check(self) -> None:
-        if self._native.is_texture_destroyed(self.owner):
-            raise self._destroyed()
-
     def pieces(self, box: Box) -> Iterator[Box]:
         rows = PIECE_BYTES // round_up(box.width * self.description.pixels.texel_bytes, ALIGNMENT)
         slices, rows = max(1, rows // box.height), min(rows, box.height)
@@ -143,7 +149,7 @@ class WgpuTexture(WgpuResource):
             for y in range(0, box.height, rows):
                 yield Box(box.x, box.y + y, box.z + z, box.width, min(rows, box.height - y), min(slices, box.depth - z))
 
-    def _load(self, piece: Box, target: Rows) -> list[Step]:
+    def _load(self, piece: Box, target: Rows) -> list[Operation]:
         nbytes = self.bytes_in(piece)
         if self._loads and not (target.offset | nbytes) % 4:
             return [self._load_by_shader(piece, target)]
@@ -154,18 +160,18 @@ class WgpuTexture(WgpuResource):
                 self._copier.copy_rows(words, target._replace(pitch=nbytes), nbytes),
             ]
         if self._suits_wgpu(target):
-            return [self._native.copy_texture(self._source, self._source_level, piece, target, outward=True)]
+            return [self._commands.copy_texture(self._source, self._source_level, piece, target, outward=True)]
         padded = self._padded(piece, "rows")
-        copy = self._native.copy_texture(self._source, self._source_level, piece, padded, outward=True)
+        copy = self._commands.copy_texture(self._source, self._source_level, piece, padded, outward=True)
         return [copy, self._repack(piece, padded, target, outward=True)]
 
-    def _store(self, piece: Box, source: Rows) -> list[Step]:
+    def _store(self, piece: Box, source: Rows) -> list[Operation]:
         if self._stores:
             return [self._store_by_shader(piece, source)]
         if self._suits_wgpu(source):
-            return [self._native.copy_texture(self.owner, self._level, piece, source, outward=False)]
+            return [self._commands.copy_texture(self.owner, self._level, piece, source, outward=False)]
         padded = self._padded(piece, "rows")
-        copy = self._native.copy_texture(self.owner, self._level, piece, padded, outward=False)
+        copy = self._commands.copy_texture(self.owner, self._level, piece, padded, outward=False)
         return [self._repack(piece, source, padded, outward=False), copy]
 
     def _suits_wgpu(self, tight: Rows) -> bool:
@@ -175,7 +181,7 @@ class WgpuTexture(WgpuResource):
         pitch = round_up(piece.width * self._format.stored_bytes, ALIGNMENT)
         return Rows(self._copier.scratch(purpose, pitch * piece.height * piece.depth), 0, pitch)
 
-    def _repack(self, piece: Box, source: Rows, target: Rows, *, outward: bool) -> Step:
+    def _repack(self, piece: Box, source: Rows, target: Rows, *, outward: bool) -> Operation:
         """From stored rows to tight ones if `outward`, else back."""
         rows = piece.height * piece.depth
         if not self._format.is_packed:
@@ -184,16 +190,16 @@ class WgpuTexture(WgpuResource):
         ends = bound(source, rows * source.pitch, written=False), bound(target, rows * target.pitch, written=True)
         return self._copier.dispatch(text, *ends, rows * piece.width, width=piece.width)
 
-    def _load_by_shader(self, piece: Box, target: Rows) -> Step:
+    def _load_by_shader(self, piece: Box, target: Rows) -> Operation:
         text = wgsl.load_texels(self.description.pixels, self._dimension, self._source.sample_count)
         return self._encode(text, self._sampled, piece, target)
 
-    def _encode(self, text: str, source: Binding, piece: Box, target: Rows) -> Step:
+    def _encode(self, text: str, source: Binding, piece: Box, target: Rows) -> Operation:
         nbytes = self.bytes_in(piece)
         threads = -(-nbytes // max(4, self.description.pixels.texel_bytes))
         return self._copier.dispatch(text, source, bound(target, nbytes, written=True), threads, **piece._asdict())
 
-    def _store_by_shader(self, piece: Box, source: Rows) -> Step:
+    def _store_by_shader(self, piece: Box, source: Rows) -> Operation:
         pixels, nbytes = self.description.pixels, self.bytes_in(piece)
         text = wgsl.store_texels(self._format.name, pixels, self._dimension)
         words = bound(source, nbytes, written=False)
@@ -223,12 +229,12 @@ class WgpuTexture(WgpuResource):
             super()._download(piece, address)
             return
         mapped = self._padded(piece, "mapped")
-        copy = self._native.copy_texture(self._source, self._source_level, piece, mapped, outward=True)
+        copy = self._commands.copy_texture(self._source, self._source_level, piece, mapped, outward=True)
         self._copier.download(
             [copy], mapped, address, piece.width * self._format.stored_bytes, piece.height * piece.depth
         )
 
-    def _upload(self, piece: Box, address: int) -> list[Step]:
+    def _upload(self, piece: Box, address: int) -> list[Operation]:
         if self._format.is_packed or not self._copies_in:
             return super()._upload(piece, address)
         self._queue.device.queue.write_texture(
@@ -246,8 +252,7 @@ class WgpuTexture(WgpuResource):
     def _rebuild_mipmaps(self) -> Callable[[], None]:
         own, texture = self.description, self.owner
         numbers = range(self._level + 1, texture.mip_level_count)
-        # An owner that has `after_store` rebuilds them in its own way, and what is read-only is never written.
-        if not numbers or self.after_store or own.read_only:
+        if not numbers or self.has_own_mipmaps or own.read_only:
             return lambda: None
         if own.pixels.encoding is Encoding.INTEGER:
             raise FormatError(f"{own.label} holds integers, which are not filtered. Write each level by itself.")
@@ -257,10 +262,10 @@ class WgpuTexture(WgpuResource):
             raise ResourceError(f"wgpu on OpenGL cannot filter {own.label}. Write each level by itself.")
         with self._queue.calling():
             levels = [self, *(WgpuTexture(self._copier, texture, number) for number in numbers)]
-            steps = [step for larger, smaller in pairwise(levels) for step in smaller._fill_from(larger)]
-        return partial(self._queue.submit, self._copier.commands(steps))
+            operations = [each for larger, smaller in pairwise(levels) for each in smaller._fill_from(larger)]
+        return partial(self._queue.submit, self._copier.grouped(operations))
 
-    def _fill_from(self, larger: "WgpuTexture") -> Iterator[Step]:
+    def _fill_from(self, larger: "WgpuTexture") -> Iterator[Operation]:
         """By way of a buffer, since most formats can be neither stored by a shader nor drawn into everywhere."""
         text = wgsl.halve_texels(self.description.pixels, self._dimension)
         for piece in self.pieces(self.whole):
@@ -271,8 +276,7 @@ class WgpuTexture(WgpuResource):
     def close(self) -> None:
         if self._source is not self.owner:
             self._source.destroy()
-        # A texture of ours goes with its last reference. After `destroy`, wgpu would abort a program that drew it.
-        self.owner = self._source = None
+        super().close()
+        self._source = None
         for cached in ("_sampled", "_stored", "_resolving", "_rebuild_mipmaps"):
             vars(self).pop(cached, None)
-        self.before_load = None

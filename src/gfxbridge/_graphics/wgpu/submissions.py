@@ -9,7 +9,7 @@ from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack
 from gfxbridge._graphics.wgpu.buffers import WgpuBuffer
-from gfxbridge._graphics.wgpu.copier import Copier, Step
+from gfxbridge._graphics.wgpu.copier import Copier, Operation
 from gfxbridge._graphics.wgpu.layer import Additions
 from gfxbridge._graphics.wgpu.resource import WgpuResource
 
@@ -31,25 +31,25 @@ def boxes_of(resource: Resource, box: Box | None = None) -> Iterator[tuple[WgpuR
         raise RouteError(f"{resource.description.label} is copied only through the host")
 
 
-class Plan:
-    """One submission. `loads` and `stores` have each resource, its buffer, and the offset there."""
+class Submission:
+    """Copies that are submitted together. `loads` and `stores` have each resource, its buffer, and the offset there."""
 
     Transfer = tuple[Resource, WgpuBuffer, int]
 
-    def __init__(self, copier: Copier, stores: list[Transfer], loads: list[Transfer], first: list[Step]) -> None:
+    def __init__(self, copier: Copier, stores: list[Transfer], loads: list[Transfer], first: list[Operation]) -> None:
         self._queue = copier.queue
         self._before: list[Callable[[], None]] = []
         self._after: list[Callable[[], None]] = []
-        steps = list(first)
+        operations = list(first)
         with self._queue.calling():
             for is_load, transfers in enumerate((stores, loads)):
                 for resource, buffer, offset in transfers:
                     for member, box in boxes_of(resource):
-                        steps += (member.load if is_load else member.store)(box, buffer.owner, offset)
+                        operations += (member.load if is_load else member.store)(box, buffer.owner, offset)
                         offset += member.bytes_in(box)
                         self._before += filter(None, [member.before_load if is_load else member.before_store])
                         self._after += filter(None, [None if is_load else member.after_store])
-        self._commands = copier.commands(steps)
+        self._commands = copier.grouped(operations)
 
     def submit(self, additions: Additions | None = None) -> None:
         if self._before:
@@ -71,13 +71,13 @@ class WgpuFrames(FrameArray):
         self.description = description_of(source, count)
         self.buffer = WgpuBuffer.create(copier, self.description.nbytes)
         self._copier, self._source = copier, source
-        self._plans: dict[int, Plan] = {}
+        self._captures: dict[int, Submission] = {}
 
     def capture(self, slot: int) -> None:
-        if slot not in self._plans:
+        if slot not in self._captures:
             offset = slot * self._source.description.nbytes
-            self._plans[slot] = Plan(self._copier, [], [(self._source, self.buffer, offset)], [])
-        self._plans[slot].submit()
+            self._captures[slot] = Submission(self._copier, [], [(self._source, self.buffer, offset)], [])
+        self._captures[slot].submit()
 
     def check(self) -> None:
         pass
@@ -89,5 +89,5 @@ class WgpuFrames(FrameArray):
         raise NotImplementedError
 
     def close(self) -> None:
-        self._plans.clear()
+        self._captures.clear()
         self.buffer.close()
