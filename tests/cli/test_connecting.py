@@ -1,4 +1,4 @@
-"""What `connect` makes of drivers that cannot build, and of other vendors' torch."""
+"""What `connect` makes of drivers that cannot serve, and of other libraries' devices."""
 
 import sys
 
@@ -114,3 +114,64 @@ def test_without_an_opencl_loader_the_default_is_numpy(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     with headless_context(), gb.connect() as bridge:
         assert "PyOpenCL does not start" in bridge.buffer(4, "f4").route.reason
+
+
+@pytest.mark.parametrize(
+    ("lack", "has_torch", "cure"),
+    [
+        ("a new driver", False, "580 or later"),
+        ("a new driver", True, "580 or later"),
+        ("the bindings", True, "pip install"),
+        ("the same GPU", True, 'compute="cuda"'),
+        ("the bindings", False, None),
+        ("the same GPU", False, None),
+    ],
+)
+def test_a_gpu_that_is_passed_over_is_named_once_with_the_cure(monkeypatch, caplog, lack, has_torch, cure):
+    from gfxbridge._compute import cuda
+    from gfxbridge._compute.cuda import backend, driver
+    from gfxbridge._core.identity import Adapter
+
+    backend._warn_of_passing_over.cache_clear()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_torch)
+    if lack == "a new driver":
+        monkeypatch.setattr(driver.cu, "cuDriverGetVersion", lambda: (0, 12040))
+    elif lack == "the same GPU":
+        monkeypatch.setattr(driver, "start", lambda: [Adapter("Another GPU")])
+    else:
+        monkeypatch.delattr(cuda, "driver")
+        monkeypatch.setitem(sys.modules, driver.__name__, None)
+    for _ in range(2):
+        with headless_context(), gb.connect() as bridge:
+            assert bridge.compute == "opencl"
+    assert ["not using CUDA" in said and cure in said for said in caplog.messages] == [True] * bool(cure)
+
+
+def test_numpy_s_arrays_mean_the_cpu():
+    with headless_context():
+        with gb.connect(arrays="numpy") as bridge:
+            assert type(bridge.buffer(4, "f4").read()) is np.ndarray
+        with pytest.raises(gb.ArgumentError, match="Drop compute="):
+            gb.connect(compute="opencl", arrays="numpy")
+
+
+def test_warp_s_device_names_the_compute_side(tmp_path):
+    import warp
+
+    warp.config.kernel_cache_dir = str(tmp_path)
+    with headless_context(), gb.connect(compute=warp.get_device("cpu")) as bridge:
+        assert bridge.compute == "cpu"
+
+
+def test_an_unknown_device_is_not_quoted_as_a_name_that_would_do():
+    device = type("Device", (), {"__repr__": lambda _: "'cpu'", "__module__": "other"})()
+    with headless_context(), pytest.raises(gb.ArgumentError, match=r"compute is of type other\.Device"):
+        gb.connect(compute=device)
+
+
+def test_a_new_texture_with_no_channel_axis_has_one_channel():
+    picture = np.arange(48 * 64, dtype="f4").reshape(48, 64)
+    with headless_context(), gb.connect(compute="cpu") as bridge:
+        shared = bridge.texture((48, 64), "f4")
+        shared.write(picture)
+        assert np.array_equal(shared.read(), picture[..., None])

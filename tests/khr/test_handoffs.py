@@ -52,6 +52,16 @@ def test_earlier_gl_work_is_seen_with_no_finish(routed, drawn):
             assert (pixels(routed, image) == value).all()
 
 
+@pytest.mark.parametrize("value", [False, True])
+def test_user_sync_is_accepted_and_both_sides_stay_ordered(properties, device, source, value):
+    sharing = Sharing([*properties, (khr.CONTEXT_INTEROP_USER_SYNC, value)], [device])
+    buffer = sharing.share(source)
+    with sharing.holding(buffer):
+        sharing.add(buffer, turns=SLOW)
+    assert np.array_equal(source.read(), WORDS + 1)
+    assert (khr.CONTEXT_INTEROP_USER_SYNC, value) in khr.get_context_info(sharing.context, cl.context_info.PROPERTIES)
+
+
 @pytest.mark.parametrize("bits", [0, OUT_OF_ORDER])
 def test_later_gl_work_sees_a_slow_kernel_with_no_finish(routed, source, bits):
     buffer, queue = routed.share(source), cl.CommandQueue(routed.context, properties=bits)

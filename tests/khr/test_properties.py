@@ -57,8 +57,7 @@ def test_a_bad_list_gives_its_code(device, pairs, code):
 @pytest.mark.parametrize(
     ("more", "code"),
     [
-        ((USER_SYNC, 0), -64),
-        ((USER_SYNC, 1), -64),
+        ((USER_SYNC, 2), -64),
         ((D3D10, HANDLE), -59),
         ((D3D11, HANDLE), -59),
         ((WGL, HANDLE), -59),

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from importlib import import_module
+from typing import Any
 
 from gfxbridge._compute.backend import ComputeBackend
+from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.backend import Backend
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.backend import GraphicsBackend
@@ -39,11 +41,22 @@ def for_graphics(given: object) -> GraphicsBackend:
     )
 
 
+def device_name(given: Any) -> Any:
+    """A device of torch, Warp or CuPy as the name that `connect` takes, and anything else as it is."""
+    if is_instance(given, "torch", "device"):
+        return "cpu" if given.type == "cpu" else str(given)
+    if is_instance(given, "warp", "Device"):
+        return f"cuda:{given.ordinal}" if given.is_cuda else "cpu"
+    return f"cuda:{given.id}" if is_instance(given, "cupy.cuda", "Device") else given
+
+
 def for_compute(given: object) -> ComputeBackend:
     for backend in compute():
         if backend.recognise(given):
             return backend
-    raise ArgumentError(f"compute is {given!r}. Pass {_choices(compute(), 'a torch.device')}.")
+    # Another library's device may print as a name that we take.
+    what = repr(given) if isinstance(given, str | int) else f"of type {type(given).__module__}.{type(given).__name__}"
+    raise ArgumentError(f"compute is {what}. Pass {_choices(compute(), 'a torch.device')}.")
 
 
 def offering(attribute: str) -> str:

@@ -7,7 +7,7 @@ from gfxbridge._api import backends
 from gfxbridge._api.bridge import Bridge
 from gfxbridge._compute import libraries
 from gfxbridge._compute.arrays import Arrays
-from gfxbridge._compute.fallback import FallbackArrays, why_torch_needs_the_host, without_torch
+from gfxbridge._compute.fallback import FallbackArrays, why_torch_needs_the_host
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._compute.libraries import LibraryName
 from gfxbridge._core.errors import ArgumentError, ContextError, UnavailableError
@@ -41,6 +41,10 @@ def connect(
 ) -> "Bridge[cupy.ndarray]": ...
 @overload
 def connect(
+    graphics: object = None, compute: object = None, *, arrays: Literal["numpy"], timeout: float = ...
+) -> "Bridge[NDArray[Any]]": ...
+@overload
+def connect(
     graphics: object = None, compute: None = None, *, arrays: None = None, timeout: float = ...
 ) -> Bridge[Any]: ...
 @overload
@@ -63,20 +67,20 @@ def connect(
     graphics: object = None,
     compute: object = None,
     *,
-    arrays: LibraryName | None = None,
+    arrays: LibraryName | Literal["numpy"] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Bridge:
     """Join a graphics context to a compute device.
 
     `graphics` is None for the GL context current on this thread, a Direct3D `Device`, or a `wgpu.GPUDevice`.
 
-    `compute` is "opencl", "cuda", "cuda:1", "cpu", a PyOpenCL device, context or queue, or a
-    `torch.device`. A bare API name takes that API's device on the graphics GPU, else its best one.
+    `compute` is "opencl", "cuda", "cuda:1", "cpu", a PyOpenCL device, context or queue, or a device of
+    torch, Warp or CuPy. A bare API name takes that API's device on the graphics GPU, else its best one.
     None takes CUDA on the graphics GPU, else OpenCL, else "cpu". An OpenCL device that cannot build a
     kernel is passed over. A torch device of ROCm, XPU or MPS gives "cpu", and its tensors are copied.
 
     `arrays` is "torch" or "cupy", to get views and results as that library's arrays. With no `compute`, the bridge
-    is then to CUDA, or to "cpu" for a torch that cannot use CUDA.
+    is then to CUDA, or to "cpu" for a torch that cannot use CUDA. "numpy" means compute="cpu".
 
     `timeout` is the longest, in seconds, that any one wait for graphics or compute work may take.
 
@@ -95,6 +99,10 @@ def connect(
     if not backends.for_graphics(graphics).is_portable:
         require_supported_system()
     require_unforked()
+    if arrays == "numpy":
+        if backends.device_name(compute) not in (None, "cpu"):
+            raise ArgumentError('Only compute="cpu" gives NumPy\'s arrays. Drop compute=, or drop arrays=.')
+        compute, arrays = "cpu", None
     if arrays is not None:
         libraries.load(arrays)
     with ExitStack() as undo:
@@ -123,7 +131,7 @@ def _compute_side(compute: Any, library: LibraryName | None, graphics: Graphics,
     host_serves = library is None or library in FallbackArrays.libraries
     if host_serves and is_instance(compute, "torch", "device") and (reason := why_torch_needs_the_host(compute.type)):
         return _through_the_host(reason)
-    compute = without_torch(compute)
+    compute = backends.device_name(compute)
     backend = backends.for_compute(compute)
     if library and library not in backend.libraries:
         choices = " or ".join(f'compute="{each.name}"' for each in backends.giving(library))

@@ -87,11 +87,13 @@ def of_new_buffer(dtype: DType, shape: int | Sequence[int]) -> tuple[Shape, np.d
 
 def of_new_texture(dtype: DType, shape: Sequence[int]) -> Description:
     element, extents = to_dtype(dtype), _to_shape(shape)
-    if len(extents) not in (3, 4) or min(extents) < 1 or extents[-1] > 4:
-        raise ArgumentError(f"shape is {extents}. Pass (H, W, C) or (D, H, W, C), with 1 to 4 channels and no zeros.")
+    if len(extents) not in (2, 3, 4) or min(extents) < 1 or (len(extents) > 2 and extents[-1] > 4):
+        raise ArgumentError(
+            f"shape is {extents}. Pass (H, W), (H, W, C) or (D, H, W, C), with 1 to 4 channels and no zeros."
+        )
     if str(element) not in _SUFFIXES:
         raise ArgumentError(f"No texture holds {element}. Pass one of {', '.join(_SUFFIXES)}.")
-    *depth, height, width, channels = extents
+    *depth, height, width, channels = extents if len(extents) > 2 else (*extents, 1)
     pixels = BY_NAME["RGBA"[:channels] + _SUFFIXES[str(element)]]
     kind = Kind.IMAGE_3D if depth else Kind.IMAGE_2D
     return Description("The new texture", kind, width, height, math.prod(depth), pixels)

@@ -39,8 +39,10 @@ def create_context(
     listed = counted([device.handle for device in devices])
     extension, handle = _extension(properties), 0
     if extension and _driver_can_share(properties, devices):
+        # A driver that follows the specification refuses this property with GL.
+        refused = [CL.CONTEXT_INTEROP_USER_SYNC] if extension is GL_SHARING else []
         with suppress(DriverError):
-            handle = api.create("clCreateContext", words(*properties.words()), *listed, *notify)
+            handle = api.create("clCreateContext", words(*properties.words(without=refused)), *listed, *notify)
         # A driver that has only its vendor's twin of the extension is served by us, on the native route.
         if handle and all(extension.name in device.extensions for device in devices):
             return handle

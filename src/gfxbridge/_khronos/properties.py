@@ -59,7 +59,8 @@ class Properties:
 
     @property
     def user_sync(self) -> bool:
-        return bool(self.given.get(CL.CONTEXT_INTEROP_USER_SYNC))
+        """The specification gives it no meaning with GL, so there we go on ordering both sides."""
+        return bool(self.given.get(CL.CONTEXT_INTEROP_USER_SYNC)) and CL.GL_CONTEXT_KHR not in self.graphics
 
     def words(self, *, without: Sequence[int] = ()) -> list[int]:
         return [*(word for pair in self.given.items() if pair[0] not in without for word in pair), 0]
@@ -98,11 +99,11 @@ def parse(api: Calls, pairs: Sequence[tuple[int, int]], *, unknown: int | None =
         elif key not in GRAPHICS_KEYS and unknown:
             raise ArgumentError(f"{key:#x} is not a context property. Leave it out.", unknown)
     graphics = {key: value for key, value in given.items() if key in GRAPHICS_KEYS and value}
-    _check_combination(graphics, CL.CONTEXT_INTEROP_USER_SYNC in given)
+    _check_combination(graphics)
     return Properties(given, graphics)
 
 
-def _check_combination(graphics: dict[int, int], has_user_sync: bool) -> None:
+def _check_combination(graphics: dict[int, int]) -> None:
     apis = {GRAPHICS_KEYS[key].api for key in graphics}
     if len(apis) > 1:
         raise ArgumentError(
@@ -114,5 +115,3 @@ def _check_combination(graphics: dict[int, int], has_user_sync: bool) -> None:
             "The properties name several of EGL, GLX, WGL and CGL. Keep the one that made the GL context.",
             CL.INVALID_OPERATION,
         )
-    if has_user_sync and "gl" in apis:
-        raise ArgumentError("CL_CONTEXT_INTEROP_USER_SYNC is for Direct3D, not GL. Leave it out.", CL.INVALID_PROPERTY)

@@ -1,7 +1,10 @@
 """CUDA's row in the table of back ends."""
 
+import logging
 import re
+import sys
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from gfxbridge._compute.arrays import Arrays
@@ -11,6 +14,8 @@ from gfxbridge._core.backend import Found, Listing, Step
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter, same_device
+
+_log = logging.getLogger("gfxbridge")
 
 _NAME = re.compile(r"cuda(:\d{1,4})?")
 _DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -28,10 +33,12 @@ class CUDABackend(ComputeBackend):
 
     def open(self, given: str | None, graphics: Graphics, timeout: float) -> Arrays[Any]:
         if given is None:
-            with suppress(InteropError):
-                if paired := _on_gpu_of(graphics, devices.list_devices()):
-                    return _arrays(paired[0], timeout)
-            raise UnavailableError("No working CUDA device is the graphics GPU.")
+            try:
+                return _arrays(_paired(graphics), timeout)
+            except InteropError as cause:
+                if _is_wanted():
+                    _warn_of_passing_over(str(cause))
+                raise UnavailableError(str(cause)) from cause
         listed = devices.list_devices()
         if ordinal := given.partition(":")[2]:
             return _arrays(devices.by_ordinal(listed, int(ordinal)), timeout)
@@ -56,6 +63,34 @@ class CUDABackend(ComputeBackend):
 
 def _on_gpu_of(graphics: Graphics, listed: list[devices.Device]) -> list[devices.Device]:
     return [device for device in listed if same_device(graphics.adapter, device.adapter)]
+
+
+def _paired(graphics: Graphics) -> devices.Device:
+    listed = devices.list_devices()
+    if paired := _on_gpu_of(graphics, listed):
+        return paired[0]
+    raise UnavailableError(
+        f"Graphics runs on {graphics.adapter.name}, and CUDA on {listed[0].adapter.name}. Make the GL context on that "
+        'GPU, as gb.gl.Context(compute="cuda") does, or connect with compute="cuda". `gfxbridge doctor` says more.'
+    )
+
+
+def _is_wanted() -> bool:
+    """Whether the program has a torch that can use CUDA, or bindings that only the driver's age defeats."""
+    torch: Any = sys.modules.get("torch")
+    if torch and not torch.version.hip and torch.cuda.is_available():
+        return True
+    try:
+        from gfxbridge._compute.cuda.driver import cu
+
+        return bool(0 < cu.cuDriverGetVersion()[1] // 1000 < cu.CUDA_VERSION // 1000)
+    except (ImportError, OSError, RuntimeError):
+        return False
+
+
+@cache
+def _warn_of_passing_over(reason: str) -> None:
+    _log.warning("gfxbridge is not using CUDA, so CUDA arrays will pass through host memory, which is slow. %s", reason)
 
 
 def _arrays(device: devices.Device, timeout: float) -> Arrays[Any]:

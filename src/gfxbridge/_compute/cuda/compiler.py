@@ -1,5 +1,6 @@
 """Compiling kernels with NVRTC. It is slow to load, so a kernel that is found on disk leaves it unloaded."""
 
+import ctypes
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,10 @@ from gfxbridge._compute.cuda import disk_cache
 from gfxbridge._compute.cuda.devices import INSTALL_HINT
 from gfxbridge._compute.cuda.driver import cu
 from gfxbridge._core.errors import DriverError, UnavailableError
+
+_CUDA_MAJOR: int = cu.CUDA_VERSION // 1000
+_SITE_PACKAGES = Path(cu.__file__).parents[2]
+_CUDA_12_LIBRARIES = ("nvidia/cuda_nvrtc/lib/libnvrtc.so.12", "nvidia/cuda_nvrtc/bin/nvrtc64_120_0.dll")
 
 
 def compile_for(architecture: int, text: str) -> bytes:
@@ -24,8 +29,8 @@ def _version() -> str:
 @cache
 def _wheel_version() -> str | None:
     # Importing `importlib.metadata` to ask would take longer than loading NVRTC.
-    wheel = "nvidia_cuda_nvrtc_cu12" if cu.CUDA_VERSION < 13000 else "nvidia_cuda_nvrtc"
-    records = [*Path(cu.__file__).parents[2].glob(f"{wheel}-*.dist-info")]
+    wheel = "nvidia_cuda_nvrtc_cu12" if _CUDA_MAJOR == 12 else "nvidia_cuda_nvrtc"
+    records = [*_SITE_PACKAGES.glob(f"{wheel}-*.dist-info")]
     return records[0].stem.removeprefix(f"{wheel}-") if len(records) == 1 else None
 
 
@@ -33,6 +38,10 @@ def _nvrtc() -> Any:
     from cuda.bindings import nvrtc
 
     try:
+        # CUDA 12's bindings take NVRTC 13 if it is installed too, and their driver may refuse its machine code.
+        for name in _CUDA_12_LIBRARIES if _CUDA_MAJOR == 12 else ():
+            if (_SITE_PACKAGES / name).exists():
+                ctypes.CDLL(str(_SITE_PACKAGES / name))
         _checked(nvrtc.nvrtcVersion())
     except (RuntimeError, OSError) as cause:
         raise UnavailableError(f"CUDA conversions need NVIDIA's NVRTC library. {INSTALL_HINT}") from cause
@@ -45,7 +54,7 @@ def _compile(architecture: int, text: str) -> bytes:
     if architecture < min(known):
         raise UnavailableError(
             f"This NVRTC compiles for sm_{min(known)} and newer, but the GPU is sm_{architecture}. "
-            "Run: pip install 'cuda-bindings[all]<13'"
+            "In a clone of gfxbridge, run: pip install '.[cuda12]'"
         )
     exact = architecture in known
     older = max(number for number in known if number <= architecture)
