@@ -37,6 +37,7 @@ __all__ = [
     "ResourceError",
     "Route",
     "RouteError",
+    "Shader",
     "Shared",
     "UnavailableError",
     "Viewer",
@@ -59,6 +60,7 @@ _HOMES = {
     "Frames": "_api.shared",
     "Mouse": "_viewer.controls",
     "Part": "_api.access",
+    "Shader": "_shader.shader",
     "Shared": "_api.shared",
     "Route": "_routes.base",
     "Viewer": "_viewer.viewer",
@@ -77,6 +79,7 @@ if _typing.TYPE_CHECKING:
     from gfxbridge._api.shared import Frames, Shared
     from gfxbridge._compute.cuda.array_type import DeviceArray
     from gfxbridge._routes.base import Route
+    from gfxbridge._shader.shader import Shader
     from gfxbridge._viewer.controls import Mouse
     from gfxbridge._viewer.viewer import Viewer
 else:

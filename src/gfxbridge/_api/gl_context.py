@@ -1,5 +1,6 @@
 """A GL context of the user's own, on the GPU of a compute device."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -38,7 +39,7 @@ class Context(HeadlessContext):
     def __init__(self, compute: object = None) -> None:
         require_supported_system()
         process.require_unforked()
-        wanted, devices = _gpu_of(compute), list_devices()
+        wanted, devices = gpu_of(compute), list_devices()
         if wanted:
             # Mesa lists a card by its PCI address even when only the vendor's driver can run it, so UUIDs go first.
             devices.sort(key=lambda each: (not same_device(each.adapter, wanted), each.adapter.uuid != wanted.uuid))
@@ -57,16 +58,20 @@ class Context(HeadlessContext):
             return self._moderngl
 
 
-def _gpu_of(compute: Any) -> Adapter | None:
+def gpu_of(compute: Any) -> Adapter | None:
+    """The GPU that `compute` names, or None if any will do."""
     if compute is None:
         with suppress(InteropError):
-            return _gpu_of("cuda")  # EGL ignores CUDA_VISIBLE_DEVICES.
+            return gpu_of("cuda")  # EGL ignores CUDA_VISIBLE_DEVICES.
         return None
     if is_instance(compute, "pyopencl", "Context"):
         compute = compute.devices[0]
     if is_instance(compute, "torch", "device") and why_torch_needs_the_host(compute.type):
         return None
     compute = without_torch(compute)
+    torch: Any = sys.modules.get("torch")
+    if compute == "cuda" and torch and torch.cuda.is_initialized():
+        compute = f"cuda:{torch.cuda.current_device()}"  # Each process of a distributed job has set its own.
     backend = backends.for_compute(compute)
     adapter = None if why_torch_needs_the_host(backend.name) else backend.adapter_of(compute)
     return adapter if adapter and adapter.is_gpu else None

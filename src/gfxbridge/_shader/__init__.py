@@ -1,0 +1,1 @@
+"""Shadertoy-form shaders as functions of arrays."""
