@@ -140,7 +140,7 @@ def check_choices(options: Options) -> None:
     if not (isinstance(options.matrix, str) and options.matrix in MATRICES):
         raise ArgumentError(f'matrix is {options.matrix!r}. Pass "bt709", "bt601" or "bt2020".')
     # "limited" and "tv" would pass for true.
-    if not (isinstance(options.full_range, int | np.bool) and options.full_range in (False, True)):
+    if not (isinstance(options.full_range, int | np.bool_) and options.full_range in (False, True)):
         raise ArgumentError(f"full_range is {options.full_range!r}. Pass True, or False for video's usual range.")
 
 
