@@ -71,6 +71,7 @@ def test_any_image_array_is_shown_exactly(desktop, viewer, case):
     make, expected = IMAGES[case]
     assert viewer.show(make())
     assert_shows(desktop, expected)
+    assert np.array_equal(viewer.read(), expected)
 
 
 def test_options(desktop, viewer):
@@ -136,6 +137,20 @@ def test_the_mouse_points_at_the_pixel_that_is_shown_there(desktop):
             assert screen[y, x].tolist() == (batch[pixel].tolist() if pixel else [0, 0, 0])
             found.add(pixel and pixel[0])
     assert found == {0, 1, 2, None}
+
+
+def test_the_mouse_points_into_panels(desktop):
+    panels = {"one": RGB.clip(1), 2: noise(2, 15, 20, 3).clip(1)}
+    with gb.Viewer(TITLE) as viewer:
+        user = User(desktop, viewer, panels)
+        screen, found = desktop.screenshot(user.window), set()
+        assert np.array_equal(screen, viewer.read())
+        for x in range(1, screen.shape[1], 37):
+            if pixel := user.does(f"point {x} {len(screen) - 9}").pixel:
+                assert screen[-9, x].tolist() == panels[pixel[0]][pixel[1:]].tolist()
+                found.add(pixel[:-2])
+        assert user.does("point 9 9").pixel is None
+    assert found == {("one",), (2, 0), (2, 1)}
 
 
 def test_the_keys(desktop, viewer):
@@ -287,11 +302,13 @@ def test_a_host_s_own_glfw_window_stays_current(desktop, viewer):
 @pytest.mark.parametrize(
     ("before", "message"),
     [
-        ("assert 'glfw' not in sys.modules", "opened: X11: The DISPLAY.*ssh -X.*VNC.*frame.png.*notebook"),
+        ("assert 'glfw' not in sys.modules", "opened: X11: The DISPLAY.*browser"),
         ("sys.modules['glfw'] = None", r"pip install '.\[viewer]'"),
     ],
 )
 def test_no_display_or_no_extra(before, message):
-    last_line = python("-c", f"import sys, gfxbridge; {before}; gfxbridge.Viewer()").stderr.splitlines()[-1]
+    last_line = python(
+        "-c", f"import sys, gfxbridge; {before}; gfxbridge.Viewer(display='window')"
+    ).stderr.splitlines()[-1]
     assert "UnavailableError" in last_line
     assert re.search(message, last_line)

@@ -1,6 +1,4 @@
-"""What the viewer draws, with no window, so that it runs on a GPU too. The oracles are matplotlib and GL's readback."""
-
-from contextlib import closing
+"""What the viewer draws, with no window, so that it runs on a GPU too. The oracles are matplotlib and NumPy."""
 
 import cmap
 import numpy as np
@@ -8,12 +6,10 @@ import pytest
 import torch
 from matplotlib import colormaps
 from matplotlib.colors import ListedColormap, Normalize
+from PIL import Image
 from support import video
 
 import gfxbridge as gb
-from gfxbridge._cli.headless import headless_context
-from gfxbridge._integrations.moderngl_context import attach_moderngl
-from gfxbridge._viewer.painter import Painter
 
 from .arrays import as_grid, noise
 
@@ -25,32 +21,31 @@ BATCH = noise(5, 6, 7, 3)
 
 
 class Screen:
-    def __init__(self, gl, painter, device):
-        self.gl, self.painter, self.device = gl, painter, device
+    """A viewer that is given its NumPy arrays on one device."""
 
-    def show(self, array, **options):
-        if isinstance(array, np.ndarray) and self.device == "cuda":
-            array = torch.from_numpy(array.copy()).cuda()
-        picture = self.painter.take(array, **options)
-        if getattr(array, "is_cuda", False):
-            assert picture.route.copies != "host"
-        return self.look()
+    def __init__(self, viewer, device):
+        self.viewer, self.device = viewer, device
 
-    def look(self):
-        width, height = size = self.painter.picture.grid.size
-        framebuffer = self.gl.simple_framebuffer(size)
-        framebuffer.use()
-        self.painter.draw(size)
-        pixels = np.frombuffer(framebuffer.read(), "u1").reshape(height, width, 3)[::-1]
-        self.gl.simple_framebuffer((1, 1)).use()
-        assert self.gl.error == "GL_NO_ERROR"
-        return pixels
+    def moved(self, given):
+        if isinstance(given, dict):
+            return {label: self.moved(panel) for label, panel in given.items()}
+        if isinstance(given, gb.Panel):
+            return gb.Panel(self.moved(given.array), **given.options)
+        if isinstance(given, list):
+            return list(map(self.moved, given))
+        return torch.from_numpy(given.copy()).to(self.device) if self.device and type(given) is np.ndarray else given
+
+    def show(self, given, **options):
+        assert self.viewer.show(self.moved(given), **options)
+        if self.device == "cuda" and type(given) is np.ndarray and given.dtype not in ("u4", "u8"):
+            assert self.viewer.route.copies != "host"
+        return self.viewer.read()
 
 
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(scope="module", params=[None, "cpu", pytest.param("cuda", marks=pytest.mark.gpu)], ids=str)
 def screen(request):
-    with headless_context(), closing(Painter()) as painter:
-        yield Screen(attach_moderngl(), painter, request.param)
+    with gb.Viewer(display="none") as viewer:
+        yield Screen(viewer, request.param)
 
 
 def assert_near(pixels, colours):
@@ -163,6 +158,94 @@ def test_a_batch_is_a_grid(screen, batch, options, expected):
     assert np.array_equal(screen.show(batch, **options), expected)
 
 
+GREYS = np.arange(256).reshape(4, 64)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "step"),
+    [
+        ("i8", 0, 10**9),
+        ("i8", 1_700_000_000_000_000_001, 1),
+        ("i8", -(1 << 63), 1 << 56),
+        ("u8", (1 << 64) - 256, 1),
+        ("i4", -(1 << 31), 1),
+        ("u4", 4_000_000_001, 3),
+        ("f8", 6_378_137.0, 1e-4),
+        ("f8", 0, 1e-60),
+        ("f8", -1e30, 1e20),
+    ],
+)
+def test_wide_values_keep_every_grey(screen, dtype, low, step):
+    values, high = (low + GREYS.astype(object) * step).astype(dtype), low + 255 * step
+    assert_near(screen.show(values, range="auto"), GREYS / 255)
+    assert_near(screen.show(values, range=(high, low)), 1 - GREYS / 255)
+    half = (GREYS - 64).clip(0, 128) / 128
+    assert_near(screen.show([values, values], range=(low + 64 * step, low + 192 * step))[:, :64], half)
+
+
+def test_wide_values_with_alpha_labels_and_gaps(screen):
+    alpha = GREYS[::-1] // 5 * 5
+    assert_near(screen.show(np.stack([GREYS + 10**15, alpha]), range="auto"), GREYS * alpha / 255**2)
+    labels = 10**18 + np.arange(-1, 12)[None]
+    expected = colormaps["tab10"](np.array([range(-1, 12)]) / 10 + 0.01)
+    assert_near(screen.show(labels, range=(10**18, 10**18 + 10), colormap="tab10"), expected)
+    gappy = np.array([[np.nan, np.inf, -np.inf, 1e300, 1e9, 1e9 + 1, 1e9 + 4]])
+    assert_near(screen.show(gappy, range="auto"), np.array([[0, 1, 0, 1, 0, 0.25, 1]]))
+    assert_near(screen.show(gappy[:, :3], range="auto"), np.array([[0, 1, 0]]))
+    assert_near(screen.show(np.array([[0, 2.5e299, 1e300]]), range=(0, 1e300)), np.array([[0, 0.25, 1]]))
+
+
+@pytest.mark.parametrize(
+    ("members", "expected"),
+    [
+        (list(BATCH), as_grid(BATCH, 3)),
+        (list(BATCH[:1]), BATCH[0]),
+        (list(BATCH[:3].transpose(0, 3, 1, 2) / 255), as_grid(BATCH[:3], 2)),
+        (list(BATCH[:3, ..., 0]), as_grid(BATCH[:3, ..., [0, 0, 0]], 2)),
+        (list(BATCH[:3, :, :3, 0]), as_grid(BATCH[:3, :, :3][..., [0, 0, 0]], 2)),
+        ([BATCH[0], BATCH[1].transpose(2, 0, 1)[None] / 255, Image.fromarray(BATCH[2])], as_grid(BATCH[:3], 2)),
+        ([torch.tensor(each / 255, requires_grad=True) for each in BATCH[:2]], as_grid(BATCH[:2], 2)),
+        ([torch.tensor(each > 99).bfloat16() for each in BATCH[:2]], as_grid((BATCH[:2] > 99) * 255, 2)),
+        (list(BATCH[0, ..., 0]), BATCH[0][..., [0, 0, 0]]),
+    ],
+    ids=["HWC", "one", "CHW", "grey", "narrow", "mixed", "with grad", "bfloat16", "rows"],
+)
+def test_a_list_is_a_batch(screen, members, expected):
+    assert np.array_equal(screen.show(members), expected)
+
+
+def test_panels_lie_side_by_side_below_their_labels(screen):
+    rgb, depth = noise(40, 90, 3), ((noise(20, 50) + 0.5) / 32).astype("f4")
+    panels = {"colour": rgb[::-1], "<b>depth": gb.Panel(depth, flip=False, range=(0, 8), colormap="turbo")}
+    for _ in range(3):  # Two sets of textures take turns.
+        picture = screen.show(panels, flip=True)
+        labels, images = picture[:-40], picture[-40:]
+        assert np.array_equal(images[:, :90], rgb)
+        assert_near(images[:, -100:], colormaps["turbo"](depth / 8).repeat(2, 0).repeat(2, 1))
+        assert labels[:, :90].max() > 150 < labels[:, -100:].max()
+    renamed = screen.show({"colour": rgb, "Höhe\n": depth})[:-40]
+    assert np.array_equal(renamed[:, :90], labels[:, :90])
+    assert not np.array_equal(renamed, labels)
+
+
+def test_a_panel_alone_and_a_misspelt_one(screen):
+    assert np.array_equal(screen.show(gb.Panel(BATCH[0], channels="BGR")), BATCH[0, ..., ::-1])
+    with pytest.raises(gb.ArgumentError, match=r"no option cmap=.*colormap"):
+        gb.Panel(METRES, cmap="turbo")
+
+
+def test_a_size_frames_every_picture():
+    with gb.Viewer(size=(20, 12), display="none") as viewer:
+        with pytest.raises(gb.OwnershipError, match="no picture"):
+            viewer.read()
+        viewer.show(BATCH[0])
+        viewer.wait()
+        assert np.array_equal(viewer.read(), np.pad(BATCH[0].repeat(2, 0).repeat(2, 1), ((0, 0), (3, 3), (0, 0))))
+        assert viewer.url is None
+    with pytest.raises(gb.OwnershipError, match="no picture"):
+        viewer.read()
+
+
 def test_video(screen):
     frame, clip = video.random_frame("NV12", (6, 12)), video.random_frame("P010", (2, 6, 12))
     expected = video.decoded(frame, "NV12", "bt601")
@@ -186,11 +269,21 @@ def test_video(screen):
         (BATCH[:0], {}, "not an image or a batch"),
         (np.zeros((100_000, 1, 1, 1), "u1"), {}, "100000 images, but"),
         (np.zeros((8, 12), "u1"), {"channels": "NV12"}, "not a video frame"),
-        (np.zeros((9, 11), "u1"), {"channels": "NV12"}, "no odd sizes"),
+        (np.zeros((9, 11), "u1"), {"channels": "NV12"}, "^The viewer's image .* no odd sizes"),
+        (BATCH[0], {"channels": "RGBA"}, "^(?!.*GL texture)"),
+        ([BATCH[0], BATCH[1, :3]], {}, "images of 7×6 and 7×3.*dict"),
+        ([BATCH, BATCH], {}, "Item 0 of the list is a batch"),
+        ([METRES, STEPS], {"range": "auto"}, "one dtype"),
+        ([METRES, METRES.astype("c8")], {}, "complex"),
+        ({}, {}, "0 panels"),
+        (dict.fromkeys(range(65), METRES), {}, "65 panels"),
+        ({"a": {"b": METRES}}, {}, "Panel 'a': It is a dict"),
+        ({"a": -METRES, "b": "cat.png"}, {}, "Panel 'b':.*not an array"),
+        ({"a": gb.Panel(-METRES, range="auto"), "b": METRES.astype("c8")}, {}, "complex"),
     ],
 )
 def test_a_bad_option_leaves_the_last_picture(screen, array, options, message):
     before = screen.show(METRES, range="auto", colormap="turbo")
     with pytest.raises(gb.ArgumentError, match=message):
         screen.show(array, **options)
-    assert np.array_equal(screen.look(), before)
+    assert np.array_equal(screen.viewer.read(), before)

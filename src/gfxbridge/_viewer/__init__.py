@@ -1,1 +1,1 @@
-"""A window that shows image arrays."""
+"""Showing image arrays: in a window, a browser, a notebook or a video file."""

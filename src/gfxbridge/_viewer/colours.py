@@ -1,35 +1,39 @@
 """`range=` and `colormap=`, checked and put in the shader's terms."""
 
 import difflib
+import math
+import operator
 from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 
-from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._api.viewing import is_instance
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._viewer.extras import require
-from gfxbridge._viewer.glsl import LARGEST
 
 Limits = tuple[float, float] | Literal["auto"]
-
-# GPUs take a smaller difference for zero.
-_LEAST_SPAN = float(np.finfo(np.float32).smallest_normal)
 
 
 def limits_of(given: Any) -> Limits:
     if isinstance(given, str) and given == "auto":
         return "auto"
     try:
-        low, high = map(float, () if isinstance(given, str | bytes) else given)
+        low, high = map(_number, () if isinstance(given, str | bytes) else given)
+        span = float(high - low)
     except (TypeError, ValueError, OverflowError):
         raise ArgumentError(f'range is {given!r}. Pass two numbers, as in (0.5, 10), or "auto".') from None
-    is_finite = all(abs(each) <= LARGEST for each in (low, high))
-    if not (is_finite and abs(float(np.float32(high)) - float(np.float32(low))) >= _LEAST_SPAN):
-        raise ArgumentError(
-            f'range is {given!r}. Pass two numbers within ±{LARGEST} that differ as float32, or "auto".'
-        )
+    if not (span and math.isfinite(span)):
+        raise ArgumentError(f'range is {given!r}. Pass two finite numbers that differ, or "auto".')
     return low, high
+
+
+def _number(given: Any) -> float:
+    """A float would round a large integer."""
+    try:
+        return operator.index(given)
+    except TypeError:
+        return float(given)
 
 
 def palette_of(colormap: Any) -> bytes:

@@ -1,15 +1,19 @@
 """The mouse and keys. Events are gathered as they come, so a click or a tap within one slow frame is not lost."""
 
+import threading
+from collections import deque
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-_BUTTONS = ("left", "right", "middle", "back", "forward")
+BUTTONS = ("left", "right", "middle", "back", "forward")
+_MOST_KEYS = 256
 
 
 class Mouse(NamedTuple):
     """What the mouse did between the latest `show` and the one before it."""
 
-    pixel: tuple[int, ...] | None = None
-    """The (row, column) under it in the array, with the image's number first in a batch. None outside an image."""
+    pixel: tuple[Any, ...] | None = None
+    """The array's (row, column) under it, after the panel's label and the image's number, if any. None elsewhere."""
     drag: tuple[float, float] = (0.0, 0.0)
     """How far it moved with a button down, to the right and downwards, in the window's coordinates."""
     scroll: float = 0.0
@@ -25,55 +29,67 @@ class Events(NamedTuple):
 
 
 class Controls:
-    def __init__(self, glfw: Any, window: Any) -> None:
-        self._glfw = glfw
-        self._key_names = {code: name[4:].lower() for name, code in vars(glfw).items() if name.startswith("KEY_")}
-        self._key_names[glfw.KEY_MENU] = "menu"  # KEY_LAST has the same code.
-        self.cursor: tuple[float, float] | None = None
-        self._held_keys: dict[int, str] = {}  # by scancode
-        self._held_buttons: set[str] = set()
-        self._reset()
-        glfw.set_key_callback(window, self._on_key)
-        glfw.set_mouse_button_callback(window, self._on_button)
-        glfw.set_cursor_pos_callback(window, self._on_move)
-        glfw.set_cursor_enter_callback(window, self._on_crossing)
-        glfw.set_scroll_callback(window, self._on_scroll)
+    """Any thread may report to it. `who` tells a page's visitors apart."""
 
-    def take(self) -> Events:
-        """Everything since the previous call. The caller finds the mouse's pixel."""
-        mouse = Mouse(None, self._drag, self._scroll, frozenset(self._held_buttons | self._clicked))
-        events = Events(mouse, frozenset((*self._held_keys.values(), *self._pressed)), tuple(self._pressed))
-        self._reset()
-        return events
-
-    def _reset(self) -> None:
-        self._pressed: list[str] = []
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.place: tuple[float, float] | None = None  # of the pointer that moved last, in its display's terms
+        self._mover: Hashable = None
+        self._pointers: dict[Hashable, tuple[float, float]] = {}
+        self._held_keys: dict[Hashable, dict[Hashable, str]] = {}
+        self._held_buttons: set[tuple[Hashable, str]] = set()
+        self._pressed: deque[str] = deque(maxlen=_MOST_KEYS)
         self._clicked: set[str] = set()
         self._drag, self._scroll = (0.0, 0.0), 0.0
 
-    def _on_key(self, window: Any, key: int, scancode: int, action: int, modifiers: int) -> None:
-        if action == self._glfw.RELEASE:
-            self._held_keys.pop(scancode, None)
-        elif action == self._glfw.PRESS:
-            # glfw's codes are places on a US keyboard, so a key that prints is named by what it prints.
-            self._held_keys[scancode] = name = self._glfw.get_key_name(key, scancode) or self._key_names[key]
-            self._pressed.append(name)
+    def take(self) -> Events:
+        """Everything since the previous call. The caller finds the mouse's pixel."""
+        with self._lock:
+            buttons = frozenset(self._clicked.union(name for _, name in self._held_buttons))
+            keys = frozenset(self._pressed).union(*(held.values() for held in self._held_keys.values()))
+            events = Events(Mouse(None, self._drag, self._scroll, buttons), keys, tuple(self._pressed))
+            self._pressed.clear()
+            self._clicked, self._drag, self._scroll = set(), (0.0, 0.0), 0.0
+        return events
 
-    def _on_button(self, window: Any, button: int, action: int, modifiers: int) -> None:
-        if button < len(_BUTTONS):
+    def key(self, code: Hashable, name: str | None, who: Hashable = None) -> None:
+        """With no name, the key goes up."""
+        with self._lock:
+            held = self._held_keys.setdefault(who, {})
+            if name is None:
+                held.pop(code, None)
+            elif len(held) < _MOST_KEYS:
+                held[code] = name
+                self._pressed.append(name)
+
+    def button(self, name: str, is_down: bool, who: Hashable = None) -> None:
+        with self._lock:
             # A release counts too, since the last stretch of a drag belongs to its button.
-            self._clicked.add(_BUTTONS[button])
-            (self._held_buttons.add if action == self._glfw.PRESS else self._held_buttons.discard)(_BUTTONS[button])
+            self._clicked.add(name)
+            (self._held_buttons.add if is_down else self._held_buttons.discard)((who, name))
 
-    def _on_move(self, window: Any, x: float, y: float) -> None:
-        if self._held_buttons and self.cursor:
-            self._drag = self._drag[0] + x - self.cursor[0], self._drag[1] + y - self.cursor[1]
-        self.cursor = x, y
+    def move(self, x: float, y: float, place: tuple[float, float], who: Hashable = None) -> None:
+        with self._lock:
+            if self._is_dragging(who) and (last := self._pointers.get(who)):
+                self._drag = self._drag[0] + x - last[0], self._drag[1] + y - last[1]
+            self._pointers[who], self._mover, self.place = (x, y), who, place
 
-    def _on_crossing(self, window: Any, entered: int) -> None:
-        # A drag goes on outside the window.
-        if not (entered or self._held_buttons):
-            self.cursor = None
+    def scroll(self, notches: float) -> None:
+        with self._lock:
+            self._scroll += notches
 
-    def _on_scroll(self, window: Any, across: float, down: float) -> None:
-        self._scroll += down
+    def leave(self, who: Hashable = None) -> None:
+        with self._lock:
+            if not self._is_dragging(who):  # A drag goes on outside the window.
+                self._pointers.pop(who, None)
+                self.place = None if who == self._mover else self.place
+
+    def let_go(self, who: Hashable) -> None:
+        """Of every key and button, whose release will not be heard."""
+        with self._lock:
+            self._held_keys.pop(who, None)
+            self._held_buttons = {held for held in self._held_buttons if held[0] != who}
+        self.leave(who)
+
+    def _is_dragging(self, who: Hashable) -> bool:
+        return any(holder == who for holder, _ in self._held_buttons)

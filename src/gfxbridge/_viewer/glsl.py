@@ -1,7 +1,6 @@
 """The viewer's shaders. Each fragment shader follows a `header`, which says how the picture's texture is read."""
 
 from gfxbridge._viewer.grid import GAP
-from gfxbridge._viewer.images import Numbers
 
 # The side of the block of texels that each step of a reduction makes one.
 BLOCK = 8
@@ -20,8 +19,8 @@ void main() {
 """
 
 
-def header(numbers: Numbers, *, is_grey: bool, is_batch: bool) -> str:
-    prefix = {"float": "", "int": "i", "uint": "u"}[numbers]
+def header(dtype: str, is_grey: bool, is_batch: bool) -> str:
+    prefix = "" if dtype[0] == "f" else dtype[0]
     return f"""#version 330
 uniform {prefix}sampler2D{"Array" * is_batch} picture;
 vec4 fetch(ivec2 at, int image) {{
@@ -35,12 +34,12 @@ bool is_nan(float value) {{ return (floatBitsToUint(value) & 0x7FFFFFFFu) > 0x7F
 
 # Enlarged texels stay square. Shrunk ones are averaged here, because mip levels would reallocate a shared texture.
 # Colours are averaged and not values, so that the edge between two labels does not show a third.
+# `origin` is the pixel at the picture's top left, and `footprint` is the step in texels from one pixel to the next.
 DRAW = f"""
 uniform sampler2D palette, extremes;
-uniform vec2 limits, extent;
+uniform vec2 limits, extent, origin, footprint;
 uniform float opaque;
 uniform int images, columns, is_auto, colours;
-in vec2 place;
 out vec4 colour;
 float low, high;
 
@@ -69,12 +68,12 @@ void main() {{
     vec2 found = texelFetch(extremes, ivec2(0), 0).xy * vec2(-1.0, 1.0);
     vec2 range = is_auto == 0 ? limits : found.x <= found.y ? found : vec2(0.0, 1.0);
     low = range.x, high = range.y;
-    vec2 centre = vec2(place.x, 1.0 - place.y) * extent, footprint = fwidth(centre);
+    vec2 centre = (gl_FragCoord.xy - origin) * footprint;
     int taps = int(clamp(ceil(footprint.x - 0.01), 1.0, 8.0));
     vec3 sum = vec3(0.0);
     for (int i = 0; i < taps * taps; i++) {{
         vec2 offset = (vec2(i % taps, i / taps) + 0.5) / float(taps) - 0.5;
-        sum += shade(ivec2(clamp(centre + offset * footprint, vec2(0.0), extent - 1.0)));
+        sum += shade(ivec2(clamp(centre + offset * abs(footprint), vec2(0.0), extent - 1.0)));
     }}
     colour = vec4(sum / float(taps * taps), 1.0);
 }}

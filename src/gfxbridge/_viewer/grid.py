@@ -1,4 +1,4 @@
-"""Where each image of a batch lies in the picture, and the picture in the window."""
+"""Where each image lies in its batch's grid, and a picture in its frame."""
 
 import math
 import operator
@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from gfxbridge._core.errors import ArgumentError
 
 Size = tuple[int, int]
+Box = tuple[int, int, int, int]  # x, y, width and height
 
 GAP = 2  # between images, in their own pixels
 
 
-def fit(picture: Size, frame: Size) -> tuple[int, int, int, int]:
+def fit(picture: Size, frame: Size) -> Box:
     """The largest centred viewport in `frame` with the picture's aspect."""
     scale = min(frame[0] / picture[0], frame[1] / picture[1])
     width, height = (max(1, round(side * scale)) for side in picture)
@@ -32,19 +33,16 @@ class Grid(NamedTuple):
         (width, height), rows = self.image_size, -(-self.images // self.columns)
         return self.columns * (width + GAP) - GAP, rows * (height + GAP) - GAP
 
-    def pixel_at(self, x: float, y: float, frame: Size) -> tuple[int, int, int] | None:
-        """The image, and the array's row and column, at a place that is measured from `frame`'s top left."""
-        left, bottom, shown_width, shown_height = fit(self.size, frame)
-        x, y = x - left, y - (frame[1] - bottom - shown_height)
-        if not (0 <= x < shown_width and 0 <= y < shown_height):
-            return None
+    def pixel_at(self, x: int, y: int) -> tuple[int, ...] | None:
+        """The array's row and column at a pixel of the grid, after the image's number in a batch."""
         width, height = self.image_size
-        across, column = divmod(int(x * self.size[0] / shown_width), width + GAP)
-        down, row = divmod(int(y * self.size[1] / shown_height), height + GAP)
+        across, column = divmod(x, width + GAP)
+        down, row = divmod(y, height + GAP)
         image = down * self.columns + across
         if column >= width or row >= height or image >= self.images:
             return None
-        return image, height - 1 - row if self.flip else row, column
+        row = height - 1 - row if self.flip else row
+        return (image, row, column) if self.is_batch else (row, column)
 
 
 def columns_for(images: int, wanted: Any) -> int:

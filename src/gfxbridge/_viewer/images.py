@@ -1,19 +1,24 @@
 """What the viewer needs to know of an array: its size, layout and numbers, and the compute side that it lies on."""
 
 import re
+import sys
 from collections.abc import Hashable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gfxbridge._api import backends
-from gfxbridge._compute import host_arrays
-from gfxbridge._core import video
-from gfxbridge._core.conversion import Layout
+from gfxbridge._api.viewing import Layout, compute_side, is_instance, is_video, on_host
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._viewer.grid import Size
 
 Numbers = Literal["float", "int", "uint"]
+
+_LIBRARIES = (
+    ("numpy", "ndarray", "numpy"),
+    ("torch", "Tensor", "torch"),
+    ("cupy", "ndarray", "cupy"),
+    ("jax", "Array", "jax.numpy"),
+)
 
 
 class Image(NamedTuple):
@@ -26,16 +31,64 @@ class Image(NamedTuple):
     layout: Layout
     channels: int
     numbers: Numbers
-    white: int  # where no range is given
-    is_wide: bool  # integers of over 16 bits, whose whole range nobody means
+    bits: int
     compute: Hashable  # what `connect` takes
+
+    @property
+    def is_wide_integer(self) -> bool:
+        """Nobody means the whole range of such a type."""
+        return self.numbers != "float" and self.bits > 16
+
+    @property
+    def white(self) -> int:
+        """Where no range is given."""
+        if self.numbers == "float":
+            return 1
+        return 255 if self.is_wide_integer else (1 << self.bits - (self.numbers == "int")) - 1
+
+
+def inspect_all(given: Any, layout: Layout | None, channels: str | None, *, is_grey: bool) -> list[Image]:
+    """One image or batch, or the members of a list that cannot be stacked where they lie."""
+    if not (isinstance(given, list | tuple) and not is_video(channels) and any(map(_is_picture, given))):
+        return [inspect(given, layout, channels, is_grey=is_grey)]
+    members = [inspect(each, layout, channels, is_grey=is_grey) for each in given]
+    first = members[0]
+    for number, member in enumerate(members):
+        if member.images > 1:
+            raise ArgumentError(f"Item {number} of the list is a batch. Pass single images, or a dict of batches.")
+        if member.size != first.size:
+            raise ArgumentError(
+                "The list has images of {}×{} and {}×{}. ".format(*first.size, *member.size)
+                + "A batch has one size, so show them as panels, in a dict."
+            )
+    # One hand-off for all is much quicker than one for each.
+    library = library_of(first.array)
+    if library and len(members) > 1 and not first.is_batch and all(_are_alike(first, each) for each in members):
+        layout = first.layout if first.array.ndim == 3 else "CHW"
+        stacked = library.stack([member.array for member in members])
+        return [first._replace(array=stacked, images=len(members), is_batch=True, layout=layout)]
+    return [member._replace(is_batch=True) for member in members]
+
+
+def _is_picture(item: Any) -> bool:
+    """As against a row of one."""
+    if hasattr(item, "shape"):
+        return len(item.shape) > 1
+    return not isinstance(item, list | tuple | int | float | str)
+
+
+def _are_alike(first: Image, other: Image) -> bool:
+    one, two = first.array, other.array
+    if type(one) is not type(two) or (one.shape, one.dtype) != (two.shape, two.dtype):
+        return False
+    return bool(getattr(one, "device", None) == getattr(two, "device", None))
 
 
 def inspect(array: Any, layout: Layout | None, channels: str | None, *, is_grey: bool) -> Image:
     """With `is_grey`, a short first axis of three counts images and not channels."""
     if layout not in (None, "HWC", "CHW"):
         raise ArgumentError(f'layout is {layout!r}. Pass "HWC" or "CHW".')
-    if video.is_video(channels):
+    if is_video(channels):
         return _video(array)
     array, shape, dtype = _described(array)
     is_grey_batch = len(shape) == 3 and layout is None and shape[2] > 4 and (shape[0] > 4 or is_grey)
@@ -51,7 +104,7 @@ def inspect(array: Any, layout: Layout | None, channels: str | None, *, is_grey:
         count, height, width, depth = axes if layout == "HWC" else (axes[0], *axes[2:], axes[1])
         if count and height and width and 1 <= depth <= 4:
             size = width, height
-            return Image(array, count, size, is_batch, layout, depth, *_numbers(dtype), _compute_side(array))
+            return Image(array, count, size, is_batch, layout, depth, *_numbers(dtype), compute_side(array))
     raise ArgumentError(
         f"An array of shape {shape} is not an image or a batch. Pass (H, W), (H, W, C) or (C, H, W), with 1 to 4 "
         "channels and a layout= that fits, if you give one. A batch has one more axis in front."
@@ -60,32 +113,34 @@ def inspect(array: Any, layout: Layout | None, channels: str | None, *, is_grey:
 
 def _video(frame: Any) -> Image:
     """The size alone is found here. `write` checks the rest against it."""
-    is_planar = isinstance(frame, video.PLANES) and len(frame) > 1
+    is_planar = isinstance(frame, list | tuple) and len(frame) > 1
     luma, shape, _ = _described(frame[0] if is_planar else frame)
     axes = shape[:-1] if shape[-1:] == (1,) else shape
     if len(axes) not in (2, 3) or 0 in axes or not (is_planar or axes[-2] % 3 == 0):
         raise ArgumentError(f"An array of shape {shape} is not a video frame. Pass (H * 3 // 2, W), or its planes.")
     count, rows, width = (1, *axes)[-3:]
     size = width, rows if is_planar else rows // 3 * 2
-    return Image(frame, count, size, len(axes) == 3, "HWC", 3, "float", 1, False, _compute_side(luma))
+    return Image(frame, count, size, len(axes) == 3, "HWC", 3, "float", 32, compute_side(luma))
 
 
 def _described(array: Any) -> tuple[Any, tuple[int, ...], object]:
     if not (hasattr(array, "shape") and hasattr(array, "dtype")):
         if interface := getattr(array, "__cuda_array_interface__", None):
             return array, tuple(interface["shape"]), np.dtype(interface["typestr"])
-        array = host_arrays.readable(array)[0]
+        array = on_host(array)
     return array, tuple(array.shape), array.dtype
 
 
-def _numbers(dtype: object) -> tuple[Numbers, int, bool]:
-    """Each library has its own types, but their names agree."""
-    found = re.search(r"\b(?:(u?)int(\d+)|bool)", dtype.name if isinstance(dtype, np.dtype) else str(dtype))
-    if not found or not found[2]:
-        return "uint" if found else "float", 1, False
-    is_signed, bits = not found[1], int(found[2])
-    return "int" if is_signed else "uint", 255 if bits > 16 else (1 << bits - is_signed) - 1, bits > 16
+def _numbers(dtype: object) -> tuple[Numbers, int]:
+    """Their kind and their bits. Each library has its own types, but their names agree."""
+    found = re.search(r"(u?int|float|bool)(\d*)", dtype.name if isinstance(dtype, np.dtype) else str(dtype))
+    kind, bits = found.groups() if found else ("float", "")
+    return ("float" if kind == "float" else "int" if kind == "int" else "uint"), int(bits or 1)
 
 
-def _compute_side(array: Any) -> Hashable:
-    return next(where for backend in backends.compute() if (where := backend.locate(array)) is not None)
+def library_of(array: Any) -> Any:
+    """The module that computes on `array` where it lies, if it is one of those that work as NumPy does."""
+    for module, name, functions in _LIBRARIES:
+        if is_instance(array, module, name):
+            return sys.modules[functions]
+    return None

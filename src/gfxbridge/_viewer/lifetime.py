@@ -1,23 +1,20 @@
 """Closing what a viewer owns when the viewer is collected, or the program ends."""
 
-import os
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 
 _dropped: list[tuple[threading.Thread, Callable[[], None]]] = []
 
 
 def close_with(viewer: object, close: Callable[[], None]) -> None:
     """Call `close`, which must not refer to `viewer`, once `viewer` is gone."""
-    weakref.finalize(viewer, _drop, os.getpid(), threading.current_thread(), close)
+    weakref.finalize(viewer, _drop, threading.current_thread(), close)
 
 
-def _drop(process: int, owner: threading.Thread, close: Callable[[], None]) -> None:
-    if process == os.getpid():
-        _dropped.append((owner, close))
-        close_dropped()
+def _drop(owner: threading.Thread, close: Callable[[], None]) -> None:
+    _dropped.append((owner, close))
+    close_dropped()
 
 
 def close_dropped() -> None:
@@ -25,6 +22,8 @@ def close_dropped() -> None:
     for entry in _dropped[:]:
         owner, close = entry
         if owner is threading.current_thread() or not owner.is_alive():
-            with suppress(ValueError):  # Another call has taken it.
+            try:
                 _dropped.remove(entry)
-                close()
+            except ValueError:  # Another call has taken it.
+                continue
+            close()

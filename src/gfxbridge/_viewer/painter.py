@@ -1,105 +1,176 @@
-"""Drawing arrays into the current context's framebuffer. It knows nothing of windows."""
+"""The one painter behind every display. Everything here runs with its context current."""
 
+from collections.abc import Hashable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from gfxbridge._core.conversion import Layout, Matrix
-from gfxbridge._core.errors import ArgumentError
-from gfxbridge._graphics.gl import enums as GL
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxbridge._api.bridge import Bridge
+from gfxbridge._api.connect import connect
+from gfxbridge._api.shared import Shared
 from gfxbridge._routes.base import Route
-from gfxbridge._viewer import colours, glsl, images
-from gfxbridge._viewer.extremes import Extremes
-from gfxbridge._viewer.gl_objects import RGBA8, UNSCALED, Programs, Texture, bind_functions
-from gfxbridge._viewer.grid import Grid, Size, columns_for, fit
-from gfxbridge._viewer.uploads import Uploads
+from gfxbridge._viewer import glsl
+from gfxbridge._viewer.gpu import GPU, RGBA8, Format
+from gfxbridge._viewer.grid import Grid, Size
+from gfxbridge._viewer.panels import MOST_PANELS, Subject
+from gfxbridge._viewer.picture import Picture, Tile, lettering, side_by_side
+from gfxbridge._viewer.uploads import Upload, needs_of
 
 _PALETTE_UNIT, _EXTREMES_UNIT = 1, 2
 _SPECIAL_COLOURS = 3
+_MOST_BRIDGES = 8
 
 
-class Picture(NamedTuple):
-    texture: Texture
-    grid: Grid
-    limits: colours.Limits
-    opaque: float
-    palette: bytes | None
-    route: Route
+class _Shown(NamedTuple):
+    picture: Picture
+    uploads: list[Upload]
+    is_verbatim: bool  # The first upload's texels are the picture's pixels.
 
 
 class Painter:
-    def __init__(self) -> None:
-        self._gl = gl = bind_functions()
-        self._programs = Programs(gl)
-        self._extremes = Extremes(gl, self._programs)
-        self._uploads = Uploads(gl)
-        self._palette = Texture(gl, RGBA8, (1, 1))
-        self.picture: Picture | None = None
-        self.close = self._uploads.close
+    def __init__(self, gl: Any) -> None:
+        self._gpu = gpu = GPU(gl)
+        self._bridges: dict[Hashable, Bridge] = {}
+        self._shown: _Shown | None = None
+        self._spare: list[Upload] = []
+        self._palette = lru_cache(MOST_PANELS)(lambda rgba: gpu.texture((len(rgba) // 4, 1), RGBA8, 1, rgba))
+        self._label = lru_cache(MOST_PANELS)(partial(_label, gpu))
+        self._canvas = lru_cache(2)(partial(_canvas, gpu))  # one for the display, and one for a recording
 
-    def take(
-        self,
-        array: Any,
-        *,
-        layout: Layout | None = None,
-        flip: bool = False,
-        channels: str | None = None,
-        matrix: Matrix = "bt709",
-        full_range: bool = False,
-        range: object = None,
-        colormap: object = None,
-        columns: int | None = None,
-    ) -> Picture:
-        """Make `array` the picture, or raise and keep the previous one. The options are those of `Viewer.show`."""
-        limits = None if range is None else colours.limits_of(range)
-        palette = None if colormap is None else colours.palette_of(colormap)
-        is_grey = bool(palette) or (isinstance(channels, str) and channels == "L")
-        image = images.inspect(array, layout, channels, is_grey=is_grey)
-        if palette and image.channels > 1:
-            raise ArgumentError(
-                f"colormap= colours one channel, but the image has {image.channels}. Pass one, or drop colormap=."
+    @property
+    def picture(self) -> Picture | None:
+        return self._shown and self._shown.picture
+
+    @property
+    def route(self) -> Route | None:
+        return self._shown and self._shown.uploads[0].shared.route
+
+    @property
+    def bridge(self) -> Bridge:
+        """The one through which pixels are read."""
+        assert self._shown
+        return self._shown.uploads[0].bridge
+
+    @property
+    def own_size(self) -> Size:
+        """The picture's, unless that is beyond the driver."""
+        assert self._shown
+        width, height = self._shown.picture.size
+        scale = min(1, self._gpu.largest_side / max(width, height))
+        return max(1, int(width * scale)), max(1, int(height * scale))
+
+    def take(self, subjects: list[Subject]) -> Route:
+        """Make `subjects` the picture, or raise and keep the previous one."""
+        self._gpu.gl.gc()
+        old, first = self._shown.uploads if self._shown else [], subjects[0]
+        # One write lands whole or not at all. Several go to other textures, in case a late one is refused.
+        is_one_write = len(subjects) == len(first.parts) == 1 and not first.label
+        free = old[:] if is_one_write else self._spare[:]
+        uploads = [self._upload(subject, free) for subject in subjects]
+        tiles = list(map(self._tile, subjects, uploads))
+        picture = self._with_labels(tiles) if first.label else _alone(tiles[0])
+        is_opaque_rgb = uploads[0].needs.format == RGBA8 and first.parts[0].channels in (1, 3)
+        is_verbatim = is_one_write and is_opaque_rgb and first.grid.images == 1
+        self._spare, self._shown = [] if is_one_write else old, _Shown(picture, uploads, is_verbatim)
+        for upload in free:
+            upload.shared.close()
+        return uploads[0].shared.route
+
+    def _upload(self, subject: Subject, free: list[Upload]) -> Upload:
+        needs = needs_of(subject)
+        if upload := next((each for each in free if each.needs == needs), None):
+            free.remove(upload)
+        else:
+            upload = Upload(self._gpu, self._bridge_to(needs.compute), needs)
+        upload.write(subject)
+        return upload
+
+    def _bridge_to(self, compute: Hashable) -> Bridge:
+        if compute not in self._bridges:
+            if len(self._bridges) >= _MOST_BRIDGES:
+                del self._bridges[next(iter(self._bridges))]  # It closes with the last texture that uses it.
+            self._bridges[compute] = connect(compute=compute)
+        return self._bridges[compute]
+
+    def _tile(self, subject: Subject, upload: Upload) -> Tile:
+        white = 1 if upload.needs.format == RGBA8 else subject.parts[0].white
+        limits = subject.limits if isinstance(subject.limits, tuple) else (0, white)
+        palette = subject.palette and self._palette(subject.palette)
+        extremes = upload.extremes.find() if subject.limits == "auto" else None
+        return Tile(upload.texture, subject.grid, limits, white, palette, extremes, subject.label)
+
+    def _with_labels(self, tiles: list[Tile]) -> Picture:
+        size, cells = side_by_side([tile.grid.size for tile in tiles], [str(*tile.label or ()) for tile in tiles])
+        labels = [(self._label(cell.text, cell.text_box[2:]), cell.text_box) for cell in cells]
+        return Picture(size, [(tile, cell.image) for tile, cell in zip(tiles, cells, strict=True)] + labels)
+
+    def draw_window(self, frame: Size) -> None:
+        screen = self._gpu.gl.screen
+        screen.scissor = (0, 0, *frame)  # moderngl's would stay at the window's first size.
+        self._draw(screen, frame, is_top_first=False)
+
+    def pixels(self, frame: Size, padded: Size | None = None) -> Shared:
+        """The picture as it fills `frame`, top row first, to be read at once. Its alpha means nothing."""
+        assert self._shown
+        picture, uploads, is_verbatim = self._shown
+        if is_verbatim and picture.size == frame == (padded or frame):
+            return uploads[0].readable
+        framebuffer, shared = self._canvas(padded or frame, self.bridge)
+        self._draw(framebuffer, frame, is_top_first=True)
+        return shared
+
+    def read(self, frame: Size) -> NDArray[np.uint8]:
+        return self.pixels(frame).read(np.empty((frame[1], frame[0], 3), np.uint8), channels="RGB")
+
+    def _draw(self, target: Any, frame: Size, *, is_top_first: bool) -> None:
+        assert self._shown
+        gl = self._gpu.gl
+        gl.disable(gl.BLEND)
+        target.use()
+        target.clear(alpha=1)
+        for tile, (left, top, width, height) in self._shown.picture.placed(frame):
+            top, down = (top, 1) if is_top_first else (frame[1] - top, -1)
+            target.viewport = left, min(top, top + down * height), width, height
+            for unit, texture in (_PALETTE_UNIT, tile.palette), (_EXTREMES_UNIT, tile.extremes):
+                if texture:
+                    texture.use(unit)
+            extent = tile.grid.size
+            self._gpu.run(
+                glsl.DRAW,
+                tile.texture,
+                palette=_PALETTE_UNIT,
+                extremes=_EXTREMES_UNIT,
+                is_auto=bool(tile.extremes),
+                limits=tile.limits,
+                opaque=tile.opaque,
+                colours=tile.palette.width - _SPECIAL_COLOURS if tile.palette else 0,
+                extent=extent,
+                origin=(left, top),
+                footprint=(extent[0] / width, down * extent[1] / height),
+                images=tile.grid.images,
+                columns=tile.grid.columns,
             )
-        grid = Grid(image.images, image.size, columns_for(image.images, columns), bool(flip), image.is_batch)
-        # Where `write` can scale the values itself, a quarter of the bytes move.
-        is_scaled = not (limits or palette or image.is_wide)
-        storage = RGBA8 if is_scaled else UNSCALED[image.numbers][image.channels > 1]
-        white = 1.0 if is_scaled else float(image.white)
-        channels = "LA" if channels is None and image.channels == 2 else channels
 
-        is_new = palette and palette != (self.picture and self.picture.palette)
-        new_palette = self._palette_texture(palette) if palette and is_new else None
-        try:
-            upload = self._uploads.write(
-                image, storage, flip=flip, channels=channels, matrix=matrix, full_range=full_range
-            )
-            if new_palette:
-                self._palette, new_palette = new_palette, self._palette
-        finally:
-            if new_palette:
-                new_palette.delete()
-        self.picture = Picture(upload.texture, grid, limits or (0.0, white), white, palette, upload.shared.route)
-        if limits == "auto":
-            self._extremes.find(upload.texture)
-        return self.picture
+    def close(self) -> None:
+        """The GL objects go with their context."""
+        for bridge in [*self._bridges.values(), *(upload.bridge for upload in self._spare)]:
+            bridge.close()
+        for upload in self._shown.uploads if self._shown else ():
+            upload.bridge.close()
+        self._canvas.cache_clear()
 
-    def _palette_texture(self, palette: bytes) -> Texture:
-        return Texture(self._gl, RGBA8, (len(palette) // 4, 1), contents=palette)
 
-    def draw(self, frame: Size) -> None:
-        assert self.picture
-        gl, (texture, grid, limits, opaque, palette, _) = self._gl, self.picture
-        gl.glViewport(*fit(grid.size, frame))
-        gl.glClear(GL.COLOR_BUFFER_BIT)
-        self._palette.bind(_PALETTE_UNIT)
-        self._extremes.result.bind(_EXTREMES_UNIT)
-        self._programs.run(
-            glsl.DRAW,
-            texture,
-            palette=_PALETTE_UNIT,
-            extremes=_EXTREMES_UNIT,
-            is_auto=limits == "auto",
-            limits=(0.0, 1.0) if limits == "auto" else limits,
-            opaque=opaque,
-            colours=len(palette) // 4 - _SPECIAL_COLOURS if palette else 0,
-            extent=grid.size,
-            images=grid.images,
-            columns=grid.columns,
-        )
+def _alone(tile: Tile) -> Picture:
+    return Picture(tile.grid.size, [(tile, (0, 0, *tile.grid.size))])
+
+
+def _label(gpu: GPU, text: str, size: Size) -> Tile:
+    texture = gpu.texture(size, Format(1, "f1"), 1, lettering(text, size[1])[:, : size[0]].tobytes())
+    return Tile(texture, Grid(1, size, 1, flip=False, is_batch=False))
+
+
+def _canvas(gpu: GPU, size: Size, bridge: Bridge) -> tuple[Any, Shared]:
+    texture = gpu.texture(size, RGBA8)
+    return gpu.gl.framebuffer(texture), bridge.share(texture, access="r")

@@ -1,67 +1,63 @@
-"""From an array to a texture, on the compute side where the array lies."""
+"""From arrays to a texture, on the compute side where they lie."""
 
+import re
 from collections.abc import Hashable
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 from gfxbridge._api.bridge import Bridge
-from gfxbridge._api.connect import connect
 from gfxbridge._api.shared import Shared
-from gfxbridge._ffi import Functions
-from gfxbridge._graphics.gl import handles
-from gfxbridge._viewer.gl_objects import Storage, Texture
-from gfxbridge._viewer.images import Image
+from gfxbridge._core.errors import ArgumentError
+from gfxbridge._viewer.extremes import Extremes
+from gfxbridge._viewer.gpu import GPU, RGBA8, Format
+from gfxbridge._viewer.grid import Size
+from gfxbridge._viewer.panels import Subject
 
-_MOST_BRIDGES = 8
+_UNSCALED = {"float": "f4", "int": "i4", "uint": "u4"}
 
 
-class Upload(NamedTuple):
-    """A texture for images of one shape from one compute side."""
+class Needs(NamedTuple):
+    """Subjects with equal needs can use one texture in turn."""
 
-    texture: Texture
+    size: Size
+    format: Format
+    images: int
     compute: Hashable
-    shared: Shared
-    cleanup: ExitStack
-
-    def suits(self, image: Image, storage: Storage) -> bool:
-        own = self.texture.images, self.texture.size, self.texture.storage, self.compute
-        return own == (image.images, image.size, storage, image.compute)
 
 
-class Uploads:
-    def __init__(self, gl: Functions) -> None:
-        self._gl = gl
-        self._bridges: dict[Hashable, Bridge] = {}
-        self._latest: Upload | None = None
+def needs_of(subject: Subject) -> Needs:
+    parts, grid = subject.parts, subject.grid
+    # Where `write` can scale the values itself, a quarter of the bytes move.
+    pixels = RGBA8
+    if subject.limits or subject.palette or any(part.is_wide_integer for part in parts):
+        if len({(part.numbers, part.white) for part in parts}) > 1:
+            raise ArgumentError("The list's arrays have types whose values mean different things. Give them one dtype.")
+        pixels = Format(4 if any(part.channels > 1 for part in parts) else 1, _UNSCALED[parts[0].numbers])
+    return Needs(grid.image_size, pixels, grid.images, parts[0].compute)
 
-    def write(self, image: Image, storage: Storage, **options: Any) -> Upload:
-        """The previous texture is given up only once the new picture is in."""
-        old = self._latest
-        upload = old if old and old.suits(image, storage) else self._new(image, storage)
+
+class Upload:
+    def __init__(self, gpu: GPU, bridge: Bridge, needs: Needs) -> None:
+        self._gpu, self.bridge, self.needs = gpu, bridge, needs
+        self.texture = gpu.texture(needs.size, needs.format, needs.images)
+        self.shared = bridge.share(self.texture, access="w")
+
+    def write(self, subject: Subject) -> None:
         try:
-            upload.shared.write(image.array, layout=image.layout, **options)
-            self._latest = upload
-        finally:
-            if upload is not old and (unused := old if self._latest is upload else upload):
-                unused.cleanup.close()
-        return upload
+            for number, part in enumerate(subject.parts):
+                target = self.shared[number] if len(subject.parts) > 1 else self.shared
+                channels = "LA" if subject.channels is None and part.channels == 2 else subject.channels
+                target.write(part.array, layout=part.layout, channels=channels, **subject.write_options)
+        except ArgumentError as error:
+            # The user never made that texture.
+            message = re.sub(r"(?i)(a part of )?GL texture \d+", "The viewer's image", str(error))
+            raise type(error)(message) from error.__cause__
 
-    def _new(self, image: Image, storage: Storage) -> Upload:
-        with ExitStack() as cleanup:
-            texture = Texture(self._gl, storage, image.size, image.images)
-            cleanup.callback(texture.delete)
-            handle = handles.Texture(texture.name, target=texture.target)
-            shared = cleanup.enter_context(self._bridge(image.compute).share(handle, access="w"))
-            return Upload(texture, image.compute, shared, cleanup.pop_all())
+    @cached_property
+    def extremes(self) -> Extremes:
+        return Extremes(self._gpu, self.texture)
 
-    def _bridge(self, compute: Hashable) -> Bridge:
-        if compute not in self._bridges:
-            if len(self._bridges) >= _MOST_BRIDGES:
-                in_use = self._latest and self._latest.compute
-                self._bridges.pop(next(key for key in self._bridges if key != in_use)).close()
-            self._bridges[compute] = connect(compute=compute)
-        return self._bridges[compute]
-
-    def close(self) -> None:
-        for bridge in self._bridges.values():
-            bridge.close()
+    @cached_property
+    def readable(self) -> Shared:
+        """Shared again, so that each hand-off goes one way only."""
+        return self.bridge.share(self.texture, access="r")

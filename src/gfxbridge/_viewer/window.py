@@ -2,21 +2,18 @@
 
 import re
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from gfxbridge._api.viewing import GL_VERSIONS, Switch, require_unforked
 from gfxbridge._core.errors import ContextError, UnavailableError
-from gfxbridge._engine.process import require_unforked
-from gfxbridge._graphics.gl.window_system.base import GL_VERSIONS
-from gfxbridge._graphics.gl.window_system.current import Switch, context_set_aside
 from gfxbridge._viewer import private_glfw
-from gfxbridge._viewer.controls import Controls
+from gfxbridge._viewer.caption import Caption
+from gfxbridge._viewer.controls import BUTTONS, Controls
 from gfxbridge._viewer.grid import Size
 
-_TITLE_SECONDS = 0.5
 _SMALLEST_SIDE, _SCREEN_SHARE = 320, 0.85
 
 
@@ -38,20 +35,17 @@ class Window:
         self._glfw = glfw = private_glfw.load()
         self._title = title
         self._thread = threading.get_ident()
-        self._frames, self._counted_since = 0, time.perf_counter()
-        self._details: tuple[str, ...] = ()
+        self._caption = Caption()
         glfw.ERROR_REPORTING = "raise"
         try:
-            with context_set_aside():
+            with Switch():
                 self._handle = self._create()
         except glfw.GLFWError as cause:
             # glfw's wrapper formats a message as: (code) b'text'
             reason = re.sub(r"^\(\d+\) b?['\"](.*)['\"]$", r"\1", str(cause))
             raise UnavailableError(
-                f"No window can be opened: {reason}. A window needs a display with OpenGL 3.3. To see a picture from a "
-                "remote machine, log in with `ssh -X`, or use a remote desktop such as VNC. With no window at all, "
-                'save a uint8 NumPy array by PIL.Image.fromarray(array).save("frame.png"), or display that image in a '
-                "notebook. `xvfb-run` lets the program run unseen."
+                f"No window can be opened: {reason}. A window needs a display with OpenGL 3.3. "
+                'On a machine with none, use display="browser", "notebook" or "none".'
             ) from cause
         finally:
             glfw.ERROR_REPORTING = "log"
@@ -93,10 +87,32 @@ class Window:
     def reveal(self, size: Size) -> None:
         self._glfw.set_window_size(self._handle, *size)
         self._glfw.show_window(self._handle)
-        self._counted_since = time.perf_counter()
+        self._caption = Caption()
 
-    def listen(self) -> Controls:
-        return Controls(self._glfw, self._handle)
+    def report_to(self, controls: Controls) -> None:
+        glfw, handle = self._glfw, self._handle
+        key_names = {code: name[4:].lower() for name, code in vars(glfw).items() if name.startswith("KEY_")}
+        key_names[glfw.KEY_MENU] = "menu"  # KEY_LAST has the same code.
+
+        def on_key(_: Any, key: int, scancode: int, action: int, modifiers: int) -> None:
+            if action == glfw.RELEASE:
+                controls.key(scancode, None)
+            elif action == glfw.PRESS:
+                # glfw's codes are places on a US keyboard, so a key that prints is named by what it prints.
+                controls.key(scancode, glfw.get_key_name(key, scancode) or key_names[key])
+
+        def on_button(_: Any, button: int, action: int, modifiers: int) -> None:
+            if button < len(BUTTONS):
+                controls.button(BUTTONS[button], action == glfw.PRESS)
+
+        def on_move(_: Any, x: float, y: float) -> None:
+            controls.move(x, y, (x, y))
+
+        glfw.set_key_callback(handle, on_key)
+        glfw.set_mouse_button_callback(handle, on_button)
+        glfw.set_cursor_pos_callback(handle, on_move)
+        glfw.set_cursor_enter_callback(handle, lambda _, entered: None if entered else controls.leave())
+        glfw.set_scroll_callback(handle, lambda _, across, down: controls.scroll(down))
 
     def to_pixels(self, x: float, y: float) -> tuple[float, float]:
         """The middle of the pixel at the window's coordinates, which are coarser on some dense displays."""
@@ -113,12 +129,8 @@ class Window:
 
     def count_frame(self, *details: str) -> None:
         """Keep the frame rate and `details` in the title."""
-        self._frames += 1
-        now = time.perf_counter()
-        if now - self._counted_since >= _TITLE_SECONDS or details != self._details:
-            rate = self._frames / (now - self._counted_since)
-            self._glfw.set_window_title(self._handle, " | ".join([self._title, f"{rate:.1f} fps", *details]))
-            self._frames, self._counted_since, self._details = 0, now, details
+        if self._caption.count_frame(*details):
+            self._glfw.set_window_title(self._handle, f"{self._title} | {self._caption.text}")
 
     def handle_events(self) -> bool:
         """Whether the window should stay: neither its close button nor Escape has been pressed."""
@@ -128,12 +140,8 @@ class Window:
             glfw.set_window_should_close(self._handle, True)
         return not glfw.window_should_close(self._handle)
 
-    @property
-    def is_open(self) -> bool:
-        return self._handle is not None
-
     def close(self) -> None:
-        with context_set_aside():
+        with Switch():
             handle, self._handle = self._handle, None
             if handle:
                 self._glfw.destroy_window(handle)

@@ -1,0 +1,160 @@
+"""A display whose pictures are encoded on another thread, and only when someone is ready for one.
+
+`show` just numbers each picture. The thread reads the latest back for itself, so nothing queues, a slow watcher skips
+frames, and with no watcher `show` costs what it does with no display.
+"""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from contextlib import AbstractContextManager, suppress
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+from gfxbridge._api.bridge import Bridge
+from gfxbridge._viewer import encoders
+from gfxbridge._viewer.caption import Caption
+from gfxbridge._viewer.displays import NoDisplay
+from gfxbridge._viewer.extras import require
+from gfxbridge._viewer.grid import Size
+from gfxbridge._viewer.worker import Worker
+
+_STILL_SECONDS = 0.3
+_POLL_SECONDS = 0.05
+_CLOSING_SECONDS = 10
+_REFRESH_SECONDS = 1 / 60
+# A picture this small is shown enlarged, where JPEG's flaws are plain, and PNG is quick enough.
+_ALWAYS_LOSSLESS_PIXELS = 160 * 160
+
+
+class Frame(NamedTuple):
+    number: int
+    is_lossless: bool  # PNG, and not JPEG
+    data: bytes | bytearray
+    caption: str
+
+
+class Watcher(ABC):
+    seen = 0, True  # the first two fields of the last frame that it was sent
+
+    @abstractmethod
+    def is_ready(self) -> bool: ...
+
+    @abstractmethod
+    def send(self, frame: Frame) -> None: ...
+
+
+class StreamingDisplay(NoDisplay):
+    def __init__(self, size: Size | None, *, vsync: bool) -> None:
+        super().__init__(size)
+        for module in ("simplejpeg", "PIL.Image"):
+            require(module, "A viewer with no window")
+        self.watchers: set[Watcher] = set()
+        self._number, self._shown_at = 0, 0.0
+        self._vsync, self._next_turn = vsync, 0.0
+        self._caption = Caption()
+        self._latest: Frame | None = None
+        self._jpeg: tuple[Bridge, encoders.JpegEncoder] | None = None
+        # The thread holds this while it reads, or a tight loop of `show` would never let it have the context.
+        self._turnstile = threading.RLock()
+        self._nudges: SimpleQueue[None] = SimpleQueue()
+        self._is_closing = False
+        self._encoder: Worker | None = None
+        self._error: Exception | None = None
+
+    def start(self) -> None:
+        self._encoder = Worker("encoder", self._run)
+
+    def current(self, compute: Hashable = None) -> AbstractContextManager[object]:
+        with self._turnstile:
+            return super().current(compute)
+
+    def present(self, *details: str) -> None:
+        self._caption.count_frame(*details)
+        self._number, self._shown_at = self._number + 1, time.monotonic()
+        if self.watchers:
+            self.nudge()
+        if error := self._error:
+            self._error = None  # The thread then tries again.
+            raise error
+
+    def pace(self) -> None:
+        if self._vsync:
+            now = time.monotonic()
+            self._next_turn = max(self._next_turn + _REFRESH_SECONDS, now)
+            time.sleep(self._next_turn - now)
+
+    def nudge(self) -> None:
+        """Tell the thread, from any other, that it may have work."""
+        if self._nudges.empty():
+            self._nudges.put(None)
+
+    def _run(self) -> None:
+        try:
+            while not self._is_closing:
+                try:
+                    self._serve([each for each in list(self.watchers) if each.is_ready() and not self._error])
+                except Exception as error:
+                    self._error = error
+                with suppress(Empty):
+                    self._nudges.get(timeout=_POLL_SECONDS if self.watchers else None)
+            self._serve(list(self.watchers), is_last=True)
+        finally:
+            if self._jpeg:
+                (_, encoder), self._jpeg = self._jpeg, None
+                encoder.close()
+
+    def _serve(self, watchers: list[Watcher], *, is_last: bool = False) -> None:
+        number = self._number
+        is_still = is_last or time.monotonic() - self._shown_at > _STILL_SECONDS
+        watchers = [watcher for watcher in watchers if watcher.seen < (number, is_still)]
+        if not (number and watchers):
+            return
+        width, height = self.frame
+        # Someone who has not seen the picture at all gets the quick form first.
+        is_lossless = is_last or width * height <= _ALWAYS_LOSSLESS_PIXELS
+        is_lossless |= all(watcher.seen[0] == number for watcher in watchers)
+        frame = self._latest
+        if not (frame and frame[:2] >= (number, is_lossless)):
+            frame = self._lossless_frame() if is_lossless else self._jpeg_frame()
+        if frame:
+            self._latest = frame
+            for watcher in watchers:
+                if watcher.seen < frame[:2]:
+                    watcher.seen = frame[:2]
+                    watcher.send(frame)
+
+    def _lossless_frame(self) -> Frame | None:
+        with self._turnstile, self.current():
+            assert self.painter
+            number, rgb = self._number, self.painter.read(self.frame)
+        is_large = rgb.size > 3 * _ALWAYS_LOSSLESS_PIXELS
+        data = encoders.png(rgb, lambda: is_large and self._number != number)
+        return Frame(number, True, data, f"{self._caption.text} | lossless") if data else None
+
+    def _jpeg_frame(self) -> Frame:
+        with self._turnstile:
+            with self.current():
+                assert self.painter
+                number, encoder = self._number, self._jpeg_encoder(self.painter.bridge)
+                encoder.capture(self.painter.pixels(self.frame))
+            # As a window's swap does, this keeps the program from queueing many frames ahead of the one on show.
+            encoder.wait()
+        return Frame(number, False, encoder.encode(), f"{self._caption.text} | {encoder.name}")
+
+    def _jpeg_encoder(self, bridge: Bridge) -> encoders.JpegEncoder:
+        if self._jpeg and self._jpeg[0] is not bridge:
+            (_, encoder), self._jpeg = self._jpeg, None
+            encoder.close()
+        self._jpeg = self._jpeg or (bridge, encoders.jpeg_encoder(bridge))
+        return self._jpeg[1]
+
+    def close(self) -> None:
+        """Every watcher is first sent the last picture."""
+        self._is_closing = True
+        self.nudge()
+        if self._encoder:
+            self._encoder.join(_CLOSING_SECONDS)
+        self._latest = None
+        super().close()
