@@ -33,6 +33,7 @@ __all__ = [
     "Mouse",
     "OutOfMemoryError",
     "OwnershipError",
+    "Panel",
     "Part",
     "ResourceError",
     "Route",
@@ -59,6 +60,7 @@ _HOMES = {
     "egl_device_index": "_api.egl_devices",
     "Frames": "_api.shared",
     "Mouse": "_viewer.controls",
+    "Panel": "_viewer.panels",
     "Part": "_api.access",
     "Shader": "_shader.shader",
     "Shared": "_api.shared",
@@ -81,6 +83,7 @@ if _typing.TYPE_CHECKING:
     from gfxbridge._routes.base import Route
     from gfxbridge._shader.shader import Shader
     from gfxbridge._viewer.controls import Mouse
+    from gfxbridge._viewer.panels import Panel
     from gfxbridge._viewer.viewer import Viewer
 else:
 
