@@ -79,7 +79,9 @@ def test_a_context_tries_the_compute_device_s_gpu_first(machine, monkeypatch, co
         raise gb.UnavailableError("refused")
 
     monkeypatch.setattr(egl, "create_headless", refuse)
-    monkeypatch.delenv("DISPLAY", raising=False)
+    for name in "DISPLAY", "CUDA_VISIBLE_DEVICES":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     with pytest.raises(gb.UnavailableError, match=rf"can be made\. EGL device {first}: refused"):
         gb.gl.Context(compute)
 

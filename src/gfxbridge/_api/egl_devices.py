@@ -1,7 +1,6 @@
 """Which of EGL's devices is a given compute device."""
 
 from gfxbridge._api import backends
-from gfxbridge._compute.fallback import without_torch
 from gfxbridge._core.errors import ArgumentError
 
 
@@ -12,7 +11,7 @@ def egl_device_index(compute: object) -> int:
     GPUs differently, and only CUDA obeys CUDA_VISIBLE_DEVICES. The result is what MUJOCO_EGL_DEVICE_ID,
     pyrender's EGL_DEVICE_ID and moderngl's `device_index` take.
     """
-    compute = without_torch(compute)
+    compute = backends.device_name(compute)
     for backend in backends.compute():
         if backend.recognise(compute) and (wanted := backend.adapter_of(compute)):
             return backends.for_graphics(None).device_index(wanted)

@@ -1,11 +1,12 @@
 """A GL context of the user's own, on the GPU of a compute device."""
 
+import os
 import sys
 from contextlib import suppress
 from typing import Any
 
 from gfxbridge._api import backends
-from gfxbridge._compute.fallback import why_torch_needs_the_host, without_torch
+from gfxbridge._compute.fallback import why_torch_needs_the_host
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.identity import Adapter, same_device
@@ -58,22 +59,28 @@ class Context(HeadlessContext):
             return self._moderngl
 
 
-def gpu_of(compute: Any) -> Adapter | None:
-    """The GPU that `compute` names, or None if any will do."""
-    if compute is None:
+def gpu_of(compute: object) -> Adapter | None:
+    """The GPU to use for `compute`, or None if any will do."""
+    named = None if compute is None else _named_gpu(compute)
+    # EGL ignores CUDA_VISIBLE_DEVICES, by which a shared machine gives each job its GPU.
+    if not named and (compute is None or "CUDA_VISIBLE_DEVICES" in os.environ):
         with suppress(InteropError):
-            return gpu_of("cuda")  # EGL ignores CUDA_VISIBLE_DEVICES.
-        return None
+            return _named_gpu("cuda")
+    return named
+
+
+def _named_gpu(compute: Any) -> Adapter | None:
     if is_instance(compute, "pyopencl", "Context"):
         compute = compute.devices[0]
     if is_instance(compute, "torch", "device") and why_torch_needs_the_host(compute.type):
         return None
-    compute = without_torch(compute)
-    torch: Any = sys.modules.get("torch")
+    compute, torch = backends.device_name(compute), sys.modules.get("torch")
+    backend = backends.for_compute(compute)
+    if why_torch_needs_the_host(backend.name):
+        return None
     if compute == "cuda" and torch and torch.cuda.is_initialized():
         compute = f"cuda:{torch.cuda.current_device()}"  # Each process of a distributed job has set its own.
-    backend = backends.for_compute(compute)
-    adapter = None if why_torch_needs_the_host(backend.name) else backend.adapter_of(compute)
+    adapter = backend.adapter_of(compute)
     return adapter if adapter and adapter.is_gpu else None
 
 

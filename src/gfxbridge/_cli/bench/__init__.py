@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import gfxbridge as gb
 from gfxbridge._cli.bench.stage import Stage
-from gfxbridge._cli.headless import headless_context
 
 if TYPE_CHECKING:
     from gfxbridge._cli.bench.workloads import Row
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if not 0 <= arguments.seconds <= 600:
         raise gb.ArgumentError(f"--seconds is {arguments.seconds}. Pass a number from 0 to 600.")
-    with headless_context(), gb.connect(compute="opencl") as bridge:
+    with gb.gl.Context(), gb.connect(compute="opencl") as bridge:
         # It imports PyOpenCL, of whose failures `connect` gives the better account.
         from gfxbridge._cli.bench.workloads import Workloads
 

@@ -14,11 +14,11 @@ from gfxbridge._cli.demo import pictures
 from gfxbridge._cli.demo.painting import Painting
 from gfxbridge._cli.demo.particles import Particles
 from gfxbridge._cli.demo.pictures import Picture
-from gfxbridge._cli.headless import headless_context
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 from gfxbridge._viewer.grid import fit
 from gfxbridge._viewer.window import Window
+from gfxbridge.gl import Context
 
 _PATIENCE_SECONDS = 1800  # A CPU takes minutes over the largest pictures.
 
@@ -62,7 +62,7 @@ def _scene(picture: Picture | None) -> Iterator[tuple[Any, Painting | Particles]
 
 
 def _record(picture: Picture | None, out: Path) -> None:
-    with headless_context(), _scene(picture) as (gl, scene):
+    with Context(), _scene(picture) as (gl, scene):
         width, height = scene.size
         target = gl.simple_framebuffer(scene.size)
         scene.draw(target)
