@@ -11,7 +11,7 @@ from support.sides import copy_image
 from support.slow import draw_slowly
 
 from gfxbridge import khr
-from gfxbridge._khronos import patience
+from gfxbridge._khronos import waiting
 from gfxbridge.khr import _edge
 from khr.helpers import ON_CPU, READ_ONLY, READ_WRITE, WRITE_ONLY, Sharing, elsewhere, fails, fence, route_of
 
@@ -142,7 +142,7 @@ def test_setting_the_user_event_finishes_the_release_before_gl_goes_on(routed, s
 
 @pytest.mark.parametrize("make", [cl.UserEvent, khr.create_user_event], ids=["unseen", "seen"])
 def test_a_release_behind_a_kernel_that_waits_for_a_user_event_returns(routed, source, monkeypatch, caplog, make):
-    monkeypatch.setattr(patience, "GRACE_SECONDS", 0.02)
+    monkeypatch.setattr(waiting, "GRACE_SECONDS", 0.02)
     buffer, gate = routed.share(source), make(routed.context)
     routed.acquire(buffer)
     routed.add(buffer, wait_for=[gate])
@@ -174,7 +174,7 @@ def test_an_object_dropped_while_its_acquire_waits_still_goes_back(sharing, sour
 
 
 def test_a_kernel_that_outlasts_the_grace_is_still_waited_for(routed, source, monkeypatch):
-    monkeypatch.setattr(patience, "GRACE_SECONDS", 1e-4)
+    monkeypatch.setattr(waiting, "GRACE_SECONDS", 1e-4)
     buffer = routed.share(source)
     with routed.holding(buffer):
         routed.add(buffer, turns=SLOW)

@@ -10,7 +10,7 @@ import pytest
 
 import gfxbridge as gb
 from gfxbridge import khr
-from gfxbridge._khronos.device_queues import Ledger
+from gfxbridge._khronos.services.device_queues import Ledger
 from khr.helpers import READ_WRITE, fails, pretend
 
 FINE, ATOMICS = 0x400, 0x800

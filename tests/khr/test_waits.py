@@ -6,7 +6,7 @@ import numpy as np
 import pyopencl as cl
 
 from gfxbridge import khr
-from gfxbridge._khronos import waits
+from gfxbridge._khronos import events
 from gfxbridge.khr import _edge
 
 
@@ -21,7 +21,7 @@ def test_an_acquire_behind_a_wait_for_a_fence_takes_nothing_until_the_fence_pass
         was_taken.append(record.is_acquired)
         fence.set_status(cl.command_execution_status.COMPLETE)
 
-    waits.enqueue_wait(registry, record.context, sharing.queue.int_ptr, [fence.int_ptr])
+    events.enqueue_wait(registry, record.context, sharing.queue.int_ptr, [fence.int_ptr])
     timer = threading.Timer(0.2, pass_the_fence)
     timer.start()
     sharing.acquire(buffer)

@@ -9,14 +9,15 @@ from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
 from gfxbridge._core import cl as CL
-from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, UnavailableError
+from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, InteropError, UnavailableError
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import NativeContext
-from gfxbridge._khronos import d3d, patience
+from gfxbridge._khronos import waiting
 from gfxbridge._khronos.calls import Calls, counted
+from gfxbridge._khronos.d3d import sharing as d3d
 from gfxbridge._khronos.extension import SharingExtension
 from gfxbridge._khronos.gl import GL_SHARING
-from gfxbridge._khronos.properties import Properties
+from gfxbridge._khronos.properties import Properties, parse
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry, invalid_device, open_connection, unusable_graphics
 
@@ -63,7 +64,7 @@ def stop_workers(registry: Registry) -> None:
     """For the program's exit. NVIDIA's EGL crashes in its own exit handler if a hidden context is still current."""
     for record in list(registry.records.values()) if os.getpid() == registry.process else ():
         if isinstance(record, SharingContext) and (connection := record.connection):
-            patience.finish_jobs(registry, record)
+            waiting.finish_jobs(registry, record)
             connection.stop_worker()
 
 
@@ -146,3 +147,16 @@ def _driver_can_share(properties: Properties, devices: Sequence[Device]) -> bool
     except InteropError:
         return False
     return True
+
+
+def gl_context_info(api: Calls, pairs: Sequence[tuple[int, int]], parameter: int) -> list[int]:
+    """clGetGLContextInfoKHR: the devices that can share, or the best one alone. Having none is no error."""
+    if parameter not in (CL.CURRENT_DEVICE_FOR_GL_CONTEXT_KHR, CL.DEVICES_FOR_GL_CONTEXT_KHR):
+        raise ArgumentError(f"{parameter:#x} is not a GL context query. Ask for the current device, or the devices.")
+    parsed = parse(api, pairs, unknown=CL.INVALID_VALUE)
+    if not parsed.key or parsed.key.api != GL_SHARING.api:
+        raise ContextError(
+            "The properties name no GL context. Pass one, and its display.", CL.INVALID_GL_SHAREGROUP_REFERENCE_KHR
+        )
+    handles = [device.handle for device in matching_devices(api, parsed)]
+    return handles if parameter == CL.DEVICES_FOR_GL_CONTEXT_KHR else handles[:1]

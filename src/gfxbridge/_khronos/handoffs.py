@@ -12,12 +12,12 @@ from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, Ow
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._engine.leases import Lease, first_repeated
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import patience
+from gfxbridge._khronos import waiting
 from gfxbridge._khronos.calls import BARRIER, MARKER, Calls, counted
 from gfxbridge._khronos.extension import Command, SharingExtension
-from gfxbridge._khronos.queue_marker import QueueMarker
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
 from gfxbridge._khronos.registry import Registry
+from gfxbridge._khronos.waiting import QueueMarker
 from gfxbridge._khronos.worker import Job, on_worker
 
 _log = logging.getLogger("gfxbridge")
@@ -155,8 +155,8 @@ class _Handoff:
         if not is_current or self._earlier or any(map(self._api.status, self._waits)):
             awaited = self._awaited_user_events()
             event, job = self._defer(awaited, after_graphics=is_current and not self._context.properties.user_sync)
-            if patience.program_can_starve_worker() and self._patience(awaited):
-                patience.wait_for_job(self._registry, self._context, job)
+            if waiting.program_can_starve_worker() and self._longest_wait(awaited):
+                waiting.wait_for_job(self._registry, self._context, job)
             return event
         if self._stays_on_device():
             connection.engine.acquire(self._links, Queue(self._api, self._queue, connection.timeout))
@@ -168,22 +168,22 @@ class _Handoff:
         registry, context, awaited = self._registry, self._context, self._awaited_user_events()
         # Graphics calls that follow on this thread must see the result, so wait unless that could deadlock.
         orders = is_current and not context.properties.user_sync
-        seconds = self._patience(awaited) if orders or patience.program_can_starve_worker() else 0
+        seconds = self._longest_wait(awaited) if orders or waiting.program_can_starve_worker() else 0
         if seconds and orders and not self._earlier:
             # Graphics may wait for the queue on the GPU only if nothing can hold the queue up for good.
-            will_run = seconds > patience.GRACE_SECONDS and not self._waits and not registry.find_user_events
+            will_run = seconds > waiting.GRACE_SECONDS and not self._waits and not registry.find_user_events
             if will_run and self._stays_on_device():
                 self._give_back(Queue(self._api, self._queue, self._connection.timeout))
                 return 0
             with closing(self._marker()) as marker:
-                if patience.wait(registry, context, marker.is_reached) and marker.succeeded():
+                if waiting.wait(registry, context, marker.is_reached) and marker.succeeded():
                     self._move()
                     # The event must be complete before graphics goes on, which a new marker would not be.
                     return marker.retained()
             event = self._defer(awaited)[0]
         else:
             event, job = self._defer(awaited)
-            if not seconds or patience.wait_for_job(registry, context, job) or not orders:
+            if not seconds or waiting.wait_for_job(registry, context, job) or not orders:
                 return event
         _log.warning(
             "The release of %s is still waiting, perhaps for a user event. Wait for its event before graphics uses it.",
@@ -207,9 +207,9 @@ class _Handoff:
         own = {event for event in self._waits if event in self._context.user_events}
         return own.union(*(job.user_events for job in self._earlier))
 
-    def _patience(self, awaited: set[int]) -> float:
+    def _longest_wait(self, awaited: set[int]) -> float:
         # The worker, handing back an abandoned object, would be waiting for a gate that only it can open.
-        return 0 if on_worker() else patience.seconds(self._registry, self._context, awaited)
+        return 0 if on_worker() else waiting.longest_wait(self._registry, self._context, awaited)
 
     def _marker(self) -> QueueMarker:
         return QueueMarker(self._registry, self._context, self._queue, self._waits, releases=not self._acquires)

@@ -6,8 +6,9 @@ import threading
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device, list_devices
 from gfxbridge._core import cl as CL
-from gfxbridge._khronos import contexts, d3d
+from gfxbridge._khronos import contexts
 from gfxbridge._khronos.calls import Calls
+from gfxbridge._khronos.d3d import sharing as d3d
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
 from gfxbridge._khronos.registry import Registry
 

@@ -7,7 +7,7 @@ from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._ffi import SIZE
-from gfxbridge._khronos import contexts, handoffs, properties, queries, user_events, waits
+from gfxbridge._khronos import contexts, events, handoffs, properties, queries
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.records import SharingContext
 from gfxbridge._khronos.registry import Registry
@@ -65,7 +65,7 @@ def _wait_for_events(registry: Registry, queue: int, count: int, listed: int) ->
     context = registry.records.get(registry.api.context_of("command queue", queue))
     if not isinstance(context, SharingContext):
         raise NotOurs
-    waits.enqueue_wait(registry, context, queue, read_list(count, listed, "events"))
+    events.enqueue_wait(registry, context, queue, read_list(count, listed, "events"))
 
 
 def _counting(name: str, change: int) -> Hook:
@@ -96,8 +96,8 @@ def handoff_hooks(extension: SharingExtension) -> dict[str, Hook]:
             registry: Registry, queue: int, count: int, listed: int, wait_count: int, awaited: int, out: int
         ) -> None:
             objects = read_list(count, listed, "memory objects")
-            events = read_list(wait_count, awaited, "events", CL.INVALID_EVENT_WAIT_LIST)
-            if event := handoffs.enqueue(registry, extension, command, queue, objects, events, bool(out)):
+            waits = read_list(wait_count, awaited, "events", CL.INVALID_EVENT_WAIT_LIST)
+            if event := handoffs.enqueue(registry, extension, command, queue, objects, waits, bool(out)):
                 store(SIZE, out, event)
 
         return hook
@@ -109,8 +109,8 @@ HOOKS: dict[str, Hook] = {
     "clGetPlatformInfo": _platform_extensions,
     "clCreateContext": _create_context,
     "clEnqueueWaitForEvents": _wait_for_events,
-    "clCreateUserEvent": user_events.create,
-    "clSetUserEventStatus": user_events.set_status,
+    "clCreateUserEvent": events.create_user_event,
+    "clSetUserEventStatus": events.set_user_event_status,
     **{f"clRetain{noun}": _counting(f"clRetain{noun}", 1) for noun in ("Context", "MemObject")},
     **{f"clRelease{noun}": _counting(f"clRelease{noun}", -1) for noun in ("Context", "MemObject")},
     **{f"clGet{noun}Info": _info(f"clGet{noun}Info") for noun in ("Context", "MemObject", "Image", "Event")},

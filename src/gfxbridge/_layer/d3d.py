@@ -5,7 +5,8 @@ from collections.abc import Callable
 from gfxbridge import d3d9, d3d10, d3d11
 from gfxbridge._ffi import U32
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle
-from gfxbridge._khronos import d3d, d3d_devices
+from gfxbridge._khronos.d3d import devices as d3d_devices
+from gfxbridge._khronos.d3d import sharing as d3d
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer import common
 from gfxbridge._layer.arguments import Hook, check_device_outputs, give_devices, read_list

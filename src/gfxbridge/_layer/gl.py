@@ -5,7 +5,7 @@ from functools import partial
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import gl, gl_devices
+from gfxbridge._khronos import contexts, gl
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer.arguments import Hook, answer, read_properties, store
 from gfxbridge._layer.common import handoff_hooks
@@ -25,7 +25,7 @@ def _texture_info(registry: Registry, memory: int, parameter: int, room: int, ad
 
 
 def _context_info(registry: Registry, listed: int, parameter: int, *tail: int) -> None:
-    answer(bytes(words(*gl_devices.context_info(registry.api, read_properties(listed), parameter))), *tail)
+    answer(bytes(words(*contexts.gl_context_info(registry.api, read_properties(listed), parameter))), *tail)
 
 
 HOOKS: dict[str, Hook] = {

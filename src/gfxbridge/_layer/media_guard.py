@@ -7,7 +7,7 @@ from typing import Any
 
 from gfxbridge._core.errors import OwnershipError
 from gfxbridge._ffi import I32, PTR, SIZE, U32, U64
-from gfxbridge._khronos.d3d import MEDIA_SHARING
+from gfxbridge._khronos.d3d.sharing import MEDIA_SHARING
 from gfxbridge._khronos.records import Observer, SharedObject
 from gfxbridge._khronos.registry import Registry
 from gfxbridge._layer.arguments import Hook, read_list

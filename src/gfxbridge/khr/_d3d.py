@@ -10,7 +10,8 @@ from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.d3d.base import CODES
 from gfxbridge._graphics.d3d.handles import BufferHandle, TextureHandle, require_windows
-from gfxbridge._khronos import d3d, d3d_devices
+from gfxbridge._khronos.d3d import devices as d3d_devices
+from gfxbridge._khronos.d3d import sharing as d3d
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, entry_point, handle_of, number, pointer, registry

@@ -18,7 +18,7 @@ from gfxbridge._compute.opencl.api import loader
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, InteropError
 from gfxbridge._graphics.d3d.handles import Handle, address_of
-from gfxbridge._khronos import contexts, handoffs, user_events
+from gfxbridge._khronos import contexts, events, handoffs
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.registry import Registry
@@ -155,14 +155,14 @@ def event(handle: int) -> cl.Event:
 @entry_point
 def follow_user_event(user_event: cl.UserEvent) -> None:
     """From now on its `set_status` is ours. That holds no reference to it, so it is collected as before."""
-    user_events.follow(registry(), user_event.int_ptr)
+    events.follow_user_event(registry(), user_event.int_ptr)
     if type(user_event) is UserEvent and user_event.int_ptr in registry().records:
         vars(user_event)["set_status"] = functools.partial(set_user_event, user_event.int_ptr)
 
 
 @entry_point
 def set_user_event(handle: int, status: int) -> None:
-    user_events.set_status(registry(), handle, number("status", status, signed=True))
+    events.set_user_event_status(registry(), handle, number("status", status, signed=True))
 
 
 def handle_of(given: object, kind: type, code: int | None = None) -> int:
@@ -220,10 +220,10 @@ def hand_off(
     """Any extension's acquire or release."""
     where = handle_of(queue, cl.CommandQueue)
     # Kept as lists, so that what a generator yields outlives the call.
-    objects, events = (list(each) if isinstance(each, Iterable) else each for each in (mem_objects, wait_for))
+    objects, awaited = (list(each) if isinstance(each, Iterable) else each for each in (mem_objects, wait_for))
     memories = handles_of(objects, cl.MemoryObjectHolder)
-    waits = handles_of(events, cl.Event, CL.INVALID_EVENT_WAIT_LIST)
-    for each in events or ():
+    waits = handles_of(awaited, cl.Event, CL.INVALID_EVENT_WAIT_LIST)
+    for each in awaited or ():
         if isinstance(each, UserEvent):
             follow_user_event(each)
     return event(handoffs.enqueue(registry(), extension, command, where, memories, waits))

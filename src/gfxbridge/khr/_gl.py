@@ -8,7 +8,7 @@ import pyopencl as cl
 
 from gfxbridge._core import cl as CL
 from gfxbridge._graphics.gl.window_system import current_binding
-from gfxbridge._khronos import gl, gl_devices
+from gfxbridge._khronos import contexts, gl
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, registry
 
@@ -26,7 +26,7 @@ def get_gl_context_info(properties: Pairs, param_name: int) -> Any:
     `DEVICES_FOR_GL_CONTEXT` gives a list. `CURRENT_DEVICE_FOR_GL_CONTEXT` gives the best one, or None.
     """
     pairs = _edge.pairs_of(properties, CL.INVALID_VALUE)
-    found = gl_devices.context_info(registry().api, pairs, number("param_name", param_name))
+    found = contexts.gl_context_info(registry().api, pairs, number("param_name", param_name))
     devices = [cl.Device.from_int_ptr(handle) for handle in found]
     return devices if param_name == CL.DEVICES_FOR_GL_CONTEXT_KHR else next(iter(devices), None)
 

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, InteropError
-from gfxbridge._khronos import device_queues, host_memory, svm
+from gfxbridge._khronos.services import device_queues, host_memory, svm
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, registry
 

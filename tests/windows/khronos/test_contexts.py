@@ -8,7 +8,7 @@ import pytest
 from khr.helpers import fails
 
 from gfxbridge import khr
-from gfxbridge._khronos import d3d_devices
+from gfxbridge._khronos.d3d import devices as d3d_devices
 from gfxbridge.khr import _d3d_constants
 from windows import direct3d as d3d
 from windows.cases import on, on_d3d9, on_dxgi

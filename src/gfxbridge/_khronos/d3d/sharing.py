@@ -16,7 +16,7 @@ from gfxbridge._graphics.d3d import interfaces9
 from gfxbridge._graphics.d3d.base import CODES, Direct3DDevice, Direct3DResource
 from gfxbridge._graphics.d3d.device9 import AdapterType
 from gfxbridge._graphics.d3d.handles import BufferHandle, Handle, SurfaceHandle, TextureHandle
-from gfxbridge._khronos.d3d_sides import Direct3DSide
+from gfxbridge._khronos.d3d.sides import Direct3DSide
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.records import SharedObject, SharingContext
 from gfxbridge._khronos.registry import Registry

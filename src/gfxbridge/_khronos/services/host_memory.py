@@ -11,8 +11,8 @@ from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError, UnavailableError
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
-from gfxbridge._khronos import svm
 from gfxbridge._khronos.calls import Calls
+from gfxbridge._khronos.services import svm
 
 _LARGEST_TYPE = 128
 

@@ -12,8 +12,8 @@ from gfxbridge._ffi import U32
 from gfxbridge._graphics.d3d import dxgi
 from gfxbridge._graphics.d3d.device9 import AdapterType
 from gfxbridge._khronos.calls import Calls
-from gfxbridge._khronos.d3d import MEDIA_SHARING, Version
-from gfxbridge._khronos.d3d_sides import open_device
+from gfxbridge._khronos.d3d.sharing import MEDIA_SHARING, Version
+from gfxbridge._khronos.d3d.sides import open_device
 from gfxbridge._khronos.extension import SharingExtension
 
 

@@ -1,0 +1,1 @@
+"""The three Direct3D sharing extensions."""

@@ -1,0 +1,1 @@
+"""Memory and queues for all of a context's devices."""
