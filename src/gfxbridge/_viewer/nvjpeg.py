@@ -13,6 +13,7 @@ from gfxbridge._core.errors import DriverError, UnavailableError
 
 _CSS_420, _INPUT_RGBI = 2, 5
 _NON_BLOCKING = 1
+_TRIAL_SIDE = 16
 
 
 class _Image(ctypes.Structure):
@@ -41,7 +42,7 @@ class NvJpeg:
     def __init__(self, bridge: Bridge, quality: int) -> None:
         self._library = library = _load()
         self._rgb: Any = None
-        self._image = _Image()
+        self._image, self._size = _Image(), (0, 0)
         self._handle, self._state, self._settings = handle, state, settings = c_void_p(), c_void_p(), c_void_p()
         # Our allocations and waits would otherwise spoil a graph that the program's thread is capturing.
         _cuda(cu.cuThreadExchangeStreamCaptureMode, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
@@ -59,7 +60,21 @@ class NvJpeg:
             self._call("nvjpegEncoderParamsSetQuality", settings, quality)
             self._call("nvjpegEncoderParamsSetSamplingFactors", settings, _CSS_420)
             undo.callback(setattr, self, "_rgb", None)
+            self._try_out()
             self.close = undo.pop_all().close
+
+    def _try_out(self) -> None:
+        """A library that is too new for the driver, or too old for the GPU, fails only when it is put to work."""
+        memory = _cuda(cu.cuMemAlloc, 3 * _TRIAL_SIDE**2)
+        try:
+            self._image.channel[0], self._image.pitch[0], self._size = (
+                int(memory),
+                3 * _TRIAL_SIDE,
+                (_TRIAL_SIDE, _TRIAL_SIDE),
+            )
+            self.encode()
+        finally:
+            cu.cuMemFree(memory)
 
     def _call(self, name: str, *arguments: Any, streamed: bool = True) -> None:
         if status := getattr(self._library, name)(*arguments, *[c_void_p(self._stream)] * streamed):
@@ -72,12 +87,13 @@ class NvJpeg:
         else:
             self._rgb = pixels.read(channels="RGB", stream=self._stream)
             self._image.channel[0], self._image.pitch[0] = self._rgb.__cuda_array_interface__["data"][0], 3 * width
+            self._size = width, height
 
     def wait(self) -> None:
         _cuda(cu.cuStreamSynchronize, self._stream)
 
     def encode(self) -> bytearray:
-        (height, width, _), handle, state, length = self._rgb.shape, self._handle, self._state, c_size_t()
+        (width, height), handle, state, length = self._size, self._handle, self._state, c_size_t()
         self._call("nvjpegEncodeImage", handle, state, self._settings, byref(self._image), _INPUT_RGBI, width, height)
         self.wait()
         self._call("nvjpegEncodeRetrieveBitstream", handle, state, None, byref(length))

@@ -39,6 +39,7 @@ class Server:
                 f"The viewer cannot listen on {host}, port {port}: {cause}. "
                 "Pass another host=, or port=0 for any free port."
             ) from cause
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # Its connections inherit this.
         self.port: int = self._socket.getsockname()[1]
         self.token = secrets.token_urlsafe(24)
         self._attend = attend
