@@ -1,21 +1,23 @@
-"""`mujoco.Renderer` is the oracle, bit for bit."""
+"""`BatchRenderer` with one model: its pictures, its arguments and its life."""
 
 import gc
+import itertools
 import os
 import pickle
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from support import enums as GL
+from support import interrupts
 from support.desktop import ROOT, python, the_desktop
 
 import gfxbridge as gb
 from gfxbridge._engine.engine import Engine
-from gfxbridge._graphics.gl.window_system import context_set_aside
 
-HEIGHT, WIDTH = 37, 51
-EVERYTHING = {"depth": True, "segmentation": True}
+from .worlds import EVERYTHING, HEIGHT, WIDTH, assert_equal, by_mujoco, how_many_differ, on_each_machine, world_of
+
 SCENE = """
 <mujoco>
   <visual>
@@ -28,7 +30,7 @@ SCENE = """
   <worldbody>
     <light pos="1 -1 3"/><geom type="plane" size="1 1 .1" material="grid"/>
     <camera name="front" pos="0 -1.5 .7" xyaxes="1 0 0 0 .3 1"/>
-    <camera name="above" pos="0 0 3" projection="orthographic" fovy="3"/>
+    <camera name="above" pos="0 0 3" fovy="3"/>
     <site pos="-.5 -.3 .2" size=".15" rgba="0 1 0 .5"/>
     <body name="box" pos="0 0 .5" euler="20 30 0">
       <freejoint/><geom type="box" size=".2 .2 .2" rgba="1 .4 .1 1"/>
@@ -44,11 +46,12 @@ every_side = pytest.mark.parametrize(
     ("compute", "arrays"),
     [*ON_THE_HOST, *(pytest.param(*each, marks=pytest.mark.gpu, id=f"{each} on a GPU") for each in ON_A_GPU)],
 )
-on_each_machine = pytest.mark.parametrize("compute", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
 
 def model_of(mujoco, samples=4, more=""):
-    return mujoco.MjModel.from_xml_string(SCENE.format(samples=samples, more=more))
+    model = mujoco.MjModel.from_xml_string(SCENE.format(samples=samples, more=more))
+    (model.cam_projection if hasattr(model, "cam_projection") else model.cam_orthographic)[1] = 1
+    return model
 
 
 def worlds_of(mujoco, model, count=3):
@@ -57,40 +60,6 @@ def worlds_of(mujoco, model, count=3):
         world.qpos[0] = 0.2 * number
         mujoco.mj_step(model, world, 1 + 120 * number)  # Only the first is in the air.
     return worlds
-
-
-def on_host(array):
-    if type(array).__module__ == "torch":
-        return array.cpu().numpy()
-    if hasattr(array, "__cuda_array_interface__"):
-        return pytest.importorskip("cupy").asarray(array).get()
-    return array.get() if hasattr(array, "get") else array
-
-
-def by_mujoco(mujoco, model, worlds, camera=-1, option=None, flags=None, size=(HEIGHT, WIDTH)):
-    pictures = [], [], []
-    with context_set_aside(), mujoco.Renderer(model, *size) as renderer:
-        if flags is not None:
-            renderer.scene.flags[:] = flags
-        modes = (
-            renderer.disable_segmentation_rendering,
-            renderer.enable_depth_rendering,
-            renderer.enable_segmentation_rendering,
-        )
-        for world in worlds:
-            renderer.update_scene(world, camera, option)
-            for switch, kept in zip(modes, pictures, strict=True):
-                switch()
-                kept.append(renderer.render())
-    return [np.stack(each) for each in pictures]
-
-
-def assert_equal(batch, expected):
-    for ours, theirs in zip(batch, expected, strict=True):
-        if theirs is None:
-            assert ours is None
-        else:
-            np.testing.assert_array_equal(on_host(ours), theirs, strict=True)
 
 
 @pytest.fixture(scope="module")
@@ -105,8 +74,8 @@ def worlds(mujoco, model):
 
 @pytest.fixture(scope="module")
 def expected(mujoco, model, worlds):
-    rgb, depth, objects = pictures = by_mujoco(mujoco, model, worlds, "front")
-    assert all(len({picture.tobytes() for picture in each}) == 3 for each in pictures)
+    rgb, depth, objects = pictures = by_mujoco(mujoco, worlds, "front")
+    assert all(how_many_differ(each) == 3 for each in pictures)
     assert min(len(np.unique(rgb)), len(np.unique(depth))) > 50
     assert set(objects[..., 1].flat) == {-1, int(mujoco.mjtObj.mjOBJ_GEOM), int(mujoco.mjtObj.mjOBJ_SITE)}
     return pictures
@@ -129,7 +98,9 @@ def test_every_kind_of_picture_and_any_number_of_worlds(
         assert_equal(renderer.render(worlds[::-1], "front"), [rgb[::-1], None, None])
         assert_equal(renderer.render(worlds[1:], 0, depth=True), [rgb[1:], depth[1:], None])
         assert_equal(renderer.render(worlds[2:], np.int64(0), segmentation=True), [rgb[2:], None, objects[2:]])
-        assert_equal(renderer.render(worlds, "above", **EVERYTHING), by_mujoco(mujoco, model, worlds, "above"))
+        assert_equal(renderer.render(worlds, "above", **EVERYTHING), by_mujoco(mujoco, worlds, "above"))
+        planar = renderer.render(worlds, "front", layout="CHW", **EVERYTHING)
+        assert_equal(planar, [rgb.transpose(0, 3, 1, 2), depth, objects])
         nothing = renderer.render([], **EVERYTHING)
         assert [tuple(each.shape) for each in nothing] == [each[:0].shape for each in expected]
         assert renderer.route.copies == ("device" if pytestconfig.option.gpu else "host")
@@ -143,13 +114,37 @@ def test_the_free_camera_at_any_size_and_sampling(mujoco, compute, samples, size
     model = model_of(mujoco, samples)
     worlds = worlds_of(mujoco, model, 2)
     with gb.mujoco.BatchRenderer(model, 2, *size, compute=compute) as renderer:
-        assert_equal(renderer.render(worlds, **EVERYTHING), by_mujoco(mujoco, model, worlds, size=size))
+        assert_equal(renderer.render(worlds, **EVERYTHING), by_mujoco(mujoco, worlds, size=size))
 
 
-def test_a_camera_that_tracks_each_world_s_body(mujoco, model, worlds, renderer):
+def tracking(mujoco, world):
     camera = mujoco.MjvCamera()
-    camera.type, camera.trackbodyid, camera.distance = mujoco.mjtCamera.mjCAMERA_TRACKING, model.body("box").id, 1.5
-    assert_equal(renderer.render(worlds, camera, **EVERYTHING), by_mujoco(mujoco, model, worlds, camera))
+    camera.type, camera.trackbodyid, camera.distance = mujoco.mjtCamera.mjCAMERA_TRACKING, world.body("box").id, 1.5
+    camera.lookat = world.body("box").subtree_com
+    return camera
+
+
+def test_a_camera_that_tracks_each_world_s_body(mujoco, worlds, renderer):
+    expected = by_mujoco(mujoco, worlds, [tracking(mujoco, each) for each in worlds])
+    assert_equal(renderer.render(worlds, tracking(mujoco, worlds[2]), **EVERYTHING), expected)
+
+
+def test_a_camera_for_each_world(mujoco, worlds, renderer):
+    one = [worlds[1]] * 3
+    for datas, cameras in ((worlds, ["above", 0, -1]), (one, ["front", tracking(mujoco, one[0]), "above"])):
+        expected = by_mujoco(mujoco, datas, cameras)
+        assert how_many_differ(expected[1]) == 3
+        assert_equal(renderer.render(datas, tuple(cameras), **EVERYTHING), expected)
+    assert_equal(renderer.render(one, np.array([1, 0, 1]), **EVERYTHING), by_mujoco(mujoco, one, [1, 0, 1]))
+
+
+def test_decorations_have_ids_of_their_own_type(mujoco, model, worlds):
+    with gb.mujoco.BatchRenderer(model, 3, HEIGHT, WIDTH, compute="cpu") as renderer:
+        renderer.scene_option.flags[mujoco.mjtVisFlag.mjVIS_JOINT] = True
+        renderer.scene_option.geomgroup[0] = False
+        batch = renderer.render(worlds, "front", **EVERYTHING)
+    assert (batch.segmentation == [0, int(mujoco.mjtObj.mjOBJ_JOINT)]).all(axis=-1).any()
+    assert_equal(batch, by_mujoco(mujoco, worlds, "front", renderer.scene_option))
 
 
 @on_each_machine
@@ -160,7 +155,7 @@ def test_options_and_scenes_whose_geoms_differ(mujoco, model, worlds, expected, 
         option.flags[mujoco.mjtVisFlag.mjVIS_CONTACTPOINT] = True
         option.sitegroup[0] = flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
         assert [world.ncon > 0 for world in worlds] == [False, True, True]
-        changed = by_mujoco(mujoco, model, worlds, "front", option, flags.copy())
+        changed = by_mujoco(mujoco, worlds, "front", option, flags.copy())
         assert (changed[2] != expected[2]).any()
         assert_equal(renderer.render(worlds, "front", **EVERYTHING), changed)
 
@@ -170,7 +165,7 @@ def test_ids_past_one_byte(mujoco, compute):
     hidden = '<geom type="box" size=".01 .01 .01" pos="0 0 -.1" contype="0" conaffinity="0"/>'
     model = model_of(mujoco, more=hidden * 300)
     worlds = worlds_of(mujoco, model, 1)
-    expected = by_mujoco(mujoco, model, worlds, "front")
+    expected = by_mujoco(mujoco, worlds, "front")
     assert expected[2].max() == 301
     with gb.mujoco.BatchRenderer(model, 1, HEIGHT, WIDTH, compute=compute) as renderer:
         assert_equal(renderer.render(worlds, "front", **EVERYTHING), expected)
@@ -197,8 +192,11 @@ def test_worlds_of_copies_of_the_model(renderer, worlds, expected):
 
 
 def test_bad_calls_are_refused_and_change_nothing(mujoco, renderer, worlds, expected):
-    stranger = mujoco.MjData(model_of(mujoco, more='<geom size=".1"/>'))
-    fixed, tracking = mujoco.MjvCamera(), mujoco.MjvCamera()
+    blind = mujoco.MjData(mujoco.MjModel.from_xml_string("<mujoco/>"))
+    too_near = mujoco.MjData(model_of(mujoco))
+    too_near.model.vis.map.znear = 0
+    fixed, tracking, user = mujoco.MjvCamera(), mujoco.MjvCamera(), mujoco.MjvCamera()
+    user.type = mujoco.mjtCamera.mjCAMERA_USER
     fixed.type, fixed.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 2
     tracking.type = mujoco.mjtCamera.mjCAMERA_TRACKING
     unknown = "back", "front\0", "", 2, -2, 0.0, True, None
@@ -207,14 +205,21 @@ def test_bad_calls_are_refused_and_change_nothing(mujoco, renderer, worlds, expe
         (worlds[0], -1, "datas is a MjData"),
         (iter(worlds), -1, "Pass a list"),
         ([worlds[0], None], -1, "World 1 is a NoneType"),
-        ([worlds[0], stranger], -1, "World 1 is of another model"),
-        (worlds, fixed, "fixedcamid is 2, but the model has 2 cameras"),
+        ([worlds[0], blind], "front", "World 1's model has no camera 'front'"),
+        ([worlds[0], too_near], -1, "near plane"),
+        (worlds, [0, 1], "2 cameras for 3 worlds"),
+        (worlds, user, "mjCAMERA_USER"),
+        (worlds, fixed, "fixedcamid is 2, but world 0's model has 2 cameras"),
         (worlds, tracking, "trackbodyid is -1"),
         *((worlds, camera, "no camera .* 'front', 'above'") for camera in unknown),
     ]
     for datas, camera, message in cases:
         with pytest.raises(gb.ArgumentError, match=message):
             renderer.render(datas, camera, **EVERYTHING)
+    with pytest.raises(gb.ArgumentError, match="layout is 'NCHW'"):
+        renderer.render(worlds, layout="NCHW")
+    with pytest.raises(gb.ArgumentError, match="model is a str"):
+        renderer.upload("scene.xml")
     assert_equal(renderer.render(worlds, "front", **EVERYTHING), expected)
 
 
@@ -228,7 +233,7 @@ def test_bad_calls_are_refused_and_change_nothing(mujoco, renderer, worlds, expe
         ({"height": 8.0}, "height is 8.0"),
         ({"height": 49}, "offheight = 49"),
         ({"width": 65}, "offwidth = 65"),
-        ({"arrays": "numpy"}, 'Pass "torch" or "cupy"'),
+        ({"arrays": "pandas"}, '"torch"'),
     ],
 )
 def test_a_bad_renderer_is_refused(model, context, objects, change, message):
@@ -238,15 +243,74 @@ def test_a_bad_renderer_is_refused(model, context, objects, change, message):
     image.assert_holds(image.data)
 
 
-def test_an_interrupted_batch_leaves_the_next_one_right(mujoco, renderer, worlds, expected, monkeypatch):
-    def interrupt_the_flat_pass(viewport, scene, context):
-        if scene.flags[mujoco.mjtRndFlag.mjRND_SEGMENT]:
-            raise KeyboardInterrupt
+TINY = """
+<mujoco>
+  <visual><quality offsamples="0" shadowsize="0" numslices="4" numstacks="2" numquads="1"/></visual>
+  <asset>
+    <texture name="grid" type="2d" builtin="checker" width="2" height="2" rgb1="1 0 0"/>
+    <material name="grid" texture="grid"/><hfield name="hill" nrow="2" ncol="2" size=".3 .3 .3 .1"/>
+    <mesh name="tooth" vertex="0 0 0 .4 0 0 0 .4 0 0 0 .4"/><mesh name="fang" vertex="0 0 0 .2 0 0 0 .2 0 0 0 .6"/>
+  </asset>
+  <worldbody>
+    <geom type="plane" size="1 1 1" material="grid"/><geom type="hfield" hfield="hill" pos="-.4 0 0"/>
+    <geom type="mesh" mesh="tooth" contype="0" conaffinity="0"/><geom type="mesh" mesh="fang" pos=".4 0 0"/>
+  </worldbody>
+</mujoco>
+"""
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(mujoco, "mjr_render", interrupt_the_flat_pass)
-        renderer.render(worlds, depth=True)
-    assert_equal(renderer.render(worlds, "front", **EVERYTHING), expected)
+
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("moments", ["everywhere", "at_random"])
+def test_ctrl_c_leaves_it_working_and_the_caller_s_context_current(mujoco, context, objects, moments):
+    """GFXBRIDGE_INTERRUPTS raises the count. One world has new assets in each batch, and the last ones are freed."""
+    count, images = int(os.environ.get("GFXBRIDGE_INTERRUPTS", 60)), [objects.image() for _ in range(4)]
+    worlds = [world_of(mujoco, mujoco.MjModel.from_xml_string(TINY)) for _ in range(2)]
+    changing, turns = worlds[1].model, itertools.cycle([0, 1])
+
+    def change(turn):
+        changing.hfield_data[0], changing.tex_data[0], changing.mesh_vert[0, 0] = turn, 255 * turn, -0.3 * turn
+        changing.geom_size[0, 0] = 0.5 + turn
+
+    expected = [change(turn) or by_mujoco(mujoco, worlds, size=(12, 12)) for turn in (0, 1)]
+    assert how_many_differ([each[0] for each in expected]) == 2
+    with gb.mujoco.BatchRenderer(changing, 2, 12, 12, compute="cpu") as renderer:
+
+        def work():
+            change(turn := next(turns))
+            renderer.upload(changing)
+            return renderer.render(worlds, **EVERYTHING), expected[turn]
+
+        work()
+        for _ in getattr(interrupts, moments)(work, count):
+            assert gc.isenabled()
+            images[0].assert_holds(images[0].data)
+            assert_equal(renderer.render(worlds[:1], **EVERYTHING), [each[:1] for each in expected[0]])
+            assert_equal(*work())
+    gc.collect()
+    for image in images:
+        image.assert_holds(image.data)
+
+
+def test_another_library_s_dropped_context_is_not_collected_inside_ours(mujoco, model, worlds, expected, monkeypatch):
+    """Gymnasium and robosuite leave their `MjrContext` to the collector, which deletes its names where it runs."""
+
+    def render_amid_garbage(*arguments):
+        garbage = [[] for _ in range(5000)]
+        render(*arguments)
+        return garbage
+
+    render = mujoco.mjr_render
+    with gb.mujoco.BatchRenderer(model, 3, HEIGHT, WIDTH, compute="cpu") as renderer:
+        renderer.render(worlds, "front", **EVERYTHING)
+        monkeypatch.setattr(mujoco, "mjr_render", render_amid_garbage)
+        with gb.gl.Context():
+            theirs = mujoco.MjrContext(model, 100)
+        gc.collect()
+        cycle = [theirs]
+        cycle.append(cycle)
+        del cycle, theirs
+        assert_equal(renderer.render(worlds, "front", **EVERYTHING), expected)
+    gc.collect()
 
 
 @on_each_machine
@@ -289,10 +353,7 @@ if sys.argv[2] == "cuda" and sys.argv[3] == "stand-in":
     from support import cuda_standin
     cuda_standin.load()
     cuda_standin.make_current()
-try:
-    ours = gb.mujoco.BatchRenderer(model, 2, 30, 40, compute=sys.argv[2])
-except gb.UnavailableError as error:
-    sys.exit(str(error))
+ours = gb.mujoco.BatchRenderer(model, 2, 30, 40, compute=sys.argv[2])
 theirs = mujoco.Renderer(model, 30, 40)
 theirs.update_scene(world)
 _, *pictures = ours.render([early, world], depth=True, segmentation=True)
@@ -327,7 +388,7 @@ def run(compute="cpu", driver="real", **setting):
 def test_a_program_that_forks_and_never_closes_exits_cleanly(mujoco, kind, compute, driver):
     result = run(compute, driver, MUJOCO_GL=kind, display=the_desktop().display if kind == "glfw" else None)
     assert result.returncode == 7 and "Traceback" not in result.stderr, result.stderr
-    assert result.stdout.startswith("True\nTrue\nThis renderer was made before a fork.")
+    assert result.stdout.startswith("True\nTrue\n") and "before a fork" in result.stdout
 
 
 def test_a_driver_with_no_image_copies():
@@ -335,11 +396,29 @@ def test_a_driver_with_no_image_copies():
     assert result.stdout.startswith("True\nTrue\n"), result.stderr
 
 
-@pytest.mark.parametrize("kind", ["glfw", "disable"])
-def test_with_no_context_the_error_names_the_cure(kind, tmp_path):
-    result = run(MUJOCO_GL=kind, XDG_RUNTIME_DIR=tmp_path)
-    assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert "set MUJOCO_GL=egl" in result.stderr
+ALONE = """
+import sys, zlib, mujoco, gfxbridge as gb
+world = mujoco.MjData(mujoco.MjModel.from_xml_string(sys.argv[1]))
+mujoco.mj_forward(world.model, world)
+renderer = gb.mujoco.BatchRenderer(world.model, 1, 30, 40, compute="cpu")
+for turn in range(2):
+    print(zlib.crc32(renderer.render([world]).rgb))
+    if sys.argv[2:]:
+        import gymnasium
+        with gymnasium.make("Hopper-v5", render_mode="rgb_array", width=8, height=8) as env:
+            env.unwrapped.model.vis.quality.shadowsize = 0
+            env.reset(), env.render()
+"""
+
+
+@pytest.mark.parametrize("situation", ["no display", "an environment closes"])
+def test_it_needs_nothing_of_glfw(mujoco, situation, tmp_path):
+    """GLFW is MuJoCo's default, and Gymnasium's `env.close()` ends it for the whole process."""
+    scene = SCENE.format(samples=4, more="")
+    words, display = ([], None) if situation == "no display" else (["close"], the_desktop().display)
+    result = python("-c", ALONE, scene, *words, MUJOCO_GL="glfw", display=display, XDG_RUNTIME_DIR=tmp_path)
+    rgb, *_ = by_mujoco(mujoco, [world_of(mujoco, mujoco.MjModel.from_xml_string(scene))], size=(30, 40))
+    assert (result.returncode, result.stdout.split()) == (0, [str(zlib.crc32(rgb))] * 2), result.stderr
 
 
 def test_without_mujoco_the_error_names_the_cure():

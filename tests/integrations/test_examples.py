@@ -6,7 +6,7 @@ from support.desktop import ROOT, python, the_desktop
 RING = r"now light [456]\d\d pixels"  # a thin one, 128 pixels across
 # What each example prints.
 HEADLESS = {
-    "gymnasium_pixels": r"rgb \(4, 84, 84, 3\) on \w+, nearest [1-3]\.\d m",
+    "gymnasium_pixels": r"pictures \(4, 3, 84, 84\) on \w+",
     "mesh_to_depth": r"depth \(16, 128, 128\), nearest 2\.5; the first camera sees \[-1, 0, 2, 4, 6\]",
     "mujoco_frames": r"colour \(8, 120, 160, 3\) torch.uint8, depth \(8, 120, 160, 1\) torch.float32",
     "opencl_kernel": RING,

@@ -12,16 +12,21 @@ from gfxbridge._core.elements import ELEMENTS
 _BACKGROUND = -1
 
 
-def projection(model: Any, scene: Any) -> tuple[float, float, float]:
-    """A picture's table for `METRES`: whether the camera is orthographic, and two terms of its projection.
+def frustum(scene: Any) -> tuple[int, float, float]:
+    camera = scene.camera[0]
+    return camera.orthographic, camera.frustum_near, camera.frustum_far
+
+
+def projection_tables(frustums: Sequence[tuple[int, float, float]]) -> NDArray[np.float32]:
+    """The tables for `METRES`: whether each picture's camera is orthographic, and two terms of its projection.
 
     Depth is reversed, from 1 at the near plane to 0 at the far one. Each step rounds to float32, as in
     `mujoco.Renderer`, so that the metres have the same bits.
     """
-    near, far = (np.float32(plane * model.stat.extent) for plane in (model.vis.map.znear, model.vis.map.zfar))
-    if scene.camera[0].orthographic:
-        return 1, float(far), float(far - near)
-    return 0, float(far * near / (far - near)), float((far + near) / (far - near) / 2 - np.float32(0.5))
+    is_orthographic, near, far = np.array(frustums, np.float32).reshape(-1, 3).T
+    first = np.where(is_orthographic, far, far * near / (far - near))
+    second = np.where(is_orthographic, far - near, (far + near) / (far - near) / 2 - 0.5)
+    return np.stack([is_orthographic, first, second], axis=1)
 
 
 def _metres(bits: NDArray[Any], table: NDArray[Any], out: NDArray[Any]) -> None:
@@ -53,7 +58,7 @@ def label_tables(scenes: Sequence[list[int]]) -> NDArray[np.int32]:
         else:
             rows = np.array(scene, np.int32).reshape(-1, 3)
             tables[number, rows[:, 0]] = rows[:, 1:]
-    tables[:, 0] = _BACKGROUND  # Decorations have no id colour.
+    tables[:, 0] = _BACKGROUND  # A geom with no id is not drawn.
     return tables
 
 
