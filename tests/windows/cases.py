@@ -7,9 +7,53 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from windows import direct3d as d3d
 from windows.direct3d import noise, same
 
 TESTS = Path(__file__).parents[1]
+
+# The formats with one, two and four channels of each type, from dxgiformat.h.
+FAMILIES = {
+    "u1": [(61, 49, 28), (62, 50, 30), (60, 48, 27)],
+    "i1": [(63, 51, 31), (64, 52, 32)],
+    "u2": [(56, 35, 11), (57, 36, 12)],
+    "i2": [(58, 37, 13), (59, 38, 14)],
+    "u4": [(42, 17, 3)],
+    "i4": [(43, 18, 4)],
+    "f2": [(54, 34, 10)],
+    "f4": [(41, 16, 2), (39, 15, 1)],
+}
+DXGI_TEXELS = [
+    *(
+        (number, dtype, channels)
+        for dtype, rows in FAMILIES.items()
+        for row in rows
+        for number, channels in zip(row, (1, 2, 4), strict=True)
+    ),
+    *((number, "u1", 4) for number in (29, 87, 90, 91)),
+    *[(53, "u2", 1), (33, "u2", 2), (9, "f2", 4), (65, "u1", 1)],
+    *[(5, "f4", 3), (6, "f4", 3)],
+]
+USAGES = {
+    "default": {},
+    "dynamic": {"usage": d3d.DYNAMIC, "cpu": d3d.CPU_WRITE},
+    "staging-r": {"usage": d3d.STAGING, "bind": 0, "cpu": d3d.CPU_READ},
+    "staging-w": {"usage": d3d.STAGING, "bind": 0, "cpu": d3d.CPU_WRITE},
+    "staging-rw": {"usage": d3d.STAGING, "bind": 0, "cpu": d3d.CPU_READ | d3d.CPU_WRITE},
+}
+D3D9_TEXELS = [
+    *[(50, "u1", 1), (81, "u2", 1), (111, "f2", 1), (114, "f4", 1), (28, "u1", 1)],
+    *[(51, "u1", 2), (34, "u2", 2), (112, "f2", 2), (115, "f4", 2)],
+    *[(number, "u1", 4) for number in (32, 33, 21, 22)],
+    *[(36, "u2", 4), (113, "f2", 4), (116, "f4", 4)],
+]
+KINDS = {
+    "system memory": lambda device: device.texture(pool=2),
+    "render target": lambda device: device.render_target().filled(),
+    "texture": lambda device: device.texture_level(),
+    "render target texture": lambda device: device.texture_level(usage=1),
+    "dynamic texture": lambda device: device.texture_level(usage=0x200),
+}
 
 
 def on(*versions):

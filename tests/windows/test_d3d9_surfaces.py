@@ -7,18 +7,11 @@ from support.sides import Side
 
 import gfxbridge as gb
 from windows import direct3d as d3d
-from windows.cases import assert_round_trip, on, on_d3d9
-
-TEXELS = [
-    *[(50, "u1", 1), (81, "u2", 1), (111, "f2", 1), (114, "f4", 1), (28, "u1", 1)],
-    *[(51, "u1", 2), (34, "u2", 2), (112, "f2", 2), (115, "f4", 2)],
-    *[(number, "u1", 4) for number in (32, 33, 21, 22)],
-    *[(36, "u2", 4), (113, "f2", 4), (116, "f4", 4)],
-]
+from windows.cases import D3D9_TEXELS, KINDS, assert_round_trip, on, on_d3d9
 
 
 @on_d3d9
-@pytest.mark.parametrize("texel", TEXELS, ids=lambda texel: str(texel[0]))
+@pytest.mark.parametrize("texel", D3D9_TEXELS, ids=lambda texel: str(texel[0]))
 def test_every_format(device, bridge, texel):
     assert_round_trip(Side(bridge, None), device.texture((5, 7), texel))
 
@@ -39,15 +32,6 @@ def test_planes_change_hands_together(device, bridge):
         for view in views:
             view ^= 255
     assert all(d3d.same(surface.read(plane), ~part) for plane, part in enumerate(surface.parts))
-
-
-KINDS = {
-    "system memory": lambda device: device.texture(pool=2),
-    "render target": lambda device: device.render_target().filled(),
-    "texture": lambda device: device.texture_level(),
-    "render target texture": lambda device: device.texture_level(usage=1),
-    "dynamic texture": lambda device: device.texture_level(usage=0x200),
-}
 
 
 @on_d3d9

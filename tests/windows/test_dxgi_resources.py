@@ -12,35 +12,12 @@ from support.sides import Side
 
 import gfxbridge as gb
 from windows import direct3d as d3d
-from windows.cases import assert_round_trip, on, on_dxgi
+from windows.cases import DXGI_TEXELS, USAGES, assert_round_trip, on, on_dxgi
 from windows.direct3d import noise, same
-
-# The formats with one, two and four channels of each type, from dxgiformat.h.
-FAMILIES = {
-    "u1": [(61, 49, 28), (62, 50, 30), (60, 48, 27)],
-    "i1": [(63, 51, 31), (64, 52, 32)],
-    "u2": [(56, 35, 11), (57, 36, 12)],
-    "i2": [(58, 37, 13), (59, 38, 14)],
-    "u4": [(42, 17, 3)],
-    "i4": [(43, 18, 4)],
-    "f2": [(54, 34, 10)],
-    "f4": [(41, 16, 2), (39, 15, 1)],
-}
-TEXELS = [
-    *(
-        (number, dtype, channels)
-        for dtype, rows in FAMILIES.items()
-        for row in rows
-        for number, channels in zip(row, (1, 2, 4), strict=True)
-    ),
-    *((number, "u1", 4) for number in (29, 87, 90, 91)),
-    *[(53, "u2", 1), (33, "u2", 2), (9, "f2", 4), (65, "u1", 1)],
-    *[(5, "f4", 3), (6, "f4", 3)],
-]
 
 
 @on_dxgi
-@pytest.mark.parametrize("texel", TEXELS, ids=lambda texel: str(texel[0]))
+@pytest.mark.parametrize("texel", DXGI_TEXELS, ids=lambda texel: str(texel[0]))
 def test_every_format(device, bridge, texel):
     assert_round_trip(Side(bridge, "mapped"), device.texture((5, 7), texel))
     assert_round_trip(Side(bridge, "staged"), device.texture((3, 5, 7), texel))
@@ -51,15 +28,6 @@ def test_every_subresource_alone(device, side):
     for texture in device.texture((5, 19), mips=4, slices=2), device.texture((3, 10, 7), (61, "u1", 1), mips=3):
         for index in range(len(texture.parts)):
             assert_round_trip(side, texture, index)
-
-
-USAGES = {
-    "default": {},
-    "dynamic": {"usage": d3d.DYNAMIC, "cpu": d3d.CPU_WRITE},
-    "staging-r": {"usage": d3d.STAGING, "bind": 0, "cpu": d3d.CPU_READ},
-    "staging-w": {"usage": d3d.STAGING, "bind": 0, "cpu": d3d.CPU_WRITE},
-    "staging-rw": {"usage": d3d.STAGING, "bind": 0, "cpu": d3d.CPU_READ | d3d.CPU_WRITE},
-}
 
 
 @on_dxgi
@@ -116,7 +84,7 @@ def test_rendering_is_seen(device, bridge, samples):
 
 @on_dxgi
 def test_a_multisampled_half_float_target_is_resolved(device, bridge):
-    texture = device.texture(texel=d3d.TEXELS[10], samples=4, bind=d3d.RENDER_TARGET)
+    texture = device.texture(texel=d3d.DXGI_TEXELS[10], samples=4, bind=d3d.RENDER_TARGET)
     device.clear(texture, 8, -0.5, 0, 1)
     assert (bridge.share(texture.handle, access="r").read() == (8, -0.5, 0, 1)).all()
 

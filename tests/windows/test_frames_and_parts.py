@@ -7,12 +7,8 @@ from support.sides import Side
 import gfxbridge as gb
 from gfxbridge._graphics.d3d.pitch import Pitched
 from windows import direct3d as d3d
-from windows.cases import on, on_d3d9, on_dxgi
+from windows.cases import D3D9_TEXELS, DXGI_TEXELS, KINDS, USAGES, on, on_d3d9, on_dxgi
 from windows.direct3d import noise, same
-from windows.test_d3d9_surfaces import KINDS
-from windows.test_d3d9_surfaces import TEXELS as D3D9_TEXELS
-from windows.test_dxgi_resources import TEXELS as DXGI_TEXELS
-from windows.test_dxgi_resources import USAGES
 
 # Of several shapes, so that a staging resource is reused, grown and replaced.
 BOXES = np.s_[1:3, 2:5], np.s_[2:, :2], np.s_[0], np.s_[:, -1], np.s_[:, :]

@@ -9,10 +9,9 @@ from support.sides import Side
 
 import gfxbridge as gb
 from windows import direct3d as d3d
-from windows.cases import on, on_dxgi
+from windows.cases import USAGES, on, on_dxgi
 from windows.direct3d import noise, same
 from windows.standins.video import video_formats
-from windows.test_dxgi_resources import USAGES
 
 NV12, P010, P016 = 103, 104, 105
 HEIGHT, WIDTH = 18, 38
