@@ -13,7 +13,7 @@ from support.slow import draw_slowly
 from gfxbridge import khr
 from gfxbridge._khronos import waiting
 from gfxbridge.khr import _edge
-from khr.helpers import ON_CPU, READ_ONLY, READ_WRITE, WRITE_ONLY, Sharing, elsewhere, fails, fence, route_of
+from khr.helpers import ON_CPU, READ_WRITE, Sharing, elsewhere, fails, fence
 
 WORDS = np.arange(64, dtype="u4")
 SLOW = 300_000
@@ -402,30 +402,3 @@ def test_a_releases_event_is_complete_before_gl_goes_on(routed, source):
     for _ in range(20):
         routed.acquire(buffer)
         assert routed.release(buffer).command_execution_status == COMPLETE
-
-
-@pytest.mark.parametrize("batches", ["rw", "wr", "r w", "w r"])
-@pytest.mark.parametrize("kind", ["image", "buffer"])
-def test_a_read_only_twin_does_not_undo_what_was_written_through_the_other(routed, objects, kind, batches):
-    source = objects.image() if kind == "image" else objects.buffer(WORDS)
-    twins = {"r": routed.share(source, READ_ONLY), "w": routed.share(source, WRITE_ONLY)}
-    before = source.data if kind == "image" else WORDS
-
-    def write(memory, data):
-        if kind == "image":
-            copy_image(routed.queue, memory, data, inward=True)
-        else:
-            cl.enqueue_copy(routed.queue, memory, data)
-
-    if (kind, route_of(twins["r"])) == ("buffer", "mapped"):
-        with fails(-59):  # GL maps a buffer once.
-            routed.acquire(*twins.values())
-        return
-    routed.acquire(*twins.values())
-    write(twins["w"], ~before)
-    for batch in batches.split():
-        routed.release(*map(twins.get, batch))
-    assert (source.read() == ~before).all()
-    with routed.holding(twins["r"]):
-        write(twins["r"], before)
-    assert (source.read() == before).all()

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 
-from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, InteropError, OwnershipError
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._engine.leases import Lease, first_repeated
 from gfxbridge._ffi import U32
-from gfxbridge._khronos import waiting
+from gfxbridge._khronos import twins, waiting
 from gfxbridge._khronos.calls import BARRIER, MARKER, Calls, counted
 from gfxbridge._khronos.extension import Command, SharingExtension
 from gfxbridge._khronos.records import Event, Outcome, SharedObject, SharingContext
@@ -50,15 +49,33 @@ def enqueue(
         event = api.enqueued(MARKER, queue, waits=waits) if wants_event else 0
     elif context := registry.context(owner, extension):
         objects = [_member(registry, extension, context, handle) for handle in handles]
-        handoff = _Handoff(registry, objects, queue, waits, acquires=command is extension.acquire)
-        handoff.require_owner(extension)
-        event, outcome = handoff.submit(wants_event), handoff.outcome
+        acquires = command is extension.acquire
+        try:
+            if any(record.was_interrupted for record in objects):
+                _undo_interrupted(registry, objects, queue, acquires)
+            handoff = _Handoff(registry, objects, queue, waits, acquires=acquires)
+            handoff.require_owner(extension)
+            event, outcome = handoff.submit(wants_event), handoff.outcome
+        except KeyboardInterrupt:
+            for record in objects:
+                record.was_interrupted = True
+            raise
     else:
         event = registry.driver_calls(owner).enqueued(command.name, queue, *counted(handles), waits=waits)
         return _deliver(api, event, wants_event)
     if event:
         registry.note_event(event, owner, command.type, outcome)
     return event
+
+
+def _undo_interrupted(registry: Registry, objects: list[SharedObject], queue: int, acquires: bool) -> None:
+    """After a Ctrl-C inside a hand-off, either call may come next. Move the objects to the side where it starts."""
+    for record in objects:
+        if record.was_interrupted:
+            undo = _Handoff(registry, [record], queue, (), acquires=not acquires)
+            if undo.will_be_acquired(record) == acquires:
+                undo.submit(wants_event=False)
+            record.was_interrupted = False
 
 
 def _release_abandoned(registry: Registry, record: SharedObject) -> None:
@@ -93,13 +110,6 @@ def _deliver(api: Calls, event: int, wanted: bool) -> int:
     return event if wanted else 0
 
 
-def _outdate_readers(record: SharedObject) -> None:
-    """The copy in a READ_ONLY twin that is acquired must not go back over what was written through `record`."""
-    for twin in record.twins.copy():
-        if twin.flags == MEM_FLAGS["r"] != record.flags and twin.is_acquired:
-            twin.is_outdated = True
-
-
 class _Handoff:
     def __init__(
         self, registry: Registry, objects: list[SharedObject], queue: int, waits: Sequence[int], *, acquires: bool
@@ -115,12 +125,15 @@ class _Handoff:
             if job.queue == queue or any(record in job.objects for record in objects)
         ]
 
+    def will_be_acquired(self, record: SharedObject) -> bool:
+        """Once the hand-offs that were enqueued earlier are done."""
+        return next((job.acquires for job in reversed(self._earlier) if record in job.objects), record.is_acquired)
+
     def require_owner(self, extension: SharingExtension) -> None:
-        """OpenCL reports misuse as a command is enqueued, so judge by the state that earlier ones will leave."""
+        """OpenCL reports misuse as a command is enqueued, and not as it runs."""
         repeated = first_repeated(self._links)
         for record in self._objects:
-            planned = (job.acquires for job in reversed(self._earlier) if record in job.objects)
-            if next(planned, record.is_acquired) == self._acquires or record.link is repeated:
+            if self.will_be_acquired(record) == self._acquires or record.link is repeated:
                 raise _misuse(extension, record, self._acquires, is_repeated=record.link is repeated)
 
     def submit(self, wants_event: bool) -> int:
@@ -196,6 +209,7 @@ class _Handoff:
         connection = self._connection
         return (
             all(link.route.is_asynchronous for link in self._links)
+            and not any(map(twins.has_writable_twin, self._objects))
             and self._api.scalar("clGetCommandQueueInfo", self._queue, CL.QUEUE_DEVICE)
             == connection.compute.device.handle
         )
@@ -220,19 +234,18 @@ class _Handoff:
         if self._acquires:
             engine.acquire(self._links, own)
             own.finish()
+            twins.note_acquired(self._objects)
         else:
             self._give_back(own, store)
 
     def _give_back(self, queue: Queue, store: bool = True) -> None:
         engine = self._connection.engine
-        for record in self._objects:
-            if store and len(record.twins) > 1:
-                _outdate_readers(record)
+        if store:
+            twins.merge(self._objects)
         try:
             engine.release(Lease(self._links, queue, tuple(store and record.is_stored for record in self._objects)))
         finally:
-            for record in self._objects:
-                record.is_outdated = False
+            twins.forget(self._objects)
         # Any graphics context may use the objects once the event is complete, so this one's work must be over.
         engine.finish_graphics()
 
@@ -241,17 +254,15 @@ class _Handoff:
         api, registry, worker = self._api, self._registry, self._connection.worker
         marker = self._marker()
         gate = api.create("clCreateUserEvent", self._context.handle)
-        event = api.enqueued(BARRIER, self._queue, waits=[gate])
-        api.clFlush(self._queue)
         conditions: list[Callable[[], bool]] = [marker.is_reached]
         if after_graphics:
             conditions.append(self._connection.side.fence())
-        status, borrowed = CL.OUT_OF_RESOURCES, tuple(self._waits)
+        status, borrowed, may_start = CL.OUT_OF_RESOURCES, tuple(self._waits), False
 
         def is_ready() -> bool:
             while conditions and conditions[-1]():
                 conditions.pop()
-            return not conditions
+            return may_start and not conditions
 
         def run() -> None:
             nonlocal status
@@ -284,5 +295,11 @@ class _Handoff:
         for record in self._objects:
             registry.use(record)
         job = Job(run, is_ready, self._objects, self._acquires, user_events, finish, self._queue)
-        worker.add(job)
+        # The job comes first: after a Ctrl-C between the two, nothing would ever open a gate that had no job.
+        try:
+            worker.add(job)
+            event = api.enqueued(BARRIER, self._queue, waits=[gate])
+        finally:
+            may_start = True
+        api.clFlush(self._queue)
         return event, job

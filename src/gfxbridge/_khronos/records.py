@@ -4,6 +4,9 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.connection import GraphicsConnection
@@ -43,8 +46,12 @@ class SharedObject:
     queue: int = 0  # retained, from an acquire until its release
     release: Callable[[], None] | None = None  # enqueues that release, for a program that never does
     twins: list["SharedObject"] = field(default_factory=list)  # all of the context's with this source, itself included
+    was_interrupted: bool = False  # Ctrl-C cut its last hand-off short, so the program cannot know who has it
 
-    is_outdated: bool = False  # a twin was written while this one was acquired
+    # Until this one's release:
+    is_outdated: bool = False  # a twin has stored newer contents
+    original: NDArray[np.uint8] | None = None  # its bytes as acquired, if a writable twin was acquired too
+    stored_by_twin: NDArray[np.uint8] | None = None
 
     @property
     def is_acquired(self) -> bool:

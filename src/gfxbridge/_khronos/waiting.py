@@ -47,7 +47,7 @@ def wait(registry: Registry, context: SharingContext, is_done: Callable[[], bool
 
 
 def wait_for_job(registry: Registry, context: SharingContext, job: Job) -> bool:
-    return wait(registry, context, lambda: job.done.wait(_SLICE_SECONDS))
+    return wait(registry, context, lambda: job.wait(_SLICE_SECONDS))
 
 
 def catch_up(registry: Registry, context: SharingContext) -> None:

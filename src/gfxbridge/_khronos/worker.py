@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from gfxbridge._khronos.extension import Side
@@ -32,7 +33,21 @@ class Job:
     # Called after the job has left the list, so whoever it wakes finds the objects free.
     finish: Callable[[], None] = lambda: None
     queue: int = 0  # the one that it holds up
-    done: threading.Event = field(default_factory=threading.Event)
+    is_done: bool = False
+    # Ctrl-C can leave a `threading.Event` locked, which would stop the worker, so this is a bare lock.
+    _running: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self._running.acquire()
+
+    def end(self) -> None:
+        self.is_done = True
+        self._running.release()
+
+    def wait(self, seconds: float = -1) -> bool:
+        if not self.is_done and self._running.acquire(timeout=seconds):
+            self._running.release()
+        return self.is_done
 
 
 def on_worker() -> bool:
@@ -44,7 +59,7 @@ class Worker(threading.Thread):
         super().__init__(name="gfxbridge", daemon=True)
         self.jobs: list[Job] = []
         self._side = side
-        self._wake = threading.Event()
+        self._wake: SimpleQueue[None] = SimpleQueue()
         self._stopping = False
         self.start()
         try:
@@ -56,8 +71,10 @@ class Worker(threading.Thread):
             notify()
 
     def add(self, job: Job) -> None:
-        self.jobs.append(job)
-        self._wake.set()
+        try:
+            self.jobs.append(job)
+        finally:
+            self._wake.put(None)
 
     def call(self, action: Callable[[], T]) -> T:
         """Run `action` on this thread and wait for it. Every wait inside a job has its own deadline."""
@@ -74,33 +91,34 @@ class Worker(threading.Thread):
 
         job = Job(run)
         self.add(job)
-        job.done.wait()
+        job.wait()
         if failures:
             raise failures.pop()
         return results[0]
 
     def stop(self) -> None:
         self._stopping = True
-        self._wake.set()
+        self._wake.put(None)
         if threading.current_thread() is not self:
             self.join()
 
     def run(self) -> None:
         nap = _FIRST_NAP
         while True:
-            self._wake.clear()
             if job := self._next():
                 self._attempt(job.run)
                 self.jobs.remove(job)
                 self._attempt(job.finish)
-                job.done.set()
+                job.end()
                 nap = _FIRST_NAP
             elif self._stopping:
                 break
-            elif self._wake.wait(nap if self.jobs else None):
-                nap = _FIRST_NAP
             else:
-                nap = min(nap * 1.1, _LONGEST_NAP)
+                try:
+                    self._wake.get(timeout=nap if self.jobs else None)
+                    nap = _FIRST_NAP
+                except Empty:
+                    nap = min(nap * 1.1, _LONGEST_NAP)
         self._attempt(self._side.leave_worker)
 
     def _next(self) -> Job | None:
