@@ -3,6 +3,7 @@
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,8 @@ class Resource(ABC):
     owner: object = None  # the graphics library's own object, where the API has those
     # Whether the object's bytes are one linear block that `map` may expose.
     is_linear = False
+    # Whether the program may map a buffer at any time, and keep that mapping.
+    is_persistent = False
     # Issues graphics work on the contents that was put off. It runs before every hand-off.
     flush: Callable[[], None] | None = None
 
@@ -95,6 +98,15 @@ class Resource(ABC):
         """Raise `RouteError` unless `map` can work."""
         raise RouteError("the object cannot be mapped")
 
+    @property
+    def can_pin(self) -> bool:
+        """Whether the address that `map` gives can be made to stay valid, whatever the program does later."""
+        return False
+
+    def pin(self) -> object:
+        """With `can_pin`: the object's present storage lives as long as the result does."""
+        return None
+
     def map(self, access: Access) -> int:
         raise NotImplementedError
 
@@ -104,3 +116,29 @@ class Resource(ABC):
     @abstractmethod
     def close(self) -> None:
         """Free what opening made. Never raises; safe on any thread."""
+
+
+@runtime_checkable
+class Sampled(Protocol):
+    """A resource whose kind a driver's own sharing must be tried on, since a plain buffer does not vouch for it."""
+
+    @property
+    def sample_kind(self) -> Hashable:
+        """Equal for the resources for which one sample can vouch."""
+
+    def sample(self) -> Resource:
+        """A small new resource of the same kind and format."""
+
+
+@runtime_checkable
+class Shadowed(Protocol):
+    """A resource that the device can copy to and from a tightly packed, mappable shadow."""
+
+    def has_shadow(self) -> bool: ...
+
+    def map_shadow(self, load: bool) -> int: ...
+
+    def unmap_shadow(self, store: bool) -> None: ...
+
+    def give_up_shadow(self) -> object:
+        """Leave the shadow mapped for as long as the result lives, and use it no more."""
