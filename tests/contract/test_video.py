@@ -1,4 +1,4 @@
-"""NV12, P010 and I420 on `read` and `write`. Each format, coding and texture type is a kernel, so tests share a few."""
+"""Video frames in `read` and `write`. Each format, coding and texture type is a kernel, so tests share a few."""
 
 from contextlib import closing
 from functools import cache
@@ -23,6 +23,8 @@ USUAL = {
     "NV12": (BT601, "RGBA8"),
     "I420": (BT601, "RGBA8"),
     "P010": ({"matrix": "bt2020", "full_range": True}, "RGBA16F"),
+    "I010": ({"matrix": "bt2020"}, "RGBA32F"),
+    **dict.fromkeys(["NV21", "I422", "I444", "YUYV", "UYVY"], (BT601, "RGBA8")),
 }
 each_format = pytest.mark.parametrize("channels", USUAL)
 with_opencv = pytest.mark.only(lambda case: case.binding != "wgl")
@@ -46,7 +48,7 @@ def assert_decoded(stored, expected):
 
 
 def assert_encoded(frame, stored, channels, **coding):
-    assert frame.dtype == ("u2" if channels == "P010" else "u1")
+    assert frame.dtype == ("u2" if video.is_deep(channels) else "u1")
     assert channels != "P010" or not (frame & 63).any()
     for actual, exact in zip(
         samples_of(frame, channels), video.encoded(colours(stored), channels, **coding), strict=True
@@ -126,7 +128,7 @@ def test_every_side_gives_the_same_bits(side, objects, channels):
 
 
 @with_opencv
-@pytest.mark.parametrize("channels", ["NV12", "I420"])
+@pytest.mark.parametrize("channels", ["NV12", "NV21", "I420", "YUYV", "UYVY"])
 def test_against_opencv(side, objects, channels):
     """OpenCV knows only BT.601, clamps luma at black, and takes chroma from one texel of four."""
     import cv2
@@ -138,7 +140,9 @@ def test_against_opencv(side, objects, channels):
     blocks = image.data[::2, ::2].repeat(2, 0).repeat(2, 1)
     image.fill(blocks)
     ours = samples_of(side.get(shared.read(channels=channels, **BT601)), channels)
-    for actual, expected in zip(ours, samples_of(cv2.cvtColor(blocks, cv2.COLOR_RGBA2YUV_I420), "I420"), strict=True):
+    like = channels if frame.ndim == 3 else "I420"
+    theirs = samples_of(cv2.cvtColor(blocks, getattr(cv2, f"COLOR_RGBA2YUV_{like}")), like)
+    for actual, expected in zip(ours, theirs, strict=True):
         assert np.abs(actual - expected).max() <= 1
 
 
@@ -215,6 +219,47 @@ def test_frames_as_decoders_bring_them(side, objects):
         assert_decoded(image.read(), video.decoded(frame, "NV12", **BT601))
 
 
+@pytest.mark.parametrize("channels", ["I420", "I010", "I422"])
+def test_padded_rows_of_planar_video_are_taken_only_as_planes(side, objects, channels):
+    """A decoder gives chroma half the pitch, so slicing the one array cuts through its rows."""
+    coding, format = USUAL[channels]
+    image, frame = picture(objects, format), random_frame(channels, SIZE)
+    shared, planes = side.share(image), planes_of(frame, channels)
+    padded = [np.pad(plane, ((0, 0), (0, plane.shape[1] // 3))) for plane in planes]
+    whole = np.concatenate(padded, None).reshape(-1, 16)
+    for sliced in whole[:, :12], side.device_array(whole)[:, :12]:
+        with pytest.raises(gb.ArgumentError, match=r"padded rows.*tuple of the Y, U and V planes"):
+            shared.write(sliced, channels=channels, **coding)
+    image.assert_holds(image.data)
+    sliced = [side.device_array(each)[:, : plane.shape[1]] for each, plane in zip(padded, planes, strict=True)]
+    shared.write(sliced, channels=channels, **coding)
+    assert_decoded(image.read(), video.decoded(frame, channels, **coding))
+
+
+@pytest.mark.parametrize(
+    ("channels", "extents"), [("NV12", (5, 7)), ("I420", (5, 12)), ("I420", (1, 1)), ("I422", (3, 5))]
+)
+def test_planes_of_an_odd_size(side, objects, channels, extents):
+    (height, width), image = extents, picture(objects, "RGBA8", extents)
+    frame = random_frame(channels, (height + height % 2, width + width % 2))
+    luma, *chroma = planes_of(frame, channels)
+    planes = luma[:height, :width], *(each[:height] for each in chroma)
+    side.share(image).write([side.device_array(each.copy()) for each in planes], channels=channels, flip=True, **BT601)
+    assert_decoded(image.read()[::-1], video.decoded(frame, channels, **BT601)[:height, :width])
+
+
+@pytest.mark.parametrize(("channels", "extents"), [("I444", (3, 5)), ("I422", (3, 6)), ("YUYV", (3, 6))])
+def test_an_axis_with_all_its_chroma_may_be_odd(side, objects, channels, extents):
+    check_both_ways(side, picture(objects, "RGBA8", extents), channels, BT601, False, side.device_array)
+
+
+@on_the_cpu_alone
+@pytest.mark.parametrize("channels", ["I420", "YUYV"])
+def test_a_picture_that_numpy_takes_in_several_bands(objects, channels):
+    with gb.connect(compute="cpu") as bridge:
+        check_both_ways(Side(bridge, None), picture(objects, "RGBA8", (74, 2050)), channels, {}, True, np.copy)
+
+
 def test_p010_in_signed_integers(side, objects):
     coding, format = USUAL["P010"]
     image, frame = picture(objects, format), random_frame("P010", SIZE)
@@ -268,6 +313,10 @@ Y, UV = planes_of(NV12, "NV12")
         ((), {}, "Pass Y and UV"),
         ((Y, None), {}, "not an array"),
         ((Y, UV.astype("u2")), {}, "in uint8, not in uint16"),
+        ((Y, UV), {"channels": "YUYV"}, "Pass one array"),
+        (Y, {"channels": "UYVY"}, r"shape \(6, 12, 2\), which is \(H, W, 2\)"),
+        (NV12, {"channels": "I444"}, r"shape \(18, 12\), which is \(H \* 3, W\)"),
+        ((Y, Y, UV[..., 0]), {"channels": "I444"}, "Pass Y, U and V"),
         (NV12 / 255, {}, "not in float64"),
         (NV12, {"channels": "P010"}, "10-bit samples in uint16 or int16, not in uint8"),
         (NV12, {"matrix": "bt470"}, 'matrix is \'bt470\'. Pass "bt709", "bt601" or "bt2020"'),

@@ -15,6 +15,7 @@ from gfxbridge._compute.video_source import VideoVariant
 from gfxbridge._core.conversion import OPAQUE, Recipe
 from gfxbridge._core.elements import BFLOAT16, ELEMENTS
 from gfxbridge._core.video import VideoRecipe
+from gfxbridge._core.video_formats import FORMATS
 from gfxbridge._core.ycbcr import Coding
 
 ELF = b"\x7fELF"
@@ -41,7 +42,7 @@ def test_kernels_compile(source, target, normalised, writes, dimensions):
 
 @pytest.mark.parametrize(("writes", "colour", "dimensions"), [(True, "uint8", 2), (False, "float16", 3)])
 def test_video_kernels_compile_for_surfaces(writes, colour, dimensions):
-    recipe = VideoRecipe(writes, Coding("bt709", False, 8), ELEMENTS["uint8"], True, ELEMENTS[colour], "RGB")
+    recipe = VideoRecipe(writes, Coding("bt709", False, 8), FORMATS["NV12"], ELEMENTS[colour], "RGB")
     text = kernels.source(VideoVariant(recipe, wide=writes, image_channels=4), dimensions)
     assert compiler.compile_for(90, text).startswith(ELF)
 

@@ -9,11 +9,12 @@ import numpy as np
 from gfxbridge._core.elements import ELEMENTS, Element, element_of
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.formats import Encoding, Format
+from gfxbridge._core.video_formats import VIDEO_NAMES
 from gfxbridge._core.ycbcr import MATRICES
 
 Layout = Literal["HWC", "CHW"]
-Channels = Literal["NV12", "P010", "I420"] | str
-Matrix = Literal["bt709", "bt601", "bt2020"]
+Channels = Literal["NV12", "NV21", "P010", "I420", "I010", "I422", "I444", "YUYV", "UYVY"] | str
+Matrix = Literal["bt709", "bt601", "bt2020", "smpte240m", "fcc"]
 USUAL_MATRIX = "bt709"
 
 # Channels that have no source.
@@ -32,8 +33,9 @@ class Options(NamedTuple):
     layout: str = "HWC"
     flip: bool = False
     channels: str | None = None
-    matrix: str = USUAL_MATRIX
-    full_range: bool = False
+    # None where the caller did not say, and so a frame's own tags or the usual values hold.
+    matrix: str | None = None
+    full_range: bool | None = None
 
 
 class Stored(NamedTuple):
@@ -137,21 +139,21 @@ def check_choices(options: Options) -> None:
     """The options that have a few values to choose from, whatever the resource."""
     if options.layout not in ("HWC", "CHW"):
         raise ArgumentError(f'layout is {options.layout!r}. Pass "HWC" or "CHW".')
-    if not (isinstance(options.matrix, str) and options.matrix in MATRICES):
+    if options.matrix is not None and not (isinstance(options.matrix, str) and options.matrix in MATRICES):
         raise ArgumentError(f'matrix is {options.matrix!r}. Pass "bt709", "bt601" or "bt2020".')
     # "limited" and "tv" would pass for true.
-    if not (isinstance(options.full_range, int | np.bool_) and options.full_range in (False, True)):
+    if not (isinstance(options.full_range, int | np.bool_ | None) and options.full_range in (None, False, True)):
         raise ArgumentError(f"full_range is {options.full_range!r}. Pass True, or False for video's usual range.")
 
 
 def _check_options(stored: Stored, options: Options) -> None:
     check_choices(options)
-    if options.matrix != USUAL_MATRIX or options.full_range:
+    if options.matrix not in (None, USUAL_MATRIX) or options.full_range:
         raise ArgumentError(
             f"matrix= and full_range= describe video, but channels is {options.channels!r}. "
-            'Drop them, or pass channels="NV12", "P010" or "I420".'
+            f"Drop them, or pass channels={VIDEO_NAMES}."
         )
-    if stored.format is None and options != Options():
+    if stored.format is None and options[:3] != Options()[:3]:
         raise ArgumentError(
             f"{stored.label} is a buffer, which has no rows or channels. Drop layout=, flip= and channels=."
         )
@@ -161,7 +163,7 @@ def _check_options(stored: Stored, options: Options) -> None:
     ):
         raise ArgumentError(
             f'channels is {names!r}. Name up to four channels, each once, from R, G, B, A and L (grey), as in "BGRA".'
-            ' Video is "NV12", "P010" or "I420".'
+            f" Video is {VIDEO_NAMES}."
         )
 
 
@@ -239,7 +241,7 @@ def _fit_image(stored: Stored, array: Geometry, options: Options) -> tuple[tuple
     elif _match((*extents[:-2], *extents[:-3:-1]), array, layout):
         cure = "An array's height comes before its width: swap those two axes."
     elif len(extents) > 1 and array.shape == (*extents[:-2], extents[-2] * 3 // 2, extents[-1]):
-        cure = 'If it is a video frame, pass channels="NV12", "P010" or "I420".'
+        cure = 'If it is a video frame, pass channels="NV12", "I420" or another of its formats.'
     else:
         cure = "Resize the array or the texture."
     raise ArgumentError(

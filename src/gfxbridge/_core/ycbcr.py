@@ -4,16 +4,27 @@ Integers give the same result on every device. Floats would not, since compilers
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gfxbridge._core.elements import Element
 
 # The shares of red and of blue in luma.
-MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
+MATRICES = {
+    "bt709": (0.2126, 0.0722),
+    "bt601": (0.299, 0.114),
+    "bt2020": (0.2627, 0.0593),
+    "smpte240m": (0.212, 0.087),
+    "fcc": (0.3, 0.11),
+}
 
 # Decoded colours reach 2.2 times white before they are clamped, which must fit 32 signed bits.
 _DECODED_BITS = 29
 _ENCODING_SHIFT = 28
+_RECODING_SHIFT = 20
 
 
 class Coding(NamedTuple):
@@ -87,3 +98,24 @@ def encoding(coding: Coding, colour: Element) -> tuple[Equation, Equation, Equat
         equation(chroma_span / 4, -red / (2 - 2 * blue), 0.5, 0, neutral),
         equation(chroma_span / 4, 0.5, -blue / (2 - 2 * red), 0, neutral),
     )
+
+
+def recoding(source: Coding, target: Coding) -> tuple[Equation, ...]:
+    """Y from one pixel's Y, Cb and Cr in another coding, and Cb and Cr from the sums of four pixels', in 32 bits."""
+    (from_rgb, levels), (source_from_rgb, source_levels) = _affine(target), _affine(source)
+
+    def equation(shares: Sequence[float], level: int, pixels: int) -> Equation:
+        y, cb, cr = weights = [round(share * (1 << _RECODING_SHIFT) / pixels) for share in shares]
+        origin = pixels * sum(weight * each for weight, each in zip(weights, source_levels, strict=True))
+        return Equation((y, cb, cr), (2 * level + 1 << _RECODING_SHIFT - 1) - origin, _RECODING_SHIFT, target.top)
+
+    return tuple(map(equation, (from_rgb @ np.linalg.inv(source_from_rgb)).tolist(), levels, (1, 4, 4)))
+
+
+def _affine(coding: Coding) -> tuple[NDArray[np.float64], tuple[int, int, int]]:
+    """The matrix from RGB to Y, Cb and Cr, and the levels that are then added."""
+    red, blue = MATRICES[coding.matrix]
+    black, luma_span, neutral, chroma_span = coding.levels
+    luma = np.array([red, 1 - red - blue, blue])
+    cb, cr = ((np.eye(3)[channel] - luma) / (2 - 2 * luma[channel]) for channel in (2, 0))
+    return np.array([luma_span * luma, chroma_span * cb, chroma_span * cr]), (black, neutral, neutral)

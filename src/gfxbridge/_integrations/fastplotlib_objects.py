@@ -12,9 +12,9 @@ from gfxbridge._integrations.adopted import Adopted
 def adopt(resource: Any, classes: set[str]) -> Adopted | None:
     if "GraphicCollection" in classes:
         raise ArgumentError("A fastplotlib collection has a buffer for each graphic. Share each of its .graphics.")
-    if classes & {"ImageGraphic", "ImageVolumeGraphic", "PositionsGraphic"}:
+    if classes & {"ImageGraphic", "ImageYUVGraphic", "ImageVolumeGraphic", "PositionsGraphic"}:
         return _adopt_feature(lambda: resource.data)
-    if classes & {"TextureArray", "TextureArrayVolume", "BufferManager"}:
+    if classes & {"TextureArray", "TextureArrayVolume", "TextureYUV", "BufferManager"}:
         return _adopt_feature(lambda: resource)
     raise ArgumentError(
         f"Cannot share a fastplotlib {type(resource).__name__}. Pass an image, volume, scatter or line graphic, "
@@ -23,10 +23,12 @@ def adopt(resource: Any, classes: set[str]) -> Adopted | None:
 
 
 def _adopt_feature(feature: Callable[[], Any]) -> Adopted:
-    is_tiled = any(base.__name__.startswith("TextureArray") for base in type(feature()).__mro__)
+    kinds = {base.__name__ for base in type(feature()).__mro__}
 
     def storage() -> Any:
-        if not is_tiled:
+        if "TextureYUV" in kinds:
+            return feature().texture
+        if "BufferManager" in kinds:
             return feature()._fpl_buffer  # The public `buffer` is a weak proxy.
         tiles = feature().buffer
         return tiles.flat[0] if tiles.size == 1 else None
@@ -38,7 +40,7 @@ def _adopt_feature(feature: Callable[[], Any]) -> Adopted:
             "This fastplotlib image is larger than the device's largest texture, so it is several tiles. "
             "Share each of its data.buffer."
         )
-    adopted = pygfx_objects.adopt_texture(shared) if is_tiled else pygfx_objects.adopt_buffer(shared)
+    adopted = pygfx_objects.adopt_buffer(shared) if "BufferManager" in kinds else pygfx_objects.adopt_texture(shared)
 
     def is_alive() -> bool:
         if storage() is not shared:

@@ -13,6 +13,7 @@ from gfxbridge._integrations import pygfx_host_copies
 from gfxbridge._integrations.adopted import Adopted
 
 _ENGINE = "pygfx.renderers.wgpu.engine"
+_YUV_LAYERS = {"yuv420p": 2, "yuv444p": 3}
 _SCALARS = {"u": "u", "s": "i", "i": "i", "f": "f"}
 
 
@@ -53,10 +54,14 @@ def adopt_texture(texture: Any) -> Adopted:
     if texture.colorspace == "tex-srgb":
         name = name.removesuffix("-srgb") + "-srgb"
     usage = by_name(name, "This pygfx texture").every_usage(texture.dim, device)
-    return _realise(texture, usage, partial(generate, texture) if texture.generate_mipmaps else None)
+    is_yuv = name == "r8unorm" and texture.dim == 2 and texture.size[2] == _YUV_LAYERS.get(texture.colorspace)
+    rebuild_mipmaps = partial(generate, texture) if texture.generate_mipmaps else None
+    return _realise(texture, usage, rebuild_mipmaps, texture.colorrange if is_yuv else None)
 
 
-def _realise(resource: Any, usage: int, rebuild_mipmaps: Callable[[], None] | None = None) -> Adopted:
+def _realise(
+    resource: Any, usage: int, rebuild_mipmaps: Callable[[], None] | None = None, yuv_range: str | None = None
+) -> Adopted:
     """Make its wgpu object, with `usage`, unless that exists already."""
     refusal, kind = sys.modules["wgpu"].GPUError, type(resource).__name__
     with leaning_on("pygfx"):
@@ -89,4 +94,4 @@ def _realise(resource: Any, usage: int, rebuild_mipmaps: Callable[[], None] | No
             rebuild_mipmaps()
 
     flush()
-    return Adopted(Managed(made, before_store, after_store, rebuild_mipmaps is not None), is_alive=flush)
+    return Adopted(Managed(made, before_store, after_store, rebuild_mipmaps is not None, yuv_range), is_alive=flush)

@@ -130,7 +130,7 @@ def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
 
 
 def video_launcher(device: Primary, plan: VideoPlan, memory: Memory[Stream]) -> VideoLauncher:
-    recipe, size = plan.recipe, plan.recipe.sample.size
+    recipe, size = plan.recipe, plan.recipe.frame.sample.size
     dimensions, channels = (memory.dimensions, memory.channels) if isinstance(memory, Surface) else (0, 0)
     if any(stride % size for each in plan.components for stride in each.strides):
         raise _misaligned(size)
@@ -140,8 +140,8 @@ def video_launcher(device: Primary, plan: VideoPlan, memory: Memory[Stream]) -> 
         variant = VideoVariant(recipe, wide, channels)
         return _kernel(device, variant, dimensions), *_launch_shape(video_source.threads(plan, variant))
 
-    packed = video_source.has_wide_rows(plan)
-    prepared(packed)
+    alignments = video_source.wide_alignments(plan)
+    prepared(alignments is not None)
     luma, cb, cr = plan.components
     values, pointers = _arguments(0, 0, 0, 0, 0, 0, 0, *video_source.scalar_arguments(plan))
 
@@ -149,7 +149,7 @@ def video_launcher(device: Primary, plan: VideoPlan, memory: Memory[Stream]) -> 
         starts = [arrays[luma.array] + luma.offset, arrays[cb.array] + cb.offset, arrays[cr.array] + cr.offset]
         if math.gcd(*starts) % size:
             raise _misaligned(size)
-        kernel_and_shape = prepared(packed and video_source.starts_wide(recipe, starts))
+        kernel_and_shape = prepared(video_source.is_wide(alignments, starts))
         values[:4] = [*starts, stored.handle if dimensions else stored.address]
         device.call(cu.cuLaunchKernel, *kernel_and_shape, 0, stream.handle, ctypes.addressof(pointers), 0)
 

@@ -88,8 +88,8 @@ class Kernels:
             kernel = self._kernel(variant)
             return kernel, self._work_sizes(kernel, video_source.threads(plan, variant))
 
-        packed = video_source.has_wide_rows(plan)
-        prepared(packed)
+        alignments = video_source.wide_alignments(plan)
+        prepared(alignments is not None)
         enqueue = self._enqueuer(7, video_source.scalar_arguments(plan))
 
         def launch(queue: Queue, arrays: Sequence[tuple[int, int]], stored: int) -> None:
@@ -97,7 +97,7 @@ class Kernels:
             offsets = [arrays[each.array][1] + each.offset for each in plan.components]
             bases = {buffer: self._host_address(buffer) for buffer in set(buffers)}
             starts = [bases[buffer] + offset for buffer, offset in zip(buffers, offsets, strict=True)]
-            kernel, sizes = prepared(packed and video_source.starts_wide(plan.recipe, starts))
+            kernel, sizes = prepared(video_source.is_wide(alignments, starts))
             enqueue(queue, kernel, sizes, [*buffers, stored, *offsets])
 
         return launch

@@ -1,6 +1,7 @@
 """A wgpu device as the graphics side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError, ResourceError, RouteError
@@ -9,6 +10,7 @@ from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Description, NativeContext
 from gfxbridge._core.resource import Resource
+from gfxbridge._core.video_formats import YuvTexture
 from gfxbridge._graphics.vulkan.exporter import uuids
 from gfxbridge._graphics.wgpu import layer, new_textures, private
 from gfxbridge._graphics.wgpu.buffers import WgpuBuffer
@@ -70,6 +72,10 @@ class WgpuDevice(Graphics):
         if isinstance(handle, Managed):
             opened.before_store, opened.after_store = handle.before_store, handle.after_store
             opened.has_own_mipmaps = handle.has_own_mipmaps
+            if handle.yuv_range:
+                own = opened.description
+                pixels = YuvTexture(**vars(own.pixels), shape=own.shape, full_range=handle.yuv_range == "full")
+                opened.description = replace(own, format=pixels)
         return opened
 
     def finish(self) -> None:

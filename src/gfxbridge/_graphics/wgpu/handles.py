@@ -30,6 +30,7 @@ class Managed(NamedTuple):
     before_store: Callable[[], None]
     after_store: Callable[[], None]
     has_own_mipmaps: bool  # `after_store` rebuilds them
+    yuv_range: str | None = None  # "limited" or "full", if its layers are a `YuvTexture`
 
 
 def is_wgpu(given: object, name: str) -> bool:
