@@ -57,5 +57,5 @@ def mujoco(pytestconfig):
     with mock.patch.dict(os.environ, MUJOCO_GL="egl"):
         mujoco = (pytest.importorskip if pytestconfig.option.gpu else importlib.import_module)("mujoco")
         on_egl = importlib.import_module("mujoco.egl").GLContext
-    mujoco.GLContext = importlib.import_module("mujoco.rendering.classic.gl_context").GLContext = on_egl
+    mujoco.GLContext = importlib.import_module(mujoco.Renderer.__module__).gl_context.GLContext = on_egl
     return mujoco
