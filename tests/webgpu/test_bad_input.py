@@ -8,7 +8,6 @@ from support.formats import assert_same_bits, random_array
 from support.slow import increment_slowly
 
 import gfxbridge as gb
-from gfxbridge._cli.headless import headless_context
 from webgpu import sides
 from webgpu.objects import Objects, new_device
 
@@ -214,5 +213,5 @@ def test_only_the_device_is_connected_to(device, part):
 @pytest.mark.only(lambda case: not case.gpu)
 def test_a_bridge_to_gl_says_to_connect_to_the_device(objects):
     texture = objects.texture("r8unorm")
-    with headless_context(), gb.connect(compute="cpu") as bridge, pytest.raises(gb.ArgumentError, match=r"\(device\)"):
+    with gb.gl.Context(), gb.connect(compute="cpu") as bridge, pytest.raises(gb.ArgumentError, match=r"\(device\)"):
         bridge.share(texture)
