@@ -1,4 +1,4 @@
-"""Whole 4K frames of 4:2:0 video, beside plain RGBA8 frames and beside converting with torch, in one run.
+"""Whole 4K frames of video, beside plain RGBA8 frames and beside converting with torch, in one run.
 
 Needs an NVIDIA GPU, and torch, moderngl and cuda-bindings. Every frame has the same kernel and the same draw, and its
 result is checked before it is timed. A wrong result ends the run with status 1. A missed target is only reported.
@@ -6,6 +6,7 @@ result is checked before it is timed. A wrong result ends the run with status 1.
 
 import argparse
 from functools import partial
+from operator import methodcaller
 
 import torch
 from peers.bench import SIZES, Bench, contents, noise, require
@@ -63,13 +64,23 @@ def write(bench, route):
     nv12, scratch, tuned = noise((HEIGHT * 3 // 2, WIDTH)), noise((HEIGHT * 3 // 2, WIDTH)), tuned_decoder()
     rgba, (luma, chroma) = decode(nv12), planes(nv12)
     i420 = torch.cat([luma, chroma.permute(2, 0, 1).reshape(-1, WIDTH)])
-    p010 = nv12.short() << 8
+    tall = chroma.repeat_interleave(2, 0)
+    alternating = tall.reshape(HEIGHT, WIDTH)
+    layouts = {
+        "NV21": torch.cat([luma, chroma.flip(-1).flatten(1)]),
+        "P010": nv12.short() << 8,
+        "I420": i420,
+        "I010": i420.short() << 2,
+        "I422": torch.cat([luma, tall.permute(2, 0, 1).reshape(-1, WIDTH)]),
+        "I444": torch.cat([luma, *tall.repeat_interleave(2, 1).unbind(-1)]),
+        "YUYV": torch.stack([luma, alternating], -1),
+        "UYVY": torch.stack([alternating, luma], -1),
+    }
     writes = {
         "RGBA8": lambda shared: shared.write(rgba),
         "NV12": lambda shared: shared.write(nv12, channels="NV12"),
         "NV12 as planes": lambda shared: shared.write((luma, chroma), channels="NV12"),
-        "I420": lambda shared: shared.write(i420, channels="I420"),
-        "P010": lambda shared: shared.write(p010, channels="P010"),
+        **{name: methodcaller("write", array, channels=name) for name, array in layouts.items()},
         PLAIN: lambda shared: shared.write(decode(nv12)),
         TUNED: lambda shared: shared.write(tuned(nv12)),
     }
@@ -87,6 +98,8 @@ def write(bench, route):
         require_near(seen(texture), rgba, name)
     times, _ = bench.compare(f"{route}: kernel → write → draw", frames)
     bench.judge("NV12, × RGBA8", times["NV12"] / times["RGBA8"], most=1.1)
+    for name in layouts:
+        bench.judge(f"{name}, × NV12", times[name] / times["NV12"], most=1.15)
     for name in PLAIN, TUNED:
         bench.judge(f"NV12, × as fast as {name}", times[name] / times["NV12"], least=2)
 
