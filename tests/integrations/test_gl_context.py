@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -15,13 +14,11 @@ from support.desktop import python, the_desktop
 import gfxbridge as gb
 from gfxbridge._graphics.gl.window_system import context_set_aside, headless
 
-on_linux = pytest.mark.skipif(sys.platform == "win32", reason="It is about EGL or GLX.")
 PIXELS = np.arange(24, dtype="u1").reshape(2, 3, 4)
 
 
 def current():
-    names = [("libEGL.so.1", "eglGetCurrentContext"), ("libGL.so.1", "glXGetCurrentContext")]
-    for library, name in [("opengl32", "wglGetCurrentContext")] if sys.platform == "win32" else names:
+    for library, name in ("libEGL.so.1", "eglGetCurrentContext"), ("libGL.so.1", "glXGetCurrentContext"):
         if handle := ctypes.CFUNCTYPE(ctypes.c_void_p)((name, ctypes.CDLL(library)))():
             return handle
     return None
@@ -164,7 +161,6 @@ def test_closing_waits_for_the_block_s_end(own, monkeypatch, call):
 
 
 @pytest.mark.parametrize("how", [interrupts.everywhere, lambda work: interrupts.at_random(work, 1500)])
-@on_linux
 def test_ctrl_c_anywhere(context, own, how):
     theirs, other = current(), gb.gl.Context()
 
@@ -188,7 +184,6 @@ def test_ctrl_c_while_it_is_made_or_closed(context):
     assert current() == theirs and handle_of(gb.gl.Context())
 
 
-@on_linux
 def test_after_egl_terminate_it_never_enters_the_heir_to_its_handle():
     program = """
 import ctypes
@@ -216,7 +211,6 @@ for each in new:
     assert run(program).split() == ["True"] * 12
 
 
-@on_linux
 @pytest.mark.parametrize("variables", [{}, {"__EGL_VENDOR_LIBRARY_FILENAMES": "/dev/null"}], ids=["egl", "glx"])
 def test_beside_a_window_and_after_glfw_has_ended(pytestconfig, variables):
     if pytestconfig.option.gpu:
@@ -237,7 +231,6 @@ with own:
     assert run(program, display=the_desktop().display, **variables).split() == ["window", "hidden"]
 
 
-@on_linux
 def test_with_no_driver_it_names_what_to_install():
     result = python("-c", "import gfxbridge as gb; gb.gl.Context()", __EGL_VENDOR_LIBRARY_FILENAMES="/dev/null")
     assert all(each in result.stderr for each in ("UnavailableError", "libegl1", "NVIDIA_DRIVER_CAPABILITIES"))
@@ -292,7 +285,6 @@ for work in in_a_context, in_another_library_s:
 """
 
 
-@on_linux
 @pytest.mark.parametrize(
     ("parent", "threads", "answer"),
     [

@@ -5,7 +5,6 @@ so it can make a context and issue commands, and then waits for ever for the fir
 """
 
 import ctypes
-import multiprocessing
 import os
 import sys
 from contextlib import suppress
@@ -38,7 +37,8 @@ def is_forked() -> bool:
     with suppress(OSError):
         if flags := int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]):
             return bool(flags & _PF_FORKNOEXEC)
-    return multiprocessing.parent_process() is not None  # gVisor reports no flags.
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.parent_process())  # gVisor reports no flags.
 
 
 def require_own_driver(resolve: Resolver) -> None:
