@@ -8,7 +8,9 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
+
+from typing_extensions import Self
 
 from gfxbridge._core.errors import ContextError
 from gfxbridge._graphics.gl.window_system import egl, forks, glx, wgl
