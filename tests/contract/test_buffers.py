@@ -8,20 +8,12 @@ from support import enums as GL
 from support.formats import assert_same_bits, random_array
 from support.objects import read_buffer
 from support.slow import draw_slowly, increment_slowly
+from support.trips import round_trip
 
 import gfxbridge as gb
 
 needs_buffer_storage = pytest.mark.only(lambda case: case.profile != "gl33")
 PARTICLE = np.dtype([("position", "f4", 3), ("colour", "u1", 4), ("age", "u2"), ("kind", "u2")])
-
-
-def round_trip(side, buffer, shared):
-    before, new = buffer.read(), random_array(shared.shape, shared.dtype, seed=1)
-    with shared.acquire() as view:
-        seen = side.get(view)
-        side.put(view, new)
-    assert_same_bits(seen, before.view(shared.dtype).reshape(shared.shape))
-    assert_same_bits(buffer.read(), new.reshape(-1).view("u1"))
 
 
 @pytest.mark.parametrize("nbytes", [1, 3, 4099, (9 << 20) + 1])

@@ -4,9 +4,9 @@ import pytest
 from support import contexts
 from support.formats import assert_same_bits
 from support.imitations import imitation, on_another_driver
+from support.trips import round_trip
 
 import gfxbridge as gb
-from contract.test_formats import round_trip
 from gfxbridge._core import cl as CL
 from gfxbridge._ffi import Functions
 from gfxbridge._graphics.gl import enums

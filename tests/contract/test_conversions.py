@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.formats import FORMATS, assert_same_bits, random_array
+from support.formats import FORMATS, assert_same_bits, random_array, spread
 from support.objects import Objects
 from support.sides import Side
 
@@ -47,13 +47,6 @@ def values(shape, dtype):
 def arranged(array, layout, flip):
     array = np.flip(array, -3) if flip else array
     return np.moveaxis(array, -1, -3) if layout == "CHW" else array
-
-
-def spread(array):
-    """The same values, with gaps and negative strides."""
-    room = np.zeros([2 * extent for extent in array.shape], array.dtype)[(slice(None, None, -2),) * array.ndim]
-    room[...] = array
-    return room
 
 
 def check_write(side, image, dtype, channels, layout, flip, carry):

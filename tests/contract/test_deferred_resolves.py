@@ -3,12 +3,10 @@
 import numpy as np
 import pytest
 from support import enums as GL
+from support.captures import draw_an_edge, frames_of, resolved_by_gl
 from support.formats import FORMATS, assert_same_bits
 from support.objects import exists
 from support.state import hostile, snapshot
-
-from contract.test_frames import frames_of
-from contract.test_resolves import draw_an_edge, resolved_by_gl
 
 RENDERABLE = [name for name, pixels in FORMATS.items() if exists("core", "renderbuffer", pixels)]
 # ES resolves each picture at once, and cannot blit into samples.
@@ -39,7 +37,7 @@ def test_every_format(side, objects, format):
         part.capture(slot)
         expected[slot] = resolved_by_gl(objects, image)
     image.format.assert_same(side.get(whole.read()), expected)
-    image.format.assert_same(side.get(part.read()), expected[:, *inside])
+    image.format.assert_same(side.get(part.read()), expected[(slice(None), *inside)])
 
 
 @pytest.mark.parametrize("count", [4, 70])

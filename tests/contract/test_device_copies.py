@@ -8,10 +8,9 @@ from support import debug, state
 from support import enums as GL
 from support.formats import assert_same_bits, random_array
 from support.objects import read_buffer
+from support.trips import round_trip
 
 import gfxbridge as gb
-from contract import test_buffers
-from contract.test_formats import round_trip
 
 pytestmark = pytest.mark.only(lambda case: case.route in ("native", "external"))
 
@@ -48,7 +47,7 @@ def test_what_one_binding_cannot_hold_moves_in_parts(side, objects, monkeypatch,
         round_trip(side, image, side.share(image))
     else:
         buffer = objects.buffer(random_array(999_999))
-        test_buffers.round_trip(side, buffer, side.share(buffer))
+        round_trip(side, buffer, side.share(buffer))
 
 
 def test_every_readback_of_an_aliased_buffer_is_fresh(side, objects):

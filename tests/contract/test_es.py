@@ -6,9 +6,9 @@ from support import enums as GL
 from support.formats import assert_same_bits, random_array
 from support.imitations import imitation, on_another_driver
 from support.standins import ImportsMemory
+from support.trips import round_trip
 
 import gfxbridge as gb
-from contract.test_formats import round_trip
 
 
 @on_another_driver(imitation("es", MESA_GLES_VERSION_OVERRIDE="3.1"))

@@ -4,23 +4,10 @@ import numpy as np
 import pytest
 from support import enums as GL
 from support.formats import FORMATS, assert_same_bits, random_array
-from support.objects import CUBE_FACES, TARGETS, exists
+from support.objects import CUBE_FACES, TARGETS
+from support.trips import SAMPLE, round_trip, where_it_exists
 
-# One of each texel size and kind.
-SAMPLE = ("R8", "RG8_SNORM", "RGB8", "RGBA8", "RGB16F", "RGBA16UI", "RGB32F", "RGBA32I", "DEPTH24_STENCIL8")
 DEPTH = [name for name, pixels in FORMATS.items() if pixels.depth_bits]
-
-where_it_exists = pytest.mark.only(lambda case: exists(case.profile, case.target, FORMATS[case.format]))
-
-
-def round_trip(side, image, shared):
-    assert (shared.shape, shared.dtype) == (image.shape, image.dtype)
-    new = image.random(1)
-    with shared.acquire() as view:
-        seen = side.get(view)
-        side.put(view, new)
-    image.format.assert_same(seen, image.data)
-    image.assert_holds(new)
 
 
 @where_it_exists

@@ -5,9 +5,9 @@ import pytest
 from support import enums as GL
 from support.formats import FORMATS, assert_same_bits
 from support.objects import MultisampledTexture
+from support.trips import round_trip
 
 import gfxbridge as gb
-from contract.test_formats import round_trip
 
 
 @pytest.mark.parametrize("target", ["2d", "cube-face", "renderbuffer"])

@@ -3,32 +3,16 @@
 import numpy as np
 import pytest
 from support import enums as GL
+from support.captures import capture_in_turn, frames_of
 from support.formats import FORMATS, assert_same_bits, random_array
 from support.imitations import imitation, on_another_driver
 from support.slow import draw_slowly, store_slowly
 from support.state import hostile, snapshot
+from support.trips import SAMPLE, where_it_exists
 
 import gfxbridge as gb
-from contract.test_formats import SAMPLE, where_it_exists
 
 LINEAR, NEAREST_MIPMAP_LINEAR = 0x2601, 0x2702
-
-
-def frames_of(side, source, count, index=None):
-    shared = side.share(source, access="r")
-    return side.bridge.frames(shared if index is None else shared[index], count)
-
-
-def capture_in_turn(side, image, frames, index=...):
-    """Capture a new picture in the last slot and then the first. The one between them keeps its zeros."""
-    expected = np.zeros(frames.shape, frames.dtype)
-    for seed, slot in enumerate((2, 0), 1):
-        picture = image.random(seed)
-        image.fill(picture)
-        frames.capture(slot)
-        expected[slot] = picture[index]
-    image.fill(image.random(3))
-    image.format.assert_same(side.get(frames.read()), expected)
 
 
 @where_it_exists

@@ -7,9 +7,9 @@ from support import state
 from support.formats import assert_same_bits, random_array
 from support.objects import read_buffer
 from support.slow import draw_slowly, increment_slowly
+from support.trips import where_it_exists
 
 import gfxbridge as gb
-from contract.test_formats import where_it_exists
 
 
 @pytest.fixture(params=["texture", "buffer"])

@@ -7,9 +7,9 @@ import pytest
 from support import enums as GL
 from support.formats import FORMATS, Format, assert_same_bits
 from support.objects import TARGETS, BufferTexture, MultisampledTexture, Renderbuffer, Texture
+from support.trips import round_trip
 
 import gfxbridge as gb
-from contract.test_formats import round_trip
 
 # base: its channels, and its layouts for other numbers and for integers
 BASES = {

@@ -90,9 +90,9 @@ def test_the_hosts_units_neither_matter_nor_change(side, objects, format):
 
 @on_the_device
 @pytest.mark.only(lambda case: case.profile in ("core", "compat"))
-@pytest.mark.parametrize("unit", [0, 6])
-def test_a_texture_that_the_host_then_puts_on_an_image_unit_can_be_read(side, objects, unit):
-    gl, images, theirs = objects.gl, many(objects, count=8), objects.image(immutable=True)
+@pytest.mark.parametrize(("count", "unit"), [(8, 0), (8, 6), (8, 7), (1, 7)])
+def test_a_texture_that_the_host_then_puts_on_an_image_unit_can_be_read(side, objects, count, unit):
+    gl, images, theirs = objects.gl, many(objects, count=count), objects.image(immutable=True)
     round_trips(side, images, side.share(images), [1])
     gl.BindImageTexture(unit, theirs.name, 0, 0, 0, GL.READ_ONLY, GL.R32F)
     theirs.assert_holds(theirs.data)

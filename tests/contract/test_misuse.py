@@ -4,15 +4,14 @@ import gc
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from support import enums as GL
 from support.formats import FORMATS, assert_same_bits, random_array
 from support.objects import Objects
 from support.slow import draw_slowly, increment_slowly
+from support.trips import assert_every_use_raises, round_trip
 
 import gfxbridge as gb
-from contract.test_formats import round_trip
 
 KINDS = ["2d", "renderbuffer", "buffer-texture", "buffer"]
 
@@ -24,12 +23,6 @@ def make(objects, kind):
 def on_another_thread(call):
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(call).result()
-
-
-def assert_every_use_raises(shared, error, match):
-    for use in (shared.acquire().__enter__, shared.read, lambda: shared.write(np.zeros(shared.shape, shared.dtype))):
-        with pytest.raises(error, match=match):
-            use()
 
 
 def test_double_acquire(side, objects):

@@ -5,9 +5,9 @@ from support.formats import assert_same_bits, random_array
 from support.sides import OpenCLSide
 from support.slow import increment_slowly
 from support.standins import CHANNEL_TYPES, SharesWithGL
+from support.trips import round_trip, where_it_exists
 
 import gfxbridge as gb
-from contract.test_formats import round_trip, where_it_exists
 
 pytestmark = pytest.mark.only(lambda case: not case.gpu and not case.sides)
 

@@ -10,9 +10,9 @@ from support import enums as GL
 from support.formats import assert_same_bits
 from support.sides import copy_image
 from support.slow import increment_slowly
+from support.trips import where_it_exists
 
 import gfxbridge as gb
-from contract.test_formats import where_it_exists
 
 on_opencl = pytest.mark.only(lambda case: case.compute == "opencl" and case.route != "native")
 

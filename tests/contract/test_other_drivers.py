@@ -10,10 +10,9 @@ import pytest
 from support.formats import assert_same_bits, random_array
 from support.sides import OpenCLSide
 from support.standins import DRIVER_UUID, ImportsMemory, StandIn, answer
+from support.trips import round_trip
 
 import gfxbridge as gb
-from contract import test_buffers
-from contract.test_formats import round_trip
 from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._compute.opencl.opening import best_device
 
@@ -173,7 +172,7 @@ def test_a_driver_that_is_not_the_exporter_s_must_pass_a_round_trip(objects, mis
         shared = [side.share(image), side.share(buffer), side.buffer(4, "u1")]
         assert {(each.route.name, "trial round trip" in each.route.reason) for each in shared} == {(route, misreads)}
         round_trip(side, image, shared[0])
-        test_buffers.round_trip(side, buffer, shared[1])
+        round_trip(side, buffer, shared[1])
 
 
 class RefusesARelease(ImportsMemory):

@@ -9,6 +9,7 @@ from support import state, video
 from support.formats import Format, assert_same_bits, random_array
 from support.gl_back_end import names, through_a_buffer, with_compute
 from support.objects import TARGETS, Renderbuffer, Texture, exists
+from support.trips import round_trip
 
 import gfxbridge as gb
 from gfxbridge._core import packed
@@ -77,14 +78,6 @@ def share(side, resource, **options):
     """A context with no compute shaders converts on the host, and so does ES for some formats."""
     first = resource[0] if isinstance(resource, list) else resource
     return side.share(resource, may_decline=first.objects.context.profile in ("gl33", "es"), **options)
-
-
-def round_trip(side, image, shared):
-    colours, new = image.format.colours, image.random(1)
-    with shared.acquire() as view:
-        assert_same_bits(side.get(view), colours(image.data))
-        side.put(view, colours(new))
-    assert_same_bits(image.read(), new)
 
 
 @where_it_exists

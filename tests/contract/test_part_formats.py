@@ -7,11 +7,10 @@ from support import state
 from support.formats import FORMATS, assert_same_bits, random_array
 from support.gl_back_end import copied_out, names, with_compute
 from support.objects import TARGETS, MultisampledTexture
+from support.trips import SAMPLE, where_it_exists
 
-from contract.test_formats import SAMPLE, where_it_exists
 from gfxbridge._core.records import Box
 from gfxbridge._core.region import Region
-from gfxbridge._graphics.gl.copies import BufferCopies
 
 SPREAD = (*SAMPLE, "RGB8_SNORM", "SRGB8", "SRGB8_ALPHA8", "LUMINANCE", "DEPTH32F", "DEPTH32F_STENCIL8")
 # For slices, rows and columns. The first two have one size, so the second reuses what was made for the first.
@@ -152,19 +151,17 @@ def test_the_hosts_state_neither_matters_nor_changes(side, objects, target, form
 
 @with_compute
 @pytest.mark.parametrize("samples", [0, 4])
-def test_only_the_box_is_copied_and_moving_it_asks_gl_nothing(graphics, objects, calls, samples):
+def test_only_the_box_is_copied(graphics, objects, calls, samples):
     image = objects.image(
         target="renderbuffer" if samples else "2d", extents=(512, 512), **{"samples": 4} if samples else {}
     )
     whole, buffer = graphics.open(image.handle), graphics.create_buffer(4096)
     region = Region(whole, Box(0, 0, 0, 32, 32))
-    with graphics.scope("testing"):
-        copies = BufferCopies(graphics.driver, graphics.shaders, buffer, [(region, buffer)], outward=True)
-        calls.clear()
-        region.move(Box(100, 200, 0, 32, 8))
-        copies.replayable()
-        assert not calls
-        copies.run()
+    copy = graphics.staging_copy([(region, buffer)])
+    copy.run(None, (), True, None)
+    region.move(Box(100, 200, 0, 32, 8))
+    calls.clear()
+    copy.run(None, (), True, None)
     whole.close()
     buffer.close()
     assert calls[names(calls).index("glDispatchCompute")][1:] == (1, 1, 1)

@@ -3,39 +3,13 @@
 import numpy as np
 import pytest
 from support import enums as GL
+from support.captures import capture_in_turn, draw_an_edge, frames_of, resolved_by_gl
 from support.formats import FORMATS, assert_same_bits
 from support.imitations import imitation, on_another_driver
 from support.objects import MultisampledTexture
 from support.state import hostile, snapshot
 
 import gfxbridge as gb
-from contract.test_frames import capture_in_turn, frames_of
-
-_SLANTED_EDGE = "void main() { gl_Position = vec4(gl_VertexID % 2 * 3 - 1, gl_VertexID / 2 * 2 - 1, gl_VertexID, 3); }"
-_SHADED = "out vec4 colour; void main() { colour = vec4(gl_FragCoord.xy / 40.0, 0.7, 1); }"
-
-
-def resolved_by_gl(objects, image):
-    gl, plain = objects.gl, objects.image(image.format.name, extents=image.extents)
-    ends = objects.framebuffer(image), objects.framebuffer(plain)
-    gl.BindFramebuffer(GL.READ_FRAMEBUFFER, ends[0])
-    gl.Disable(GL.FRAMEBUFFER_SRGB)  # ES starts with it on.
-    planes = GL.DEPTH_BUFFER_BIT if image.format.depth_bits else GL.COLOR_BUFFER_BIT
-    gl.BlitFramebuffer(*(0, 0, *image.extents[::-1]) * 2, planes, GL.NEAREST)
-    return plain.read()
-
-
-def draw_an_edge(objects, image, background):
-    gl, is_depth = objects.gl, bool(image.format.depth_bits)
-    objects.framebuffer(image)
-    if background is not None:
-        gl.ClearBufferfv(GL.DEPTH if is_depth else GL.COLOR, 0, np.full(4, background, "f4"))
-    gl.BindVertexArray(objects.new("VertexArrays"))
-    gl.Viewport(0, 0, *image.extents[::-1])
-    gl.UseProgram(objects.program(vertex=_SLANTED_EDGE, fragment=_SHADED))
-    gl.Enable(GL.DEPTH_TEST)
-    gl.DrawArrays(GL.TRIANGLES, 0, 3)
-    gl.Disable(GL.DEPTH_TEST)
 
 
 def resolves(side, objects, image, index):

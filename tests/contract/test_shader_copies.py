@@ -5,8 +5,8 @@ import pytest
 from support import state
 from support.gl_back_end import names, through_a_buffer, with_compute
 from support.imitations import imitation, on_another_driver
+from support.trips import round_trip
 
-from contract.test_formats import round_trip
 from gfxbridge._core.records import Box
 from gfxbridge._core.region import Region
 from gfxbridge._graphics.gl import enums
@@ -72,10 +72,10 @@ def test_a_region_that_moves_keeps_its_recorded_calls(objects):
         copy.run(None, (), True, None)
         buffer.read(seen.ctypes.data, buffer.description.whole)
         assert seen.tobytes() == image.data[step : step + 2, 2 * step : 2 * step + 3].tobytes()
-        recordings += copy._latest.values()
+        recordings += copy._frames.values()
     buffer.close()
     graphics.close()
-    assert len(recordings) == 4 and all(each is recordings[0] for each in recordings)
+    assert len(recordings) == 5 and all(each is recordings[0] for each in recordings)
 
 
 @with_compute

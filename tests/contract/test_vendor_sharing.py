@@ -9,8 +9,8 @@ from support import enums as GL
 from support.desktop import ROOT, python
 from support.formats import assert_same_bits, random_array
 from support.standins import SharesWithGL
+from support.trips import where_it_exists
 
-from contract.test_formats import where_it_exists
 from gfxbridge._compute.opencl.api import OpenCL
 from gfxbridge._compute.opencl.devices import list_devices
 from gfxbridge._compute.opencl.native import is_graphics_device

@@ -8,13 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import video
-from support.formats import assert_same_bits
+from support.formats import assert_same_bits, spread
 from support.objects import Objects
 from support.sides import Side
 from support.video import planes_of, random_frame, samples_of
 
 import gfxbridge as gb
-from contract.test_conversions import spread
 
 SIZE = (6, 12)  # I420's planes then meet in the middle of a row
 BT601 = {"matrix": "bt601"}

@@ -130,3 +130,10 @@ def _all():
 
 
 FORMATS = {row.name: row for row in _all()}
+
+
+def spread(array):
+    """The same values, with gaps and negative strides."""
+    room = np.zeros([2 * extent for extent in array.shape], array.dtype)[(slice(None, None, -2),) * array.ndim]
+    room[...] = array
+    return room

@@ -5,7 +5,7 @@ import ctypes
 import pytest
 
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, Functions, call_list, exports
-from gfxbridge._ffi.call_list import CallList, Expect, expect_equal
+from gfxbridge._ffi.call_list import CallList, Cell, Expect, Replay, assign, expect_equal, unless, when
 
 LIBC = Functions(
     {
@@ -44,7 +44,7 @@ def test_an_unexpected_result_stops_the_list():
         ]
     )
     assert (calls.run(), text.value) == (0, b"aaabb")
-    assert (calls.run(), calls.result_of(3)) == (3, 5)
+    assert calls.run() == 3
     text.raw, wanted[7] = bytes(8), b"z"
     assert (calls.run(), text.value) == (4, b"aaa")
 
@@ -53,3 +53,37 @@ def test_python_functions_may_be_steps():
     text, seen = ctypes.create_string_buffer(4), []
     assert not CallList([LIBC.prepare("memset", text, ord("a"), 3), lambda: seen.append(text.value)]).run()
     assert seen == [b"aaa"]
+
+
+def test_an_unexpected_result_is_kept():
+    calls = CallList([Expect(LIBC.prepare("strlen", ctypes.create_string_buffer(b"four")))])
+    assert (calls.run(), calls.failed_result().value) == (1, 4)
+
+
+def test_a_cell_is_read_when_its_call_is_made():
+    text, letter, count, source = ctypes.create_string_buffer(8), Cell(), Cell(), Cell()
+    run = CallList([assign(count, source), LIBC.prepare("memset", text, letter, count)]).run
+    for letter.value, source.value, expected in (ord("a"), 3, b"aaa"), (ord("b"), 2, b"bba"):
+        assert (run(), text.value) == (0, expected)
+
+
+@pytest.mark.parametrize("kind", ["when", "unless"])
+def test_conditional_steps_are_skipped_or_run_and_may_stop_the_outer_list(kind):
+    text, cell = ctypes.create_string_buffer(8), Cell(7)
+    steps = [LIBC.prepare("memset", text, ord("a"), 1), Expect(LIBC.prepare("strlen", text), 1)]
+    step = when(cell, steps, differs_from=7) if kind == "when" else unless(expect_equal(cell, Cell(7)), steps)
+    run = CallList([step, LIBC.prepare("memset", ctypes.byref(text, 6), ord("z"), 1)]).run
+    assert (run(), text.raw) == (0, b"\0\0\0\0\0\0z\0")
+    cell.value = 0
+    assert (run(), text.value) == (0, b"a")
+    text.raw = b"bb" + bytes(6)
+    assert (run(), text.raw) == (1, b"ab" + bytes(6))
+
+
+def test_a_replay_is_guarded_only_from_its_second_run_on():
+    text, seen, cell = ctypes.create_string_buffer(4), [], Cell(1)
+    steps = [LIBC.prepare("memset", text, ord("a"), 3), lambda: seen.append(text.value)]
+    replay = Replay(steps, lambda: [expect_equal(cell, Cell(0))])
+    assert (replay.first(), bool(replay.again()), len(seen)) == (0, True, 1)
+    cell.value = 0
+    assert (replay.again(), seen) == (0, [b"aaa"] * 2)

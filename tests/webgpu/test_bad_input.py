@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from contract.test_formats import round_trip
-from contract.test_misuse import assert_every_use_raises
 from support.formats import assert_same_bits, random_array
 from support.slow import increment_slowly
+from support.trips import assert_every_use_raises, round_trip
 
 import gfxbridge as gb
 from webgpu import sides

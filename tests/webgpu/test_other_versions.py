@@ -5,9 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from contract.test_formats import round_trip
 from support.formats import assert_same_bits, random_array
 from support.sides import Side
+from support.trips import round_trip
 
 import gfxbridge as gb
 from gfxbridge._graphics.wgpu import layer, private

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from contract.test_formats import round_trip
 from support.formats import assert_same_bits, random_array
+from support.trips import round_trip
 
 import gfxbridge as gb
 from webgpu import sides

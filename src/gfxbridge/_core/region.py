@@ -1,11 +1,12 @@
 """A box inside a resource, seen as a resource of its own."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from gfxbridge._core.errors import ResourceError
 from gfxbridge._core.records import Band, Box, Description, Kind
 from gfxbridge._core.resource import Resource
+from gfxbridge._core.stack import Stack
 
 
 class Region(Resource):
@@ -16,17 +17,20 @@ class Region(Resource):
         self._corner: tuple[int, int, int] = outer.box[:3] if isinstance(outer, Region) else (0, 0, 0)
         self._like = replace(outer.description, label=f"a part of {outer.description.label}")
         self._placed: Box | None = None
+        self.flush = self.whole.flush
         self.move(box)
         self._capacity = max(capacity, self.description.nbytes)
 
     def move(self, box: Box) -> None:
         if box == self._placed:
             return
-        was, self._placed, (x, y, z), size = self._placed, box, self._corner, box[3:]
+        (x, y, z), size, like = self._corner, box[3:], self._like
+        # An interrupted move must not pass for a finished one.
+        was, self._placed = self._placed, None
         self.box: Box = Box(x + box.x, y + box.y, z + box.z, *size) if x or y or z else box
         if was is None or was[3:] != size:
-            like = self._like
             self.description = Description(like.label, like.kind, *size, like.format, like.samples, like.read_only)
+        self._placed = box
 
     @property
     def capacity(self) -> int:
@@ -36,8 +40,14 @@ class Region(Resource):
     def identity(self) -> Hashable:
         return self.whole.identity, self.box
 
+    def covered(self) -> Sequence[Resource]:
+        """The members of a stack that the box reaches now, or any other resource alone."""
+        whole, box = self.whole, self.box
+        return whole.members[box.z : box.z + box.depth] if isinstance(whole, Stack) else [whole]
+
     def check(self) -> None:
-        self.whole.check()
+        for resource in self.covered():
+            resource.check()
 
     def read(self, address: int, band: Band) -> None:
         self.whole.read_box(address, self._box_of(band))

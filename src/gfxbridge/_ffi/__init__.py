@@ -15,6 +15,8 @@ Signatures = Mapping[str, tuple[Any, ...]]
 Resolver = Callable[[str], int | None]
 Call = Callable[[], Any]
 
+_PLAIN = (int, float, type(None))
+
 
 class Functions:
     """Calls the functions named in `signatures` at the addresses that `resolve` gives."""
@@ -22,6 +24,8 @@ class Functions:
     def __init__(self, signatures: Signatures, resolve: Resolver) -> None:
         self.signatures = signatures
         self.resolve = resolve
+        # For each name: the function without argument types, and the arguments that a plain int cannot stand for.
+        self._untyped: dict[str, tuple[Any, list[tuple[int, Any]]]] = {}
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.signatures:
@@ -32,12 +36,17 @@ class Functions:
 
     def prepare(self, name: str, *arguments: Any) -> Call:
         """Fix a call's arguments now. Skipping their conversion halves the cost of each call."""
-        result, *types = self.signatures[name]
-        converted = (
-            kind(value) if isinstance(value, int | float | None) and kind not in (I32, U32, BYTE) else value
-            for kind, value in zip(types, arguments, strict=True)
-        )
-        return partial(ctypes.CFUNCTYPE(result)(self._address(name)), *converted)
+        if name not in self._untyped:
+            result, *types = self.signatures[name]
+            wide = [(position, kind) for position, kind in enumerate(types) if kind not in (I32, U32, BYTE)]
+            self._untyped[name] = ctypes.CFUNCTYPE(result)(self._address(name)), wide
+        function, wide = self._untyped[name]
+        assert len(arguments) == len(self.signatures[name]) - 1
+        converted = list(arguments)
+        for position, kind in wide:
+            if isinstance(converted[position], _PLAIN):
+                converted[position] = kind(converted[position])
+        return partial(function, *converted)
 
     def _address(self, name: str) -> int:
         address = self.resolve(name)

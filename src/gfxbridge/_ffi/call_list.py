@@ -1,26 +1,38 @@
-"""Lists of prepared calls, replayed from C where the helper was compiled, and else from Python."""
+"""Lists of prepared calls, replayed from C where the helper was compiled, and else from Python.
+
+A list's `run` is itself a prepared call, so lists nest. With `Cell`s and `when`, a list can save state and restore it
+without coming back to Python.
+"""
 
 import ctypes
-import struct
+import itertools
 import sys
+from array import array
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gfxbridge._ffi import F32, PTR, SIZE, U64, Call
+from gfxbridge._ffi import F32, PTR, SIZE, Call
 
 _MOST_ARGUMENTS = 16
-_WORDS_IN_A_STEP, _RESULT = 5 + _MOST_ARGUMENTS, 4
+# The layout of replay.c's `struct step`, in words.
+_RESULT, _ARGUMENTS = 4, 5
+_PADDING = [[0] * (_MOST_ARGUMENTS - count) for count in range(_MOST_ARGUMENTS + 1)]
 _C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
 _ALL_BITS = (1 << 64) - 1
 
 
+class Cell(ctypes.c_int64):
+    """As an argument of a prepared call, it is read each time that the call is made."""
+
+
 class Expect(NamedTuple):
-    """A call that stops its list unless it returns `value`, which is not negative."""
+    """A call that stops its list unless it returns `value`, which is not negative, in the bits of `mask`."""
 
     call: Call
-    value: int
+    value: int = 0
+    mask: int = _ALL_BITS
 
 
 Step = Call | Expect
@@ -32,14 +44,36 @@ def compiled_replay() -> Any:
     return ctypes.CFUNCTYPE(SIZE)(("gfxbridge_replay", ctypes.CDLL(str(library)))) if library.exists() else None
 
 
-def expect_equal(first: ctypes.Array[Any], second: ctypes.Array[Any]) -> Expect:
-    """A step that compares the bytes which two arrays then hold."""
-    return Expect(partial(_memcmp(), first, second, SIZE(ctypes.sizeof(first))), 0)
-
-
 @cache
-def _memcmp() -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_uint32)(("memcmp", ctypes.CDLL("msvcrt" if sys.platform == "win32" else None)))
+def _libc(name: str) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_uint32)((name, ctypes.CDLL("msvcrt" if sys.platform == "win32" else None)))
+
+
+def expect_equal(first: Any, second: Any, nbytes: int = 0) -> Expect:
+    """A step that compares the bytes which two ctypes objects then hold, or the first `nbytes` of them."""
+    size = SIZE(nbytes or ctypes.sizeof(first))
+    return Expect(partial(_libc("memcmp"), ctypes.byref(first), ctypes.byref(second), size))
+
+
+def assign(cell: Cell, value: Cell) -> Call:
+    """A step that gives `cell` what `value` then holds."""
+    if not compiled_replay():
+        return lambda: setattr(cell, "value", value.value)
+    return partial(_libc("memcpy"), ctypes.byref(cell), ctypes.byref(value), SIZE(ctypes.sizeof(cell)))
+
+
+def unless(test: Expect, steps: Sequence[Step]) -> Expect:
+    """A step that runs `steps` only if `test` would stop a list. It stops its own list if they do."""
+    # The inner list stops at 1 if the test passes, and at a later number if one of `steps` stops it.
+    return Expect(CallList([Expect(CallList([test]).run, 1), *steps]).run, 0, _ALL_BITS - 1)
+
+
+def when(cell: Cell, steps: Sequence[Step], *, differs_from: int = 0) -> Expect:
+    """`unless`, for steps that run only if `cell` then differs from a value."""
+    if compiled_replay() and all(map(_is_prepared, steps)):
+        return unless(expect_equal(cell, Cell(differs_from)), steps)
+    run = CallList(steps).run
+    return Expect(lambda: cell.value != differs_from and run())
 
 
 class CallList:
@@ -48,34 +82,94 @@ class CallList:
     Any callable may be a step, but only a list of nothing but `Functions.prepare`'s calls is replayed from C.
     """
 
-    run: Callable[[], int]
+    run: Call
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = [step if isinstance(step, Expect) else (step, None) for step in steps]
-        self._words = (U64 * (_WORDS_IN_A_STEP * len(steps)))()
         replay = compiled_replay()
-        if replay and all(self._encode(number, *step) for number, step in enumerate(self._steps)):
-            self.run = partial(replay, self._words, SIZE(len(steps)))
+        if replay and all(map(_is_prepared, steps)):
+            kept: list[object] = [*steps]
+            words: list[int] = []
+            for step in steps:
+                words += _encoded(step, kept)
+            self._words = array("Q", words)
+            self.run = partial(replay, PTR(self._words.buffer_info()[0]), SIZE(len(steps)))
             # Whoever keeps only `run` keeps the arguments too.
-            vars(self.run)["steps"] = self._steps
+            vars(self.run)["kept"] = self._words, kept
         else:
-            self.run = partial(_replay, self._steps, self._words)
+            self._words = array("Q", bytes(8 * _ARGUMENTS))
+            self.run = partial(run_steps, list(steps), self._words)
 
-    def result_of(self, number: int) -> int:
-        """What the step that stopped the list returned."""
-        return int(self._words[(number - 1) * _WORDS_IN_A_STEP + _RESULT])
+    def failed_result(self) -> Cell:
+        """Of a list of one `Expect`: where its call's result is left when that is not the expected one."""
+        return Cell.from_buffer(self._words, 8 * _RESULT)
 
-    def _encode(self, number: int, call: Call, value: int | None) -> bool:
-        if not (isinstance(call, partial) and isinstance(call.func, _C_FUNCTION)):
-            return False
-        if len(call.args) > _MOST_ARGUMENTS or any(isinstance(argument, F32) for argument in call.args):
-            return False
-        result: Any = call.func.restype
-        mask = 0 if value is None else (1 << 8 * ctypes.sizeof(result)) - 1
-        head = ctypes.cast(call.func, PTR).value or 0, len(call.args), mask, value or 0, 0
-        start, words = number * _WORDS_IN_A_STEP, [*head, *map(_word, call.args)]
-        struct.pack_into(f"{len(words)}Q", self._words, 8 * start, *words)
-        return True
+
+def run_steps(steps: Sequence[Step], words: "array[int] | None" = None) -> int:
+    """`CallList(steps).run()`, from Python. For steps that run once, this is quicker than making the list."""
+    for number, step in enumerate(steps, 1):
+        if not isinstance(step, Expect):
+            step()
+        elif (result := (step.call() or 0) & step.mask) != step.value:
+            if words:
+                words[_RESULT] = result
+            return number
+    return 0
+
+
+class Replay:
+    """Steps that may come again. `first` runs them as they are; `again` replays them, after those of `guard`.
+
+    Both return whether a step stopped them.
+    """
+
+    def __init__(self, steps: Sequence[Step], guard: Callable[[], Sequence[Step]] = list) -> None:
+        self._steps, self._guard = steps, guard
+
+    def first(self) -> int:
+        return run_steps(self._steps)
+
+    @cached_property
+    def again(self) -> Call:
+        steps = [*self._guard(), *self._steps]
+        if all(map(_is_prepared, steps)):
+            return CallList(steps).run
+        joined: list[Step] = []
+        for is_prepared, group in itertools.groupby(steps, _is_prepared):
+            run = list(group)
+            joined += [Expect(CallList(run).run)] if is_prepared else run
+        return CallList(joined).run
+
+
+def _is_prepared(step: Step) -> bool:
+    call = step.call if isinstance(step, Expect) else step
+    return (
+        isinstance(call, partial)
+        and isinstance(call.func, _C_FUNCTION)
+        and len(call.args) <= _MOST_ARGUMENTS
+        and F32 not in map(type, call.args)
+    )
+
+
+def _encoded(step: Any, kept: list[object]) -> list[int]:
+    """The words of one `struct step`. What they point to, beyond `step` itself, is added to `kept`."""
+    call: Any
+    call, value, mask = step if isinstance(step, Expect) else (step, 0, 0)
+    if Cell in map(type, call.args):
+        assert not mask
+        kept.append(call := _reading_cells(call))
+    function, arguments = call.func, call.args
+    if "address" not in vars(function):
+        function.result_bits = (1 << 8 * ctypes.sizeof(function.restype)) - 1 if function.restype else 0
+        function.address = ctypes.cast(function, PTR).value
+    words = [each & _ALL_BITS if type(each) is int else _word(each) for each in arguments]
+    return [function.address, len(words), mask & function.result_bits, value, 0, *words, *_PADDING[len(words)]]
+
+
+def _reading_cells(call: "partial[Any]") -> Call:
+    """A list that copies each cell into the arguments of `call`, and then makes it."""
+    inner = CallList([partial(call.func, *(0 if type(each) is Cell else each for each in call.args))])
+    cells = [(8 * position, each) for position, each in enumerate(call.args, _ARGUMENTS) if type(each) is Cell]
+    return CallList([*(assign(Cell.from_buffer(inner._words, at), cell) for at, cell in cells), inner.run]).run
 
 
 def _word(argument: Any) -> int:
@@ -84,12 +178,3 @@ def _word(argument: Any) -> int:
     if argument is None or isinstance(argument, int):
         return (argument or 0) & _ALL_BITS
     return ctypes.cast(argument, PTR).value or 0
-
-
-def _replay(steps: Sequence[tuple[Call, int | None]], words: ctypes.Array[Any]) -> int:
-    for number, (call, value) in enumerate(steps):
-        result = call()
-        if value is not None and (result or 0) != value:
-            words[number * _WORDS_IN_A_STEP + _RESULT] = (result or 0) & _ALL_BITS
-            return number + 1
-    return 0

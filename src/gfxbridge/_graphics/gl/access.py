@@ -1,15 +1,16 @@
 """How a shader reaches a texture's bits exactly, if it can: through an image unit, or through a sampler."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gfxbridge._core.packed import Number
 from gfxbridge._ffi import Call
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import glsl, pixel_formats
-from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
 from gfxbridge._graphics.gl.glsl import Kernel, Via
+from gfxbridge._graphics.gl.settings import IMAGE_UNIT
 from gfxbridge._graphics.gl.shaders import Shaders
-from gfxbridge._graphics.gl.textures import CUBE_FACES, Parameter, Sampling, TextureStorage
+from gfxbridge._graphics.gl.textures import CUBE_FACES, Parameter, Sampling, TextureStorage, fetch_overrides
 
 _ARRAYS = (GL.TEXTURE_1D_ARRAY, GL.TEXTURE_2D_ARRAY)
 _PACKED_IMAGES = ("RGB10_A2", "R11F_G11F_B10F")  # No image unit takes the others.
@@ -36,19 +37,20 @@ def access_to(shaders: Shaders, storage: TextureStorage, *, outward: bool, liste
     if not storage.driver.features.compute_shaders or storage.samples:
         return None
     samples = outward and can_sample(storage)
-    pixels, sampling = storage.pixels.shared, Sampling(storage)
+    pixels = storage.pixels.shared
     # Through an array of samplers, llvmpipe sets a bit in a 32-bit alpha that looks like a signalling NaN.
     spoils_alpha = storage.driver.features.is_mesa and pixels.texel_bytes == 16
     # There are more texture units than image units.
     if samples and listed and shaders.texture_units > 1 and storage.target == GL.TEXTURE_2D and not spoils_alpha:
-        overrides, parameters = sampling.fetch_overrides()
+        overrides, parameters = fetch_overrides(storage)
         if not overrides:
             kernel = Kernel(Via.SAMPLER, pixels, GL.TEXTURE_2D, outward, shaders.texture_units)
             return Access(shaders, storage, kernel, parameters)
+    sampling = Sampling(storage)
     if not pixels.srgb and sampling.suits_image_units and _has_raw_format(storage):
         return _by_image_unit(shaders, storage, sampling.parameters, outward, listed)
     if samples:
-        return _by_sampler(shaders, sampling, storage)
+        return _by_sampler(shaders, storage)
     if pixels.srgb and not listed and _has_raw_format(storage) and _has_views(storage):
         return _by_view(shaders, storage, outward)
     return None
@@ -63,7 +65,7 @@ def _has_raw_format(storage: TextureStorage) -> bool:
     if pixels.channels == 1 or (pixels.dtype.itemsize == 4 and not pixels.packing):
         return True
     # A texture that was allocated outside GL may suit only formats with channels like its own.
-    (rule,) = storage.texture.watch([GL.IMAGE_FORMAT_COMPATIBILITY_TYPE]).answers
+    (rule,) = storage.texture.ask(GL.IMAGE_FORMAT_COMPATIBILITY_TYPE)
     return rule != GL.IMAGE_FORMAT_COMPATIBILITY_BY_CLASS
 
 
@@ -84,7 +86,7 @@ def _by_image_unit(
 
 def _has_views(storage: TextureStorage) -> bool:
     views = storage.driver.features.texture_views
-    return views and bool(storage.texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0])
+    return views and bool(storage.texture.ask(GL.TEXTURE_IMMUTABLE_FORMAT)[0])
 
 
 def _by_view(shaders: Shaders, storage: TextureStorage, outward: bool) -> Access:
@@ -95,7 +97,7 @@ def _by_view(shaders: Shaders, storage: TextureStorage, outward: bool) -> Access
 
     def bind_a_view() -> None:
         # One that was kept would go on showing a deleted texture whose name has passed to another.
-        view = driver.scope.temporary_texture()
+        view = driver.scope.temporary("Textures")
         driver.gl.glTextureView(view, target, storage.name, GL.RGBA8, storage.level, 1, 0, layers)
         # If that failed, the unit may hold a texture of the host's.
         driver.scope.raise_errors()
@@ -125,14 +127,12 @@ def can_sample(storage: TextureStorage) -> bool:
     )
 
 
-def _by_sampler(shaders: Shaders, sampling: Sampling, storage: TextureStorage) -> Access:
-    gl, target = storage.driver.gl, storage.texture.bind_target
+def _by_sampler(shaders: Shaders, storage: TextureStorage) -> Access:
+    driver, texture = storage.driver, storage.texture
     kernel = Kernel(Via.SAMPLER, storage.pixels.shared, storage.target, outward=True)
-    overrides, parameters = sampling.fetch_overrides()
+    overrides, parameters = fetch_overrides(storage)
     access = Access(shaders, storage, kernel, parameters + storage.face_parameters())
-    overriding, access.after = (
-        [gl.prepare("glTexParameteri", target, name, values[which]) for name, values in overrides.items()]
-        for which in (0, 1)
-    )
-    access.before = [gl.prepare("glBindTexture", target, storage.name), *overriding]
+    access.before = [driver.gl.prepare("glBindTexture", texture.bind_target, storage.name)]
+    if overrides:
+        access.before, access.after = [partial(texture.override, overrides)], [partial(driver.scope.undo, texture)]
     return access

@@ -10,9 +10,9 @@ from gfxbridge._core.records import Box
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.errors import delete, generate
 from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.gl.storage import RenderbufferStorage, Storage
 from gfxbridge._graphics.gl.textures import KnownStorage, Texture, TextureStorage
 
@@ -73,7 +73,7 @@ def fill_with_zeros(storage: TextureStorage) -> None:
     texel = pixels.stored.texel_bytes * (1 + pixels.stored.stencil)
     zeros = np.zeros(max(_ZEROS_BYTES, storage.width * texel), np.uint8)
     data = *pixels.whole_texels, zeros.ctypes.data
-    scope.unpack_from(0)
+    scope.use_pixel_buffer(0, outward=False)
     storage.bind()
     for box, _ in cut(Box(0, 0, 0, storage.width, storage.height, storage.depth), texel, _ZEROS_BYTES):
         if storage.is_layered:

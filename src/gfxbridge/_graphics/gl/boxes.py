@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gfxbridge._core.records import Box, Description, Kind
 from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import Stack, layers_of
+from gfxbridge._core.stack import Stack
 
 
 def _place_of(resource: Resource) -> tuple[Resource, Box]:
@@ -17,11 +17,6 @@ def _place_of(resource: Resource) -> tuple[Resource, Box]:
 
 def whole_of(resource: Resource) -> Resource:
     return resource.whole if isinstance(resource, Region) else resource
-
-
-def objects_of(resource: Resource) -> list[Resource]:
-    """Each GL object that `places_of` may name, wherever a region moves."""
-    return [whole_of(layer) for layer in layers_of(whole_of(resource))]
 
 
 def places_of(resource: Resource) -> list[tuple[Resource, Box]]:

@@ -1,19 +1,20 @@
 """GL buffers, and the buffer textures that are views of them."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from itertools import permutations
+from functools import partial
 
 from gfxbridge._core.errors import DriverError, OwnershipError, ResourceError, RouteError
 from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._core.resource import Resource
+from gfxbridge._ffi import Call
 from gfxbridge._ffi.call_list import CallList, Expect, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.driver import Driver
-from gfxbridge._graphics.gl.queries import Queries
-from gfxbridge._graphics.gl.scope import delete, generate
-from gfxbridge._graphics.gl.storage import Watched, missing
+from gfxbridge._graphics.gl.errors import delete, generate
+from gfxbridge._graphics.gl.queries import ask, expecting
+from gfxbridge._graphics.gl.storage import Watched, ask_about, missing
 
 _READ, _WRITE = GL.COPY_READ_BUFFER, GL.COPY_WRITE_BUFFER
 _MUTABLE_FLAGS = GL.MAP_READ_BIT | GL.MAP_WRITE_BIT | GL.DYNAMIC_STORAGE_BIT
@@ -23,14 +24,12 @@ _ZEROS_BYTES = 256 << 10
 @contextmanager
 def temporary_buffer(driver: Driver, target: int, nbytes: int, source: int | None = None) -> Iterator[int]:
     """A buffer bound to `target`, for use inside a scope."""
-    name = generate(driver.gl.glGenBuffers)
-    try:
-        driver.scope.bind_buffer(target, name)
-        driver.gl.glBufferData(target, nbytes, source, GL.STREAM_DRAW if source else GL.STREAM_READ)
-        driver.scope.raise_errors()
-        yield name
-    finally:
-        delete(driver.gl.glDeleteBuffers, name)
+    name = driver.scope.temporary("Buffers")
+    driver.scope.bind_buffer(target, name)
+    driver.gl.glBufferData(target, nbytes, source, GL.STREAM_DRAW if source else GL.STREAM_READ)
+    driver.scope.raise_errors()
+    yield name
+    driver.scope.undo(("Buffers", name))  # After an exception, the scope's end does this.
 
 
 def _map(driver: Driver, target: int, offset: int, nbytes: int, flags: int) -> int:
@@ -42,8 +41,15 @@ def _map(driver: Driver, target: int, offset: int, nbytes: int, flags: int) -> i
 
 
 def copy_to_host(driver: Driver, target: int, offset: int, nbytes: int, address: int) -> None:
+    def unmap_if_cut_short() -> None:
+        if ask(driver.gl, [("glGetBufferParameteri64v", target, GL.BUFFER_ACCESS_FLAGS)]) != [0]:
+            driver.gl.glUnmapBuffer(target)
+
+    driver.scope.defer("mapping", unmap_if_cut_short)
     ctypes.memmove(address, _map(driver, target, offset, nbytes, GL.MAP_READ_BIT), nbytes)
-    if not driver.gl.glUnmapBuffer(target):
+    is_intact = driver.gl.glUnmapBuffer(target)
+    driver.scope.undo("mapping")
+    if not is_intact:
         driver.scope.raise_errors()
         raise DriverError("GL lost the contents of a buffer while it was being read. Refill it.")
 
@@ -62,12 +68,9 @@ class GLBuffer(Resource):
         if not gl.glIsBuffer(name):
             raise missing(label)
         self._direct = driver.features.direct_state_access
-        query = ("glGetNamedBufferParameteri64v", name) if self._direct else ("glGetBufferParameteri64v", _READ)
         self._exists = gl.prepare("glIsBuffer", name)
-        self._state = Queries(gl, [(*query, GL.BUFFER_SIZE), (*query, GL.BUFFER_ACCESS_FLAGS)])
-        self._storage = Queries(gl, [(*query, GL.BUFFER_IMMUTABLE_STORAGE), (*query, GL.BUFFER_STORAGE_FLAGS)])
         self._mapped_by_us = self._is_for_mapping = False
-        self._size = self._ask(self._state)[0]
+        (self._size,) = self._ask(GL.BUFFER_SIZE)
         if not self._size:
             raise ResourceError(f"{label} is empty. Give it storage, with glBufferData, before sharing it.")
         self.description = Description(label, Kind.BUFFER, self._size)
@@ -106,15 +109,24 @@ class GLBuffer(Resource):
             for band in self.bands(_ZEROS_BYTES):
                 self._driver.gl.glCopyBufferSubData(_READ, _WRITE, 0, band.offset, band.nbytes)
 
-    def _ask(self, queries: Queries) -> list[int]:
+    @property
+    def identity(self) -> Hashable:
+        return GL.COPY_READ_BUFFER, self.name, self.offset
+
+    def _ask(self, *parameters: int) -> list[int]:
         if self._direct:
-            return queries.ask()
-        with self._driver.scope(f"inspecting {self._label}") as scope:
-            scope.bind_buffer(_READ, self.name)
-            return queries.ask()
+            return ask(self._driver.gl, [("glGetNamedBufferParameteri64v", self.name, each) for each in parameters])
+        bind = partial(self._driver.scope.bind_buffer, _READ, self.name)
+        return ask_about(self._driver, [("glGetBufferParameteri64v", _READ, each) for each in parameters], bind)
+
+    def _mapped_with(self) -> int:
+        """The flags of the buffer's mapping, or 0."""
+        return self._ask(GL.BUFFER_ACCESS_FLAGS)[0]
 
     def _storage_flags(self) -> int:
-        immutable, flags = self._ask(self._storage) if self._driver.features.buffer_storage else (0, 0)
+        if not self._driver.features.buffer_storage:
+            return _MUTABLE_FLAGS
+        immutable, flags = self._ask(GL.BUFFER_IMMUTABLE_STORAGE, GL.BUFFER_STORAGE_FLAGS)
         return flags if immutable else _MUTABLE_FLAGS
 
     def guard(self, *, lent: bool) -> list[Step] | None:
@@ -122,9 +134,9 @@ class GLBuffer(Resource):
         if not self._direct or (lent and self._is_for_mapping):
             return None
         asked = [GL.BUFFER_SIZE] if lent else [GL.BUFFER_SIZE, GL.BUFFER_ACCESS_FLAGS]
-        state = Queries(self._driver.gl, [("glGetNamedBufferParameteri64v", self.name, each) for each in asked])
-        state.expect([self._size])
-        return [*(self.watched.guard() if self.watched else ()), Expect(self._exists, 1), *state.guard()]
+        queries = [("glGetNamedBufferParameteri64v", self.name, each) for each in asked]
+        watched = [Expect(self.watched.changed)] if self.watched else []
+        return [*watched, Expect(self._exists, 1), *expecting(self._driver.gl, queries, [self._size])]
 
     def check_lent(self) -> None:
         self._check_size()
@@ -135,7 +147,7 @@ class GLBuffer(Resource):
             self.watched.check()
         if not self._exists():
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
-        size, access = self._state.ask() if self._direct else self._ask(self._state)
+        size, access = self._ask(GL.BUFFER_SIZE, GL.BUFFER_ACCESS_FLAGS)
         if size != self._size:
             raise ResourceError(
                 f"{self._label} was resized from {self._size} to {size} bytes after it was shared. Share it again."
@@ -145,9 +157,8 @@ class GLBuffer(Resource):
     def storage_watch(self) -> Callable[[], object] | None:
         if "GL_NV_shader_buffer_load" not in self._driver.features.extensions:
             return None
-        address = Queries(self._driver.gl, [("glGetNamedBufferParameterui64vNV", self.name, GL.BUFFER_GPU_ADDRESS_NV)])
-        address.note()
-        return CallList(address.guard()).run
+        gl, address = self._driver.gl, [("glGetNamedBufferParameterui64vNV", self.name, GL.BUFFER_GPU_ADDRESS_NV)]
+        return CallList(expecting(gl, address, ask(gl, address))).run
 
     def check(self) -> None:
         access = self._check_size()
@@ -197,39 +208,39 @@ class GLBuffer(Resource):
         unit = self.description.row_bytes // self.description.width
         return Band(box.x * unit, box.width * unit)
 
-    def copy_with(self, other: "GLBuffer", start: int, other_start: int, nbytes: int, *, outward: bool) -> None:
-        """Copy a run of bytes to or from `other`, inside a scope."""
-        ends = [(self.name, self.offset + start), (other.name, other_start)]
-        (source, read_at), (target, write_at) = ends if outward else ends[::-1]
-        self._driver.scope.bind_buffer(_READ, source)
-        self._driver.scope.bind_buffer(_WRITE, target)
-        self._driver.gl.glCopyBufferSubData(_READ, _WRITE, read_at, write_at, nbytes)
+    def copying_to(self, target: "GLBuffer", start: int, target_start: int, nbytes: int) -> Call:
+        """The call that copies a run of bytes. It needs a scope."""
+        gl, scope, span = (
+            self._driver.gl,
+            self._driver.scope,
+            (self.offset + start, target.offset + target_start, nbytes),
+        )
+        if self._direct and not self._driver.whole_share_group:
+            return gl.prepare("glCopyNamedBufferSubData", self.name, target.name, *span)
 
-    def note_foreign_use(self, spare: "GLBuffer", *, written: bool) -> None:
-        """Tell GL, inside a scope, that another API has used this buffer.
+        def bind_and_copy() -> None:
+            scope.bind_buffer(_READ, self.name)
+            scope.bind_buffer(_WRITE, target.name)
+            gl.glCopyBufferSubData(_READ, _WRITE, *span)
+
+        return bind_and_copy
+
+    def steps_after_foreign_use(self, spare: "GLBuffer", *, written: bool) -> list[Step]:
+        """They tell GL that another API has used this buffer.
 
         NVIDIA's glBufferSubData overtakes that API's work unless GL has some of its own pending on the buffer, so
         one byte is copied out. It also serves the CPU's reads of an imported buffer from a copy in host memory until
         GL itself writes to it, whatever barrier or semaphore came between, so there the byte is copied back.
         """
-        scope, copy = self._driver.scope, self._driver.gl.glCopyBufferSubData
-        scope.bind_buffer(_READ, self.name)
-        scope.bind_buffer(_WRITE, spare.name)
-        copy(_READ, _WRITE, 0, 0, 1)
-        if written and self.is_imported:
-            scope.raise_errors()  # Or another byte would come back.
-            copy(_WRITE, _READ, 0, 0, 1)
-
-    def steps_to_note_foreign_use(self, spare: "GLBuffer", *, written: bool) -> list[Step]:
-        """`note_foreign_use` for a list, with direct state access."""
-        gl = self._driver.gl
-        out, back = (
-            gl.prepare("glCopyNamedBufferSubData", *ends, 0, 0, 1) for ends in permutations((self.name, spare.name))
-        )
-        return [out, Expect(gl.prepare("glGetError"), 0), back] if written and self.is_imported else [out]
+        out = self.copying_to(spare, 0, 0, 1)
+        if not written:
+            # It may have been deleted, and binding its name could make a new one.
+            return [CallList([Expect(self._exists, 1), out]).run]
+        # After an error, another byte would come back.
+        return [out, self._driver.scope.no_error, spare.copying_to(self, 0, 0, 1)] if self.is_imported else [out]
 
     def _can_map(self, flags: int) -> bool:
-        return self._storage_flags() & flags == flags and not self._ask(self._state)[1]
+        return self._storage_flags() & flags == flags and not self._mapped_with()
 
     def require_mappable(self, access: Access) -> None:
         if not self._can_map(_map_flags(access)):
@@ -244,7 +255,7 @@ class GLBuffer(Resource):
                 driver.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
 
     def map(self, access: Access) -> int:
-        mapped_with = self._ask(self._state)[1]
+        mapped_with = self._mapped_with()
         if mapped_with & GL.MAP_PERSISTENT_BIT:
             raise ResourceError(
                 f'{self._label} is mapped by the program. Unmap it, or share it without require="none".'
@@ -271,7 +282,7 @@ class GLBuffer(Resource):
 
     def _unmap(self) -> None:
         self._mapped_by_us = False
-        if self._exists() and self._ask(self._state)[1]:
+        if self._exists() and self._mapped_with():
             with self._driver.scope(f"unmapping {self._label}") as scope:
                 scope.bind_buffer(_READ, self.name)
                 if not self._driver.gl.glUnmapBuffer(_READ):

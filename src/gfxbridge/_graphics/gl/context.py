@@ -3,6 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 
 from gfxbridge._core import cl as CL
@@ -14,7 +15,7 @@ from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack
 from gfxbridge._ffi import TEXT, Functions
-from gfxbridge._ffi.call_list import CallList, Expect, Step
+from gfxbridge._ffi.call_list import CallList, Expect, Replay, Step
 from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
@@ -27,7 +28,7 @@ from gfxbridge._graphics.gl.functions import SIGNATURES
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
 from gfxbridge._graphics.gl.opening import open_handle
 from gfxbridge._graphics.gl.own_textures import OwnTexture
-from gfxbridge._graphics.gl.queries import Queries
+from gfxbridge._graphics.gl.queries import ask, expecting
 from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.staging import GLStagingCopy
@@ -53,9 +54,11 @@ class _Marker:
         except BaseException:
             gl.glDeleteShader(self.name)
             raise
-        length = Queries(gl, [("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH)])
-        length.note()
-        self.guard: list[Step] = [Expect(gl.prepare("glIsShader", self.name), 1), *length.guard()]
+        length = [("glGetShaderiv", self.name, GL.SHADER_SOURCE_LENGTH)]
+        self.guard: list[Step] = [
+            Expect(gl.prepare("glIsShader", self.name), 1),
+            *expecting(gl, length, ask(gl, length)),
+        ]
         self._is_hidden = CallList(self.guard).run
 
     def is_visible(self) -> bool:
@@ -77,46 +80,74 @@ class GLContext(Graphics):
             "gl", ((CL.GL_CONTEXT_KHR, self.handle), (binding.display_property, binding.display()))
         )
         self._current = binding.current
-        with self.scope("connecting"):
-            self.adapter = amd.with_luid(identify(gl, self.features, binding.pci_address()), binding)
-            self._marker = _Marker(gl, self.scope)
+        try:
+            with self.scope("connecting"):
+                self.adapter = amd.with_luid(identify(gl, self.features, binding.pci_address()), binding)
+                self._marker = _Marker(gl, self.scope)
+        except BaseException:
+            self.scope.recover()
+            raise
+        # A display list would keep our calls for later, and make them again each time that it is called.
+        compiling = [("glGetIntegerv", GL.LIST_INDEX)] * self.features.compatibility
+        self._usable = [*self._marker.guard, *(expecting(gl, compiling, [0]) if compiling else ())]
+        self._is_unusable = CallList(self._usable).run
         self.shaders = Shaders(driver)
         self.scratch = ScratchTextures(driver, self.shaders)
         self._run_postponed()
 
-    def is_current(self) -> bool:
+    def _is_eligible(self) -> bool:
         current = self._current()
-        eligible = current == self.handle or (self.driver.whole_share_group and bool(current))
-        return eligible and self._marker.is_visible()
+        return current == self.handle or (self.driver.whole_share_group and bool(current))
+
+    def is_current(self) -> bool:
+        return self._is_eligible() and self._marker.is_visible()
 
     def is_gone(self) -> bool:
-        return self._current() == self.handle and not self._marker.is_visible()
+        return self._current() == self.handle and not self._marker.is_visible() and not self._is_inside_begin()
+
+    def _is_inside_begin(self) -> bool:
+        """Between glBegin and glEnd, GL answers nothing. A lost context still tells its error."""
+        return self.features.compatibility and not self.gl.glGetString(GL.VERSION) and not self.gl.glGetError()
 
     def require_current(self) -> None:
-        if not ((self._current() == self.handle and self._marker.is_visible()) or self.is_current()):
-            raise ContextError(self._why_not_current())
+        if not self._is_eligible() or self._is_unusable():
+            raise ContextError(self._why_not_usable())
         if _postponed:
             self._run_postponed()
 
-    def _why_not_current(self) -> str:
+    def _why_not_usable(self) -> str:
         current = self._current()
-        if current == self.handle:
+        if self.is_current():
+            return "GL is compiling a display list, which would swallow the copy. Call glEndList first."
+        if self.is_gone():
             return "The bridge's GL context was destroyed or lost. Call connect() again in the new one."
+        if current == self.handle:
+            return "GL allows no copy between glBegin and glEnd. Call glEnd first."
         found = "Another GL context is" if current else "No GL context is"
         return (
             f"{found} current on this thread, not the bridge's. Make the context that connect() saw "
             "current here, or make this call on its thread."
         )
 
+    def recover(self) -> None:
+        if self._is_eligible():
+            self.scope.recover()
+
     def when_current(self, action: Callable[[], None]) -> None:
         if self.is_current():
             action()
-        elif self._current() != self.handle:
+        elif not self.is_gone():
             _postponed.setdefault(self.handle, deque()).append((self, action))
 
     def _run_postponed(self) -> None:
-        for owner, action in _postponed.pop(self.handle, ()):
-            owner.when_current(action)
+        # An interrupt loses at most the action that it cuts short. Running one twice could delete a reused name.
+        waiting = _postponed.get(self.handle, deque())
+        for _ in range(len(waiting)):
+            with suppress(IndexError):  # An action may have run the rest.
+                owner, action = waiting.popleft()
+                owner.when_current(action)
+        if not waiting:
+            _postponed.pop(self.handle, None)
 
     def open(self, handle: object, *, image: bool = False) -> Resource:
         with self.scope("inspecting an object"):
@@ -126,8 +157,8 @@ class GLContext(Graphics):
         guards = [_guard(resource, lent) for resource in resources]
         if None in guards:
             return None
-        steps = [Expect(partial(self._current), self.handle), *self._marker.guard]
-        is_stopped = CallList(steps + [step for guard in guards for step in guard or ()]).run
+        steps = [Expect(partial(self._current), self.handle), *self._usable]
+        is_stopped = Replay(steps + [step for guard in guards for step in guard or ()]).again
         return lambda: not (is_stopped() or _postponed)
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
@@ -144,7 +175,7 @@ class GLContext(Graphics):
         return staging_bytes(resource)
 
     def staging_copy(self, pairs: Sequence[tuple[Resource, Resource]]) -> StagingCopy:
-        return GLStagingCopy(self.driver, self.shaders, self._spare, pairs)
+        return GLStagingCopy(self.shaders, self._spare, pairs)
 
     @cached_property
     def _spare(self) -> GLBuffer:
@@ -168,18 +199,34 @@ class GLContext(Graphics):
         if "_spare" in vars(self):
             self._spare.close()
         self.shaders.delete()
+        self.scope.obstacles.delete()
         self.gl.glDeleteShader(self._marker.name)
 
 
 def _guard(resource: Resource, lent: bool) -> list[Step] | None:
     """Steps that stop a list unless the resource's check would pass, if steps can tell."""
+    if isinstance(resource, Region) and isinstance(resource.whole, Stack):
+        return [Expect(_CoveredMembers(resource).have_changed)]
     if isinstance(resource, Region):
         return _guard(resource.whole, lent)
     if isinstance(resource, Stack):
-        guards = [_guard(member, lent) for member in resource.members]
-        return None if None in guards else [step for guard in guards for step in guard or ()]
+        return [step for member in resource.members for step in _guard(member, lent) or ()]
     if isinstance(resource, GLBuffer):
         return resource.guard(lent=lent)
-    if isinstance(resource, GLImage) and not any(watched.binds for watched in resource.watched):
-        return [step for watched in resource.watched for step in watched.guard()]
-    return None
+    return [Expect(watched.changed) for watched in resource.watched] if isinstance(resource, GLImage) else None
+
+
+class _CoveredMembers:
+    """The guard of a part of a list. It asks only about the members that the part covers, wherever it has moved."""
+
+    def __init__(self, region: Region) -> None:
+        self._region = region
+        self._last: tuple[tuple[int, int], Replay] | None = None
+
+    def have_changed(self) -> int:
+        span = self._region.box.z, self._region.box.depth
+        if self._last and self._last[0] == span:
+            return int(self._last[1].again())
+        replay = Replay([step for member in self._region.covered() for step in _guard(member, False) or ()])
+        self._last = span, replay
+        return replay.first()

@@ -2,24 +2,23 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import Box
 from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import Stack
-from gfxbridge._ffi import Call
+from gfxbridge._core.stack import layers_of
+from gfxbridge._ffi.call_list import Expect, Step
 from gfxbridge._graphics.gl import glsl, transfers
-from gfxbridge._graphics.gl.access import Access, access_to
-from gfxbridge._graphics.gl.boxes import objects_of, places_of, whole_of
+from gfxbridge._graphics.gl.access import Access
+from gfxbridge._graphics.gl.boxes import places_of, whole_of
 from gfxbridge._graphics.gl.buffers import GLBuffer
-from gfxbridge._graphics.gl.dispatches import Corner, Dispatches, is_prepared
-from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.dispatches import Corner, Dispatches
 from gfxbridge._graphics.gl.images import GLImage
+from gfxbridge._graphics.gl.settings import giving_back
 from gfxbridge._graphics.gl.shaders import Shaders
-from gfxbridge._graphics.gl.storage import Watched, joint_watch
+from gfxbridge._graphics.gl.storage import Watched
 
 # Below this, borrowing a program takes longer than GL's own copy.
 _LEAST_DISPATCHED_BYTES = 512 << 10
@@ -28,86 +27,11 @@ _FEWEST_LISTED = 4
 
 
 def staging_bytes(resource: Resource) -> int:
-    for member in objects_of(resource):
+    for member, _ in places_of(resource):
         if isinstance(member, GLImage) and not member.stays_on_device:
             raise RouteError(f"this GL driver cannot move {member.description.pixels.name} exactly on the device")
     # Shaders move whole 32-bit words.
     return -(-resource.capacity // 4) * 4
-
-
-class Replay(NamedTuple):
-    """Prepared calls that need only `Scope.borrow_program` before them, and a barrier after them."""
-
-    calls: list[Call]
-    relies_on: list[Watched]
-
-
-class _Plan:
-    """The copies of a batch, for the boxes that its regions have now."""
-
-    def __init__(self, dispatches: Dispatches) -> None:
-        self.dispatches = dispatches
-        self.transfers: list[Call] = []
-        self.relies_on: list[Watched] = []
-        self.corners: dict[Resource, Corner] = {}  # of each resource that is one dispatch
-        self.has_run = False
-        # Made when the plan runs a second time: a region that changes size each frame would gain nothing by them.
-        self.joined: list[Call] | None = None
-        self.joint_watch: Call | None = None
-
-    def follow(self, region: Region, was: Box) -> bool:
-        """Aim the calls at the box that `region` has now. False if that takes other calls."""
-        box, corner = region.box, self.corners.get(region)
-        if corner is None or box[3:] != was[3:]:
-            return box == was
-        corner[0], corner[1], corner[2] = box[:3]
-        return True
-
-    def is_outdated(self) -> bool:
-        return bool(self.joint_watch()) if self.joint_watch else any(each.changed() for each in self.relies_on)
-
-
-class _Copy:
-    """Between one resource and its staging buffer. Making one inspects the objects and compiles; `add_to` does not."""
-
-    def __init__(self, shaders: Shaders, spare: GLBuffer, resource: Resource, staging: GLBuffer, outward: bool) -> None:
-        self._shaders, self._driver, self._spare = shaders, shaders.driver, spare
-        self._resource, self._staging, self._outward = resource, staging, outward
-
-    def add_to(self, plan: _Plan, *, by_shader: bool) -> None:
-        raise NotImplementedError
-
-    def _before_transfer(self) -> None:
-        if self._staging.is_imported and not self._outward:
-            self._staging.note_foreign_use(self._spare, written=True)
-
-
-class _BytesCopy(_Copy):
-    def __init__(self, shaders: Shaders, spare: GLBuffer, resource: Resource, staging: GLBuffer, outward: bool) -> None:
-        super().__init__(shaders, spare, resource, staging, outward)
-        (own,) = objects_of(resource)
-        assert isinstance(own, GLBuffer)
-        self._own, self._unit = own, own.description.row_bytes // own.description.width
-        self._programs: dict[int, int] = {}  # by the bytes that an invocation moves
-        if self._driver.features.compute_shaders and resource.capacity >= _LEAST_DISPATCHED_BYTES:
-            elements = (16, 4) if isinstance(resource, Region) or own.offset % 16 else (16,)
-            self._programs = {element: shaders.program(glsl.between_buffers(element)) for element in elements}
-
-    def add_to(self, plan: _Plan, *, by_shader: bool) -> None:
-        ((_, box),) = places_of(self._resource)
-        start, nbytes, done = box.x * self._unit, box.width * self._unit, 0
-        ends = (self._own.name, self._own.offset + start), (self._staging.name, 0)
-        element = next((each for each in self._programs if ends[0][1] % each == 0), 0)
-        if by_shader and element and nbytes >= _LEAST_DISPATCHED_BYTES:
-            done = nbytes - nbytes % element
-            source, target = ends if self._outward else ends[::-1]
-            plan.dispatches.add_bytes(self._programs[element], element, source, target, done)
-        if done < nbytes:
-            plan.transfers.append(partial(self._transfer, start + done, done, nbytes - done))
-
-    def _transfer(self, start: int, offset: int, nbytes: int) -> None:
-        self._before_transfer()
-        self._own.copy_with(self._staging, start, offset, nbytes, outward=self._outward)
 
 
 class _Place(NamedTuple):
@@ -115,145 +39,131 @@ class _Place(NamedTuple):
     box: Box
     offset: int  # in the staging buffer
     access: Access | None  # to the image itself, or to the scratch texture that it passes through
-    is_direct: bool
 
 
 def _shared_dispatch(place: _Place) -> tuple[int, object] | None:
     """Equal for neighbours that can be moved together."""
     if place.access is None:
         return None
-    return place.access.program, None if place.is_direct else place.access.storage
+    return place.access.program, None if place.image.texture else place.access.storage
 
 
-class _ImagesCopy(_Copy):
-    def __init__(self, shaders: Shaders, spare: GLBuffer, resource: Resource, staging: GLBuffer, outward: bool) -> None:
-        super().__init__(shaders, spare, resource, staging, outward)
-        images = [each for each in objects_of(resource) if isinstance(each, GLImage)]
-        self._texel = resource.description.pixels.texel_bytes
-        self._ways: dict[Resource, tuple[GLImage, Access | None, bool]] = {}
-        by_scratch: dict[GLImage, Access | None] = {}
-        for image in images:
+class CopyPlan:
+    """`steps` copy each resource to its buffer if `outward`, or else back. Make one, and run them, inside a scope.
+
+    Shaders copy what they can, and pixel transfers the rest. A region's box is packed tightly from the start of its
+    buffer.
+    """
+
+    def __init__(self, shaders: Shaders, spare: GLBuffer, pairs: Sequence[tuple[Resource, GLBuffer]], *, outward: bool):
+        self._shaders, self._spare, self._outward = shaders, spare, outward
+        self._driver = driver = shaders.driver
+        self._dispatches = Dispatches(shaders, max(buffer.description.nbytes for _, buffer in pairs))
+        self._transfers: list[Step] = []
+        self._relies_on: list[Watched] = []
+        self._is_obstructed: bool | None = None  # None until a shader is wanted
+        self._regions = [resource for resource, _ in pairs if isinstance(resource, Region)]
+        self._boxes: list[Box] | None = [region.box for region in self._regions]
+        self._corners: dict[Resource, Corner] = {}  # of each resource that is one dispatch
+        for resource, buffer in pairs:
+            (self._add_bytes if whole_of(resource).is_linear else self._add_images)(resource, buffer)
+        self.steps = self._dispatches.steps
+        if self.steps:
+            self.steps += driver.barrier, *giving_back(self._dispatches.borrowed)
+        self.steps += self._transfers
+
+    def guard(self) -> list[Step]:
+        """Steps that stop a list if the host has changed something that the plan relies on."""
+        steps: list[Step] = [Expect(watched.changed) for watched in self._relies_on]
+        if self._is_obstructed or self._dispatches.borrowed:
+            steps.append(Expect(self._driver.scope.obstacles.to_dispatch, 1 if self._is_obstructed else 0))
+        return steps
+
+    def follow(self) -> bool:
+        """Aim the steps at the boxes that the regions have now. False if that takes another plan."""
+        if not self._regions or self._boxes == (boxes := [region.box for region in self._regions]):
+            return True
+        # A plan that is left half aimed must not run.
+        old, self._boxes = self._boxes, None
+        if old is None:
+            return False
+        for region, was in zip(self._regions, old, strict=True):
+            if (corner := self._corners.get(region)) and region.box[3:] == was[3:]:
+                corner[0], corner[1], corner[2] = region.box[:3]
+            elif region.box != was:
+                return False
+        self._boxes = boxes
+        return True
+
+    def _may_dispatch(self) -> bool:
+        driver = self._driver
+        if self._is_obstructed is None and driver.features.compute_shaders:
+            self._is_obstructed = not driver.scope.play(driver.scope.obstacles.to_dispatch)
+        return self._is_obstructed is False
+
+    def _add_transfer(self, staging: GLBuffer, steps: Sequence[Step]) -> None:
+        if staging.is_imported and not self._outward:
+            self._transfers += staging.steps_after_foreign_use(self._spare, written=True)
+        self._transfers += steps
+
+    def _add_bytes(self, resource: Resource, staging: GLBuffer) -> None:
+        ((own, box),) = places_of(resource)
+        assert isinstance(own, GLBuffer)
+        unit = own.description.row_bytes // own.description.width
+        start, nbytes, done = box.x * unit, box.width * unit, 0
+        element = next((size for size in (16, 4) if (own.offset + start) % size == 0), 0)
+        if element and nbytes >= _LEAST_DISPATCHED_BYTES and self._may_dispatch():
+            done, ends = nbytes - nbytes % element, ((own.name, own.offset + start), (staging.name, 0))
+            source, target = ends if self._outward else ends[::-1]
+            program = self._shaders.program(glsl.between_buffers(element))
+            self._dispatches.add_bytes(program, element, source, target, done)
+        if done < nbytes and self._outward:
+            self._add_transfer(staging, [own.copying_to(staging, start + done, done, nbytes - done)])
+        elif done < nbytes:
+            self._add_transfer(staging, [staging.copying_to(own, done, start + done, nbytes - done)])
+
+    def _add_images(self, resource: Resource, staging: GLBuffer) -> None:
+        boxes, members, outward = places_of(resource), layers_of(whole_of(resource)), self._outward
+        places, texel, listed = [], resource.description.pixels.texel_bytes, len(boxes) >= _FEWEST_LISTED
+        for number, (image, box) in enumerate(boxes):
+            assert isinstance(image, GLImage)
             access = None
-            if image.texture:
-                access = access_to(shaders, image.texture, outward=outward, listed=len(images) >= _FEWEST_LISTED)
+            if self._driver.features.compute_shaders and image.texture:
+                access = image.access(outward=outward, listed=listed)
             elif self._driver.features.compute_shaders:
-                scratch = image.scratch(len(images))
-                if scratch not in by_scratch and scratch.texture:
-                    by_scratch[scratch] = access_to(shaders, scratch.texture, outward=outward)
-                access = by_scratch[scratch]
-            self._ways[image] = image, access, image.texture is not None
-
-    def add_to(self, plan: _Plan, *, by_shader: bool) -> None:
-        places, offset, boxes = [], 0, places_of(self._resource)
-        if len(boxes) == 1 and by_shader:
-            # A part of one texture may come here every frame.
-            ((member, box),) = boxes
-            _, access, is_direct = self._ways[member]
-            if access and is_direct:
-                corner, *others = plan.dispatches.add_box(access, box, self._staging.name, 0)
-                if not (others or isinstance(whole_of(self._resource), Stack)):
-                    plan.corners[self._resource] = corner
-                plan.relies_on.append(access.relies_on)
-                return
-        for member, box in boxes:
-            image, access, is_direct = self._ways[member]
-            places.append(_Place(image, box, offset, access if by_shader else None, is_direct))
-            offset += box.width * box.height * box.depth * self._texel
+                access = image.scratch(len(members)).access(outward=outward)
+            access = access if access and self._may_dispatch() else None
+            places.append(_Place(image, box, number * box.width * box.height * texel, access))
         for _, neighbours in itertools.groupby(places, _shared_dispatch):
             first, *_ = run = list(neighbours)
             if first.access is None:
-                plan.transfers += (partial(self._transfer, place) for place in run)
-            elif first.is_direct:
-                ends = [(place.access, place.box) for place in run if place.access]
-                plan.dispatches.add_boxes(ends, self._staging.name, first.offset)
-                plan.relies_on += (access.relies_on for access, _ in ends)
+                for image, box, offset, _ in run:
+                    self._add_transfer(staging, image.transfer_steps(staging.name, offset, box, outward=outward))
+            elif not first.image.texture:
+                self._add_by_scratch(first.access, run, staging)
+            elif first.image is whole_of(resource):
+                corner, *others = self._dispatches.add_box(first.access, first.box, staging.name, 0)
+                self._corners |= {} if others else {resource: corner}
+                self._relies_on.append(first.access.relies_on)
             else:
-                self._add_by_scratch(plan.dispatches, first.access, run)
+                ends = [(place.access, place.box) for place in run if place.access]
+                self._dispatches.add_boxes(ends, staging.name, first.offset)
+                self._relies_on += (access.relies_on for access, _ in ends)
 
-    def _add_by_scratch(self, dispatches: Dispatches, scratch: Access, run: Sequence[_Place]) -> None:
+    def _add_by_scratch(self, scratch: Access, run: Sequence[_Place], staging: GLBuffer) -> None:
         """Each image is copied to a layer of the scratch texture, and one dispatch moves all that fit."""
-        barrier, offset = self._driver.barrier, run[0].offset
+        dispatches, barrier, offset = self._dispatches, self._driver.barrier, run[0].offset
         sources = [(place.image.storage, place.box) for place in run]
         for area, pieces in transfers.scratch_loads(sources, scratch.storage):
             if self._outward:
                 # llvmpipe starts a dispatch while a blit is still under way.
-                dispatches.calls += (*(transfers.copying(*piece, scratch.storage) for piece in pieces), barrier)
-                dispatches.add_box(scratch, area, self._staging.name, offset)
+                dispatches.steps += (*(transfers.copying(*piece, scratch.storage) for piece in pieces), barrier)
+                dispatches.add_box(scratch, area, staging.name, offset)
             else:
                 # GL orders a shader's stores neither after the last copy out of the scratch nor before the next.
-                dispatches.calls.append(barrier)
-                dispatches.add_box(scratch, area, self._staging.name, offset)
+                dispatches.steps.append(barrier)
+                dispatches.add_box(scratch, area, staging.name, offset)
                 # If filling the scratch texture failed, it holds another image's rows.
-                dispatches.calls += (barrier, self._driver.scope.raise_errors)
-                dispatches.calls += (transfers.copying(*piece, scratch.storage, back=True) for piece in pieces)
-            offset += area.width * area.height * area.depth * self._texel
-
-    def _transfer(self, place: _Place) -> None:
-        self._before_transfer()
-        scope = self._driver.scope
-        (scope.pack_into if self._outward else scope.unpack_from)(self._staging.name)
-        place.image.transfer(place.offset, place.box, outward=self._outward)
-
-
-class BufferCopies:
-    """Make and run these inside a scope. `outward` is from the resources to the buffers.
-
-    A region's box is packed tightly from the start of its buffer, wherever the region has moved to.
-    """
-
-    def __init__(
-        self,
-        driver: Driver,
-        shaders: Shaders,
-        spare: GLBuffer,
-        pairs: Sequence[tuple[Resource, GLBuffer]],
-        *,
-        outward: bool,
-    ):
-        self._gl, self._shaders, self._spare, self._outward = driver.gl, shaders, spare, outward
-        self._pairs = [(resource, buffer) for resource, buffer in pairs if resource is not buffer]
-        self._buffer_bytes = max((buffer.description.nbytes for _, buffer in self._pairs), default=0)
-        self._regions = [resource for resource, _ in self._pairs if isinstance(resource, Region)]
-        self._inspect()
-
-    def _inspect(self) -> None:
-        self._copies: list[_Copy] = []
-        for resource, buffer in self._pairs:
-            kind = _BytesCopy if isinstance(objects_of(resource)[0], GLBuffer) else _ImagesCopy
-            self._copies.append(kind(self._shaders, self._spare, resource, buffer, self._outward))
-        self._replan()
-
-    def _new_plan(self, *, by_shader: bool) -> _Plan:
-        plan = _Plan(Dispatches(self._shaders, self._buffer_bytes))
-        for copy in self._copies:
-            copy.add_to(plan, by_shader=by_shader)
-        return plan
-
-    def _replan(self) -> None:
-        plan = self._new_plan(by_shader=True)
-        calls = plan.dispatches.calls
-        is_simple = not (plan.transfers or plan.dispatches.borrows) and all(map(is_prepared, calls))
-        self._plan, self._replay = plan, Replay(calls, plan.relies_on) if is_simple else None
-        self._boxes = [region.box for region in self._regions]
-
-    def replayable(self) -> Replay | None:
-        """All that `run` does, if it is that simple. It is the same object until the plan changes. Needs no scope."""
-        if self._regions and self._boxes != (boxes := [region.box for region in self._regions]):
-            if all(map(self._plan.follow, self._regions, self._boxes)):
-                self._boxes = boxes
-            else:
-                self._replan()
-        return self._replay
-
-    def run(self) -> None:
-        self.replayable()
-        if self._plan.is_outdated():
-            self._inspect()
-        plan = self._plan
-        if plan.has_run and plan.joined is None:
-            plan.joint_watch, plan.joined = joint_watch(self._gl, plan.relies_on), list(plan.dispatches.joined())
-        plan.has_run = True
-        if plan.dispatches.calls and not plan.dispatches.run(plan.joined):
-            plan = self._new_plan(by_shader=False)
-        for call in plan.transfers:
-            call()
+                dispatches.steps += (barrier, self._driver.scope.no_error)
+                dispatches.steps += (transfers.copying(*piece, scratch.storage, back=True) for piece in pieces)
+            offset += area.width * area.height * area.depth * scratch.texel_bytes

@@ -1,19 +1,18 @@
-"""A run of dispatches, as calls with their arguments. Building one asks GL nothing, so it can be done each frame."""
+"""A run of dispatches, as steps of a list. Building one asks GL nothing, so it can be done each frame."""
 
 import ctypes
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from gfxbridge._core.packed import Packing
 from gfxbridge._core.records import Box
-from gfxbridge._ffi import U32, Call
-from gfxbridge._ffi.call_list import CallList
+from gfxbridge._ffi import U32
+from gfxbridge._ffi.call_list import Step, run_steps
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import glsl
 from gfxbridge._graphics.gl.access import Access
 from gfxbridge._graphics.gl.boxes import cut
+from gfxbridge._graphics.gl.settings import IMAGE_UNIT, Setting
 from gfxbridge._graphics.gl.shaders import Shaders
 
 # No driver asks more than 256 of a binding's offset, and every texel size divides this.
@@ -27,21 +26,17 @@ _DISPATCHES_IN_A_FLUSH = 4
 Corner: TypeAlias = "ctypes.Array[ctypes.c_uint32]"
 
 
-def is_prepared(call: Call) -> bool:
-    return isinstance(call, partial) and hasattr(call.func, "restype")
-
-
 class Dispatches:
-    """`calls` need the scope's program, and what `borrows` borrow. A barrier must follow them.
+    """`steps` borrow the settings in `borrowed`, and may run only if there is no obstacle. A barrier must follow them.
 
     `buffer_bytes` is the size of the largest buffer that a box is moved to or from.
     """
 
     def __init__(self, shaders: Shaders, buffer_bytes: int) -> None:
         self._buffer_bytes = buffer_bytes
-        self._shaders, self._gl, self._scope = shaders, shaders.driver.gl, shaders.driver.scope
-        self.calls: list[Call] = []
-        self.borrows: set[tuple[Callable[..., None], *tuple[int, ...]]] = set()
+        self._shaders, self._prepare, self._settings = shaders, shaders.driver.gl.prepare, shaders.driver.scope.settings
+        self.steps: list[Step] = []
+        self.borrowed: set[Setting] = set()
         self._program = 0
         self._whole_buffer = 0  # the one that is bound at 0, if all of it is
         self._corners: list[int] = []
@@ -57,9 +52,9 @@ class Dispatches:
         corners = []
         for piece, skipped in cut(box, access.texel_bytes, self._most_bytes):
             corners.append(corner := (U32 * 4)(*piece[:3]))
-            self.calls.append(partial(self._gl.glUniform4uiv, glsl.CORNERS, 1, corner))
+            self.steps.append(self._prepare("glUniform4uiv", glsl.CORNERS, 1, corner))
             self._dispatch(access, piece, buffer, offset + skipped)
-        self.calls += access.after
+        self.steps += access.after
         self._corners = []
         return corners
 
@@ -71,7 +66,7 @@ class Dispatches:
         binds_images = first.kernel.via == glsl.Via.RAW_IMAGE and together > 1
         for start in range(0, len(places), together):
             if binds_images and start and not start % (together * _DISPATCHES_IN_A_FLUSH):
-                self.calls.append(partial(self._gl.glFlush))
+                self.steps.append(self._prepare("glFlush"))
             accesses, boxes = zip(*places[start : start + together], strict=True)
             if len(boxes) == 1:
                 self.add_box(*places[start], buffer, offset + start * nbytes)
@@ -80,103 +75,99 @@ class Dispatches:
             corners = [number for each in boxes for number in (*each[:3], 0)]
             if corners != self._corners[: len(corners)]:
                 self._corners, array = corners, (U32 * len(corners))(*corners)
-                self.calls.append(partial(self._gl.glUniform4uiv, glsl.CORNERS, len(boxes), array))
+                self.steps.append(self._prepare("glUniform4uiv", glsl.CORNERS, len(boxes), array))
             self._dispatch(first, box._replace(depth=len(boxes)), buffer, offset + start * nbytes)
+
+    def _borrow(self, setting: Setting, *then: Step) -> None:
+        if setting not in self.borrowed:
+            self.borrowed.add(setting)
+            self.steps += setting.borrow, *then
 
     def _use(self, program: int) -> None:
         if program != self._program:
             self._program, self._corners = program, []
-            self.calls.append(partial(self._gl.glUseProgram, program))
+            self._borrow(self._settings.program())
+            self.steps.append(self._prepare("glUseProgram", program))
 
     def _bind(self, *accesses: Access) -> None:
-        gl, scope, first = self._gl, self._scope, accesses[0]
+        prepare, settings, first = self._prepare, self._settings, accesses[0]
         kernel = first.kernel
         self._use(first.program)
-        self.calls += first.before
-        if kernel.units == 1:
-            if kernel.via == glsl.Via.SAMPLER:
-                self.borrows.add((scope.borrow_texture_unit, first.storage.texture.bind_target, self._shaders.sampler))
-        elif kernel.via == glsl.Via.RAW_IMAGE:
-            self.borrows.add((scope.borrow_image_units,))
-            units = enumerate(accesses, kernel.first_unit)
-            self.calls += (partial(gl.glBindImageTexture, unit, *access.image) for unit, access in units)
+        if kernel.via == glsl.Via.RAW_IMAGE:
+            self._borrow(settings.image_units(IMAGE_UNIT if kernel.units == 1 else 0))
+            units = enumerate(accesses, kernel.first_unit) if kernel.units > 1 else ()
+            self.steps += (prepare("glBindImageTexture", unit, *access.image) for unit, access in units)
+        elif kernel.units == 1:
+            self._borrow(settings.texture(first.storage.texture.bind_target))
+            self._borrow(settings.sampler(), prepare("glBindSampler", 0, self._shaders.sampler))
         else:
-            self.borrows.add((scope.borrow_texture_units, kernel.units, self._shaders.sampler))
+            samplers = (U32 * kernel.units)(*[self._shaders.sampler] * kernel.units)
+            self._borrow(settings.texture_units(kernel.units), prepare("glBindSamplers", 0, kernel.units, samplers))
             names = (U32 * len(accesses))(*(access.storage.name for access in accesses))
-            self.calls.append(partial(gl.glBindTextures, 0, len(names), names))
+            self.steps.append(prepare("glBindTextures", 0, len(names), names))
+        self.steps += first.before
 
     def _dispatch(self, access: Access, box: Box, buffer: int, offset: int) -> None:
-        gl, (_, _, _, width, height, depth) = self._gl, box
+        width, height, depth = box[3:]
         nbytes = width * height * depth * access.texel_bytes
         # Bound whole, a buffer of 4 GiB reads as zeros on NVIDIA's driver, even at its start.
         if self._buffer_bytes > self._most_bytes:
             offset = self._bind_range(0, buffer, offset, nbytes)
         elif buffer != self._whole_buffer:
             self._whole_buffer = buffer
-            self.calls.append(partial(gl.glBindBufferBase, GL.SHADER_STORAGE_BUFFER, 0, buffer))
+            self.steps.append(self._prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, buffer))
         if access.run:
             across, down = _line_groups(width * height // access.run + 2)
         else:
             across, down = -(-width // _TILE_WIDTH), -(-height // _TILE_ROWS)
-        self.calls += (
-            partial(gl.glUniform4ui, glsl.SIZE, width, height, offset, 0),
-            partial(gl.glDispatchCompute, across, down, depth),
+        self.steps += (
+            self._prepare("glUniform4ui", glsl.SIZE, width, height, offset, 0),
+            self._prepare("glDispatchCompute", across, down, depth),
         )
 
     def _bind_range(self, index: int, buffer: int, offset: int, nbytes: int) -> int:
         """Returns where `offset` is in the binding."""
         self._whole_buffer, lead = 0, offset % _ALIGNMENT
         window = offset - lead, -(-(lead + nbytes) // 4) * 4
-        self.calls.append(partial(self._gl.glBindBufferRange, GL.SHADER_STORAGE_BUFFER, index, buffer, *window))
+        self.steps.append(self._prepare("glBindBufferRange", GL.SHADER_STORAGE_BUFFER, index, buffer, *window))
         return lead
 
     def add_bytes(
         self, program: int, element: int, source: tuple[int, int], target: tuple[int, int], nbytes: int
     ) -> None:
         """Between two buffers, each with its offset. All are multiples of the `element` that `program` moves."""
-        gl, step = self._gl, self._most_bytes // 16 * 16
-        self.borrows.add((self._scope.borrow_second_storage_buffer,))
+        step = self._most_bytes // 16 * 16
+        self._borrow(self._settings.storage_buffer(1))
         self._use(program)
         for start in range(0, nbytes, step):
             length = min(step, nbytes - start)
             leads = [self._bind_range(n, name, at + start, length) for n, (name, at) in enumerate((source, target))]
-            self.calls += (
-                partial(gl.glUniform4ui, glsl.SIZE, length // element, leads[0] // element, leads[1] // element, 0),
-                partial(gl.glDispatchCompute, *_line_groups(length // element), 1),
+            self.steps += (
+                self._prepare(
+                    "glUniform4ui", glsl.SIZE, length // element, leads[0] // element, leads[1] // element, 0
+                ),
+                self._prepare("glDispatchCompute", *_line_groups(length // element), 1),
             )
 
     def add_packed(self, packing: Packing, words: int, channels: tuple[int, int], count: int, *, outward: bool) -> None:
         """Between `count` texels in the buffer `words`, and their channels in another, from an offset on."""
-        gl, size, (buffer, offset) = self._gl, packing.word.itemsize, channels
+        size, (buffer, offset) = packing.word.itemsize, channels
         texel = 4 * len(packing.fields)
         step = self._most_bytes // texel // _ALIGNMENT * _ALIGNMENT
-        self.borrows.add((self._scope.borrow_second_storage_buffer,))
+        self._borrow(self._settings.storage_buffer(1))
         self._use(self._shaders.program(glsl.packed_texels(packing, outward=outward)))
         for start in range(0, count, step):
             length = min(step, count - start)
             lead = self._bind_range(0, buffer, offset + start * texel, length * texel)
             self._bind_range(1, words, start * size, length * size)
-            self.calls += (
-                partial(gl.glUniform4ui, glsl.SIZE, length, lead // 4, 0, 0),
-                partial(gl.glDispatchCompute, *_line_groups(-(-length * size // 4)), 1),
+            self.steps += (
+                self._prepare("glUniform4ui", glsl.SIZE, length, lead // 4, 0, 0),
+                self._prepare("glDispatchCompute", *_line_groups(-(-length * size // 4)), 1),
             )
 
-    def run(self, calls: Sequence[Call] | None = None) -> bool:
-        """Inside a scope. False, with nothing done, if the host's program cannot be put aside."""
-        if not self._scope.borrow_program():
-            return False
-        for borrow, *arguments in self.borrows:
-            borrow(*arguments)
-        for call in calls or self.calls:
-            call()
-        self._shaders.driver.barrier()
-        return True
-
-    def joined(self) -> Iterator[Call]:
-        """`calls`, with each run of prepared ones as one. That takes longer than making them once."""
-        for prepared, run in itertools.groupby(self.calls, is_prepared):
-            calls = list(run)
-            yield from [CallList(calls).run] if prepared else calls
+    def run(self) -> None:
+        """Inside a scope, whose end gives the settings back."""
+        run_steps([*self.steps, self._shaders.driver.barrier])
 
 
 def _line_groups(invocations: int) -> tuple[int, int]:

@@ -2,14 +2,14 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import Call, Functions
 from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.compute_state import ComputeState
+from gfxbridge._graphics.gl.errors import failure
 from gfxbridge._graphics.gl.features import Features
-from gfxbridge._graphics.gl.scope import Scope, failure
+from gfxbridge._graphics.gl.scope import Scope
 
 # Waiting in slices keeps Ctrl-C working.
 _WAIT_SLICE_NS = 50_000_000
@@ -21,7 +21,7 @@ class Driver:
     def __init__(self, gl: Functions, timeout: float, whole_share_group: bool, when_current: Callable[[Call], None]):
         self.gl = gl
         self.features = Features(gl)
-        self.scope = Scope(gl, self.features)
+        self.scope = Scope(gl, self.features, is_one_context=not whole_share_group)
         self.timeout = timeout
         self.whole_share_group = whole_share_group
         self.when_current = when_current
@@ -32,10 +32,6 @@ class Driver:
         # Zink folds a resolve into an open render pass, so that our next copy overtakes it, and a resolve of a part
         # misses that pass's clears. A flush ends the pass.
         self.before_resolve: list[Call] = [gl.prepare("glFlush")] if self.features.is_zink else []
-
-    @cached_property
-    def compute_state(self) -> ComputeState:
-        return ComputeState(self.gl, self.features)
 
     def finish(self) -> None:
         with self.scope("waiting for graphics work"):

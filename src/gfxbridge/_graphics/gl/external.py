@@ -14,8 +14,8 @@ from gfxbridge._ffi import U32
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.errors import delete, generate
 from gfxbridge._graphics.gl.features import uuids
-from gfxbridge._graphics.gl.scope import delete, generate
 from gfxbridge._graphics.vulkan import exporter as vulkan
 
 

@@ -92,6 +92,16 @@ class Features:
         es_arrays = self._since((99, 0), (3, 2)) and (has("GL_OES_viewport_array") or has("GL_NV_viewport_array"))
         self.viewport_arrays = self._since((4, 1)) or has("GL_ARB_viewport_array") or es_arrays
         self.srgb_switch = not self.es or has("GL_EXT_sRGB_write_control")
+        self.imaging = self.compatibility and has("GL_ARB_imaging")
+        self.pipeline_statistics = self._since((4, 6)) or has("GL_ARB_pipeline_statistics_query")
+        self.program_pipelines = self._since((4, 1), (3, 1)) or has("GL_ARB_separate_shader_objects")
+        # The suffix of its functions, or None.
+        self.conditional_rendering = "" if not self.es else "NV" if has("GL_NV_conditional_render") else None
+        self.subroutine_stages: list[int] = []
+        if self._since((4, 0)) or has("GL_ARB_shader_subroutine"):
+            self.subroutine_stages += GL.VERTEX_SHADER, GL.GEOMETRY_SHADER, GL.FRAGMENT_SHADER, GL.COMPUTE_SHADER
+            if self._since((4, 0)) or has("GL_ARB_tessellation_shader"):
+                self.subroutine_stages += GL.TESS_CONTROL_SHADER, GL.TESS_EVALUATION_SHADER
 
     def has_texture_target(self, target: int) -> bool:
         if not self.es:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from gfxbridge._core.frames import FrameArray, HostFrames, description_of
 from gfxbridge._core.graphics import Graphics, StagingCopy
 from gfxbridge._core.packed import Number
 from gfxbridge._core.placement import locate
-from gfxbridge._core.records import Band, Box
+from gfxbridge._core.records import Box
 from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import Call
+from gfxbridge._ffi.call_list import run_steps
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import transfers
 from gfxbridge._graphics.gl.allocation import allocate, fill_with_zeros
@@ -30,6 +32,13 @@ from gfxbridge._graphics.gl.strip import Strip, strip_capacity
 from gfxbridge._graphics.gl.textures import Sampling, TextureStorage
 
 _Capture = Callable[[int], None]
+
+
+class _Way(NamedTuple):
+    capture: _Capture  # inside a scope
+    unscoped: _Capture | None = None  # the same with no checks, if it can do without a scope
+    blits: bool = False
+    sampling: Watched | None = None  # It holds until these parameters of the source change.
 
 
 def create_frames(
@@ -79,47 +88,56 @@ class GLFrames(GLImage, FrameArray):
             super().__init__(self._array, shaders, pool)
             self._owned.callback(super().close)
             self.description = description_of(source, count)
-            self._sampling: Watched | None = None
-            self._drawn: _Capture | None = None  # a way that borrows nothing through the scope
-            self._capture = self._choose()
+            self._way = self._choose()
             origin.driver.scope.raise_errors()
         except BaseException:
             self._owned.close()
             raise
 
     def capture(self, slot: int) -> None:
-        with self._driver.scope("capturing a frame"):
-            if self._sampling and self._sampling.changed():
-                self._capture = self._choose()
-            self._capture(slot)
+        with self._driver.scope("capturing a frame") as scope:
+            if self._way.sampling and self._way.sampling.changed():
+                self._way = self._choose()
+            if self._way.blits:
+                scope.require_blits()
+            self._way.capture(slot)
 
     def capture_again(self, slot: int) -> None:
-        (self._drawn or self.capture)(slot)
+        way = self._way
+        try:
+            (way.unscoped if way.unscoped and not way.sampling else self.capture)(slot)
+        except BaseException:
+            self._driver.scope.recover()
+            raise
 
-    def _choose(self) -> _Capture:
-        origin = self._origin
-        is_complete = True
+    def _choose(self) -> _Way:
+        origin, watched, is_complete = self._origin, None, True
         if isinstance(origin, TextureStorage) and not origin.samples:
             # An image copy refuses a texture that cannot be sampled, and the host may make it one at any time.
             sampling = Sampling(origin)
-            is_complete, self._sampling = sampling.suits_image_units, origin.texture.watch(sampling.parameters)
+            is_complete, watched = sampling.suits_image_units, origin.texture.watch(sampling.parameters)
+        return self._cheapest_way(is_complete)._replace(sampling=watched)
+
+    def _cheapest_way(self, is_complete: bool) -> _Way:
+        origin = self._origin
         takes_copies = self._driver.features.image_copies and self._array.pixels.sized
         if takes_copies and is_complete and origin.pixels.sized and not origin.samples:
-            by_copy = self._by_copy()
-            self._drawn = None if self._sampling else by_copy
-            return by_copy
+            return _Way(by_copy := self._by_copy(), unscoped=by_copy)
         if self._blit_is_exact() and transfers.is_attachable(origin) and transfers.is_attachable(self._array):
+            if takes_copies and (by_strip := self._by_strip()):
+                return by_strip
             if takes_copies:
-                return self._by_strip() or self._by_blit_and_copy
+                capture = self._by_blit_and_copy
+                return _Way(capture, unscoped=None if origin.is_window else capture, blits=True)
             if self._blit_corner == (0, 0):
-                return self._by_blit
+                return _Way(self._by_blit, blits=True)
         if origin.pixels.is_stencil:
             raise FormatError(f"This GL context cannot copy the stencil of {origin.label}. Use GL_DEPTH24_STENCIL8.")
         with suppress(RouteError):
             self._graphics.staging_bytes(self._source)
             if self.stays_on_device:
-                return self._through_a_buffer
-        return self._through_the_host
+                return _Way(self._through_a_buffer)
+        return _Way(self._through_the_host)
 
     def _blit_is_exact(self) -> bool:
         """A blit may convert each texel to floats and back. A resolve is a blit in `read` too."""
@@ -152,12 +170,12 @@ class GLFrames(GLImage, FrameArray):
 
         return capture
 
-    def _by_strip(self) -> _Capture | None:
+    def _by_strip(self) -> _Way | None:
         if capacity := strip_capacity(self._origin, self._box, self._array.depth):
             with suppress(FormatError):
                 strip = Strip(self._origin, self._box, self._array, capacity, self._owned)
-                self._drawn, self.flush = strip.capture_unchecked, strip.flush
-                return strip.capture
+                self.flush = strip.flush
+                return _Way(strip.capture, strip.capture_unchecked)
         return None
 
     @cached_property
@@ -176,7 +194,6 @@ class GLFrames(GLImage, FrameArray):
             blit.run()
             copy_into(slot)()
 
-        self._drawn = None if self._sampling else capture
         return capture
 
     def _by_blit(self, slot: int) -> None:
@@ -193,8 +210,7 @@ class GLFrames(GLImage, FrameArray):
         buffer, copy = self._staging
         copy.run(None, (), True, None)
         self._driver.scope.raise_errors()
-        self._driver.scope.unpack_from(buffer.name)
-        self.upload(0, self._layer(slot))
+        run_steps(self.transfer_steps(buffer.name, 0, self._layer(slot), outward=False))
 
     def _through_the_host(self, slot: int) -> None:
         self._graphics.finish()  # Reading would wait too, but with no deadline.
@@ -204,9 +220,8 @@ class GLFrames(GLImage, FrameArray):
         self._driver.scope.raise_errors()
         self.write(picture.ctypes.data, self._layer(slot))
 
-    def _layer(self, slot: int) -> Band:
-        whole = self._source.description.whole
-        return whole._replace(offset=slot * whole.nbytes, z=slot)
+    def _layer(self, slot: int) -> Box:
+        return Box(0, 0, slot, *self._box[3:])
 
     def close(self) -> None:
         self._driver.when_current(self._owned.close)

@@ -13,7 +13,7 @@ from gfxbridge._core.formats import Encoding, Format
 from gfxbridge._core.packed import Packing
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import packed_glsl
-from gfxbridge._graphics.gl.compute_state import IMAGE_UNIT
+from gfxbridge._graphics.gl.settings import IMAGE_UNIT
 from gfxbridge._graphics.gl.textures import CUBE_FACES
 
 SIZE, CORNERS = 0, 1  # the uniforms' locations

@@ -8,17 +8,18 @@ from functools import partial
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.records import Band, Box, Description, NativeName
 from gfxbridge._core.resource import Resource
+from gfxbridge._ffi.call_list import Replay, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats, transfers
-from gfxbridge._graphics.gl.access import can_sample
+from gfxbridge._graphics.gl.access import Access, access_to, can_sample
 from gfxbridge._graphics.gl.allocation import allocate
 from gfxbridge._graphics.gl.boxes import cut
 from gfxbridge._graphics.gl.driver import Driver
-from gfxbridge._graphics.gl.host_replay import HostReplay
+from gfxbridge._graphics.gl.errors import delete
 from gfxbridge._graphics.gl.mipmaps import Mipmaps
 from gfxbridge._graphics.gl.packed_transfers import PackedTransfer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.scope import delete
+from gfxbridge._graphics.gl.settings import giving_back
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import Storage, Watched
 from gfxbridge._graphics.gl.textures import TextureStorage
@@ -51,7 +52,10 @@ class GLImage(Resource):
         if is_whole and not (pixels.is_legacy or pixels.is_stencil or pixels.shared.packing):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
-        self._read_again, self._write_again = (HostReplay(self.texture, outward=each) for each in (True, False))
+        self._accesses: dict[tuple[bool, bool], Access] = {}
+        # The last transfer with host memory in each direction, by its address and place.
+        self._last_transfers: dict[bool, tuple[int, Band | Box, Replay]] = {}
+        self._doing = f"writing {storage.label}", f"reading {storage.label}"
         self._mipmaps: Mipmaps | None = None
         self._reads_bands = True
         self._scratch_format = pixels
@@ -129,39 +133,52 @@ class GLImage(Resource):
     def bands(self, limit: int) -> list[Band]:
         return self.description.bands(limit) if self._reads_bands else [self.description.whole]
 
-    def read(self, address: int, band: Band) -> None:
-        if not self._read_again.run(address, band):
-            self.read_box(address, self._box_of(band))
+    def access(self, *, outward: bool, listed: bool = False) -> Access | None:
+        """`access_to` the texture, as its parameters are now. Inside a scope."""
+        access = self._accesses.get((outward, listed))
+        if access and not access.relies_on.changed():
+            return access
+        access = access_to(self._shaders, self.texture, outward=outward, listed=listed) if self.texture else None
+        if access:
+            self._accesses[outward, listed] = access
+        return access
 
-    def write(self, address: int, band: Band) -> None:
-        if not self._write_again.run(address, band):
-            self.write_box(address, self._box_of(band))
+    def read(self, address: int, band: Band | Box) -> None:
+        self._transfer_with_host(address, band, outward=True)
 
-    def upload(self, pointer: int, band: Band) -> None:
-        """`write`, inside a scope that has set the pixel buffer."""
-        self.transfer(pointer, self._box_of(band), outward=False)
-
-    def _box_of(self, band: Band) -> Box:
-        return Box(0, band.y, band.z, self.description.width, band.height, band.depth)
+    def write(self, address: int, band: Band | Box) -> None:
+        self._transfer_with_host(address, band, outward=False)
 
     def read_box(self, address: int, box: Box) -> None:
-        with self._driver.scope(f"reading {self.storage.label}") as scope:
-            scope.pack_into(0)
-            self.transfer(address, box, outward=True)
+        self.read(address, box)
 
     def write_box(self, address: int, box: Box) -> None:
-        with self._driver.scope(f"writing {self.storage.label}") as scope:
-            self._driver.barrier()
-            scope.unpack_from(0)
-            self.transfer(address, box, outward=False)
+        self.write(address, box)
 
-    def transfer(self, pointer: int, box: Box, *, outward: bool) -> None:
-        """A pixel transfer, inside a scope that has set the pixel buffer."""
-        if outward and not self._reads_bands:
-            self._download(pointer, box)
-            return
-        for piece, skipped in cut(box, self.description.pixels.texel_bytes, _TRANSFER_BYTES):
-            (self._download if outward else self._upload)(pointer + skipped, piece)
+    def _transfer_with_host(self, address: int, place: Band | Box, *, outward: bool) -> None:
+        last = self._last_transfers.get(outward)
+        with self._driver.scope(self._doing[outward]) as scope:
+            if last and last[0] == address and last[1] == place and type(last[1]) is type(place):
+                scope.play(last[2].again)
+                return
+            box = place if isinstance(place, Box) else Box(0, place.y, place.z, self.storage.width, *place[-2:])
+            steps = [self._driver.barrier] * (not outward) + self.transfer_steps(0, address, box, outward=outward)
+            self._last_transfers[outward] = address, place, (replay := Replay(steps))
+            scope.play(replay.first)
+
+    def transfer_steps(self, buffer: int, pointer: int, box: Box, *, outward: bool) -> list[Step]:
+        """A pixel transfer with `buffer` or, if that is 0, with host memory. The steps need a scope."""
+        scope, target = self._driver.scope, GL.PIXEL_PACK_BUFFER if outward else GL.PIXEL_UNPACK_BUFFER
+        is_whole = outward and not self._reads_bands
+        pieces = [(box, 0)] if is_whole else cut(box, self.description.pixels.texel_bytes, _TRANSFER_BYTES)
+        if self.texture and transfers.is_plain(self.texture):
+            calls = [transfers.plain(self.texture, pointer + at, piece, outward=outward) for piece, at in pieces]
+            return [*scope.transfer_steps(target, buffer), *calls, *giving_back([scope.settings.transfers(target)])]
+        move = self._download if outward else self._upload
+        return [
+            partial(scope.use_pixel_buffer, buffer, outward=outward),
+            *(partial(move, pointer + at, piece) for piece, at in pieces),
+        ]
 
     def scratch(self, images: int = 1) -> "GLImage":
         """A texture that so many `images` like this one pass through, a layer for each. It lasts until `close`."""

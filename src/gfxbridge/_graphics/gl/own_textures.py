@@ -43,7 +43,7 @@ class OwnTexture(GLImage):
             assert self.texture
             with self._driver.scope(f"giving {self.storage.label} mipmaps"):
                 rebuild()
-                if self.texture.texture.watch([GL.TEXTURE_MIN_FILTER]).answers == [GL.LINEAR]:
+                if self.texture.texture.ask(GL.TEXTURE_MIN_FILTER) == [GL.LINEAR]:
                     self.texture.bind()
                     self._driver.gl.glTexParameteri(self.storage.target, GL.TEXTURE_MIN_FILTER, GL.LINEAR_MIPMAP_LINEAR)
             self._has_mipmaps = True

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class PackedTransfer:
     def __init__(self, shaders: Shaders, packing: Packing, of_words: Callable[[int, Box], None], *, outward: bool):
         self._shaders, self._driver, self._scope = shaders, shaders.driver, shaders.driver.scope
         self._packing, self._of_words, self._outward = packing, of_words, outward
-        self._set_pixel_buffer = self._scope.pack_into if outward else self._scope.unpack_from
+        self._set_pixel_buffer = partial(self._scope.use_pixel_buffer, outward=outward)
 
     def __call__(self, pointer: int, box: Box) -> None:
         count, buffer = box.width * box.height * box.depth, self._scope.pixel_buffer
@@ -28,7 +29,7 @@ class PackedTransfer:
             self._on_the_host(pointer, box, count)
             return
         try:
-            if self._driver.features.compute_shaders and self._scope.borrow_program():
+            if self._driver.features.compute_shaders and self._scope.play(self._scope.obstacles.to_dispatch):
                 self._by_shader(buffer, pointer, box, count)
             else:
                 self._through_the_host(buffer, pointer, box, count)

@@ -7,8 +7,8 @@ from gfxbridge._core.errors import DriverError
 from gfxbridge._ffi import TEXT
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.driver import Driver
+from gfxbridge._graphics.gl.errors import delete, generate
 from gfxbridge._graphics.gl.features import COMPUTE_EXTENSIONS, get_integer
-from gfxbridge._graphics.gl.scope import delete, generate
 
 
 class Shaders:

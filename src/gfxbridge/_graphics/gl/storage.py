@@ -1,18 +1,19 @@
 """What GL has stored behind a texture level or a renderbuffer, and noticing when that changes."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from gfxbridge._core.errors import FormatError, ResourceError
 from gfxbridge._core.records import Kind
-from gfxbridge._ffi import U32, Call, Functions
+from gfxbridge._ffi import U32, Call
 from gfxbridge._ffi.call_list import CallList, Expect, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.queries import Queries, Query
+from gfxbridge._graphics.gl.queries import Query, ask, expecting
 
 _RENDERBUFFER_SIZES = {
     "RED": GL.RENDERBUFFER_RED_SIZE,
@@ -30,60 +31,55 @@ def missing(label: str) -> ResourceError:
     )
 
 
-class Watched:
-    """Queries about one object whose answers must stay as they were.
+def ask_about(driver: Driver, queries: Sequence[Query], bind: Call | None) -> list[int]:
+    """`bind` is for contexts that can ask only about bound objects."""
+    if bind is None:
+        return ask(driver.gl, queries)
+    with driver.scope("inspecting an object"):
+        bind()
+        return ask(driver.gl, queries)
 
-    `bind` is for contexts that can ask only about bound objects.
-    """
+
+class Watched:
+    """Queries about one object whose answers must stay as they were. Without `exists`, the object is known to."""
 
     def __init__(
         self,
         driver: Driver,
         label: str,
-        exists: Query,
+        exists: Query | None,
         queries: Sequence[Query],
-        bind: Callable[[], None] | None,
+        bind: Call | None,
         change: str = "resized or given another format",
     ) -> None:
-        self._scope = driver.scope
-        self._label, self._bind, self._change = label, bind, change
-        self.binds = bind is not None
-        self._exists = driver.gl.prepare(*exists)
-        self._queries = Queries(driver.gl, queries)
-        with self._scope(f"inspecting {label}"):
-            if bind:
-                bind()
-            self.answers = self._queries.note()
-        # What else may be asked of an attachment depends on the first answer, its kind of object.
-        self._leading = int(bool(queries) and "Attachment" in queries[0][0])
-
-    def guard(self) -> list[Step]:
-        """Steps that stop a list if the object is gone or has changed. Not for one that `binds`."""
-        return [Expect(self._exists, 1), *self._queries.guard(leading=self._leading)]
+        self._driver, self._label, self._change = driver, label, change
+        self._exists, self._queries, self._bind = exists, queries, bind
+        self.answers = ask_about(driver, queries, bind)
 
     @cached_property
-    def _differs(self) -> Call:
-        return CallList(self._queries.guard(leading=self._leading)).run
+    def changed(self) -> Call:
+        """Is true if the object is gone, or an answer has changed."""
+        gl, queries = self._driver.gl, self._queries
+        exists: list[Step] = [Expect(gl.prepare(*self._exists), 1)] if self._exists else []
+        # What else may be asked of an attachment depends on the first answer, its kind of object.
+        same = expecting(gl, queries, self.answers, leading=int(bool(queries) and "Attachment" in queries[0][0]))
+        if not (bind := self._bind):
+            return CallList(exists + same).run
+        scope, differs = self._driver.scope, CallList(same).run
 
-    def changed(self) -> bool:
-        if self._bind is None:
-            return bool(self._differs())
-        with self._scope(f"inspecting {self._label}"):
-            self._bind()
-            return bool(self._differs())
+        def bind_and_ask() -> Any:
+            with scope("inspecting an object"):
+                bind()
+                return differs()
+
+        return CallList([*exists, Expect(bind_and_ask)]).run
 
     def check(self) -> None:
-        if not self._exists():
+        if not self.changed():
+            return
+        if self._exists and not self._driver.gl.prepare(*self._exists)():
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
-        if self.changed():
-            raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
-
-
-def joint_watch(gl: Functions, parts: Sequence[Watched]) -> Call:
-    """Is true once any of `parts` has changed. Asking about a deleted object is a GL error."""
-    if any(part.binds for part in parts):
-        return lambda: any(part.changed() for part in parts)
-    return CallList([step for part in parts for step in part._queries.guard(leading=part._leading)]).run
+        raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
 
 
 class Storage:

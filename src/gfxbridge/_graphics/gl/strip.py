@@ -78,6 +78,7 @@ class Strip:
         if not self._slots:
             return
         with self._driver.scope("resolving frames") as scope:
+            scope.require_blits()
             self._blit.run(rows=len(self._slots) * self._picture_rows)
             scope.raise_errors()
             for place, slot in enumerate(self._slots):

@@ -1,6 +1,8 @@
 """Inspecting a texture: its target, one level's storage, and whether GL counts it as complete."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import takewhile
 
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, FormatError, ResourceError
@@ -11,8 +13,8 @@ from gfxbridge._graphics.gl import format_names, pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.queries import OVERFLOW, Queries, Query
-from gfxbridge._graphics.gl.storage import Storage, Watched, missing
+from gfxbridge._graphics.gl.queries import OVERFLOW, Query, ask
+from gfxbridge._graphics.gl.storage import Storage, Watched, ask_about, missing
 
 CUBE_FACES = range(GL.TEXTURE_CUBE_MAP_POSITIVE_X, GL.TEXTURE_CUBE_MAP_POSITIVE_X + 6)
 KINDS = {
@@ -51,12 +53,10 @@ def has_target(driver: Driver, name: int, target: int) -> bool | None:
         return False
     if not driver.features.reports_errors:
         query = [("glGetTextureParameteriv", name, GL.TEXTURE_TARGET)]
-        (actual,) = Queries(driver.gl, query).ask() if driver.features.direct_state_access else (0,)
+        (actual,) = ask(driver.gl, query) if driver.features.direct_state_access else (0,)
         return actual == target if actual else None
     # Mesa does not answer GL_TEXTURE_TARGET for buffer textures, nor in compatibility contexts.
-    with driver.scope.muted():
-        driver.scope.bind_texture(target, name)
-    return not driver.scope.take_errors()
+    return driver.scope.succeeds(partial(driver.scope.bind_texture, target, name))
 
 
 class Texture:
@@ -66,6 +66,8 @@ class Texture:
         self.driver, self.name, self.target, self.level = driver, name, target, level
         self.label = f"GL texture {name}" + (f" level {level}" if level else "")
         self.bind_target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
+        # The direct queries see only a cube map's first face.
+        self._is_direct = driver.features.direct_state_access and target not in CUBE_FACES
         if target not in KINDS:
             hint = "Name one face" if target == GL.TEXTURE_CUBE_MAP else "Pass the target that it was made with"
             raise ArgumentError(f"{self.label} cannot be shared with the target {target:#06x}. {hint}.")
@@ -88,28 +90,48 @@ class Texture:
     def bind(self) -> None:
         self.driver.scope.bind_texture(self.bind_target, self.name)
 
-    def watch(self, parameters: Sequence[Parameter]) -> Watched:
-        # The direct queries see only a cube map's first face.
-        direct = self.driver.features.direct_state_access and self.target not in CUBE_FACES
+    def override(self, parameters: dict[int, tuple[int, int]]) -> None:
+        """Bind it, and give each parameter its first value until `scope.undo(self)`, which gives it its second."""
+
+        def set_each(which: int) -> None:
+            self.bind()
+            for name, values in parameters.items():
+                self.driver.gl.glTexParameteri(self.bind_target, name, values[which])
+
+        self.driver.scope.defer(self, partial(set_each, 1))
+        set_each(0)
+
+    def _queries(self, parameters: Sequence[Parameter]) -> list[Query]:
         queries: list[Query] = []
         for parameter in parameters:
             if isinstance(parameter, int):
                 whole = ("glGetTextureParameteriv", self.name)
-                queries.append((*(whole if direct else ("glGetTexParameteriv", self.bind_target)), parameter))
+                queries.append((*(whole if self._is_direct else ("glGetTexParameteriv", self.bind_target)), parameter))
                 queries += [OVERFLOW] * (parameter == GL.TEXTURE_SWIZZLE_RGBA)
+            elif self._is_direct:
+                queries.append(("glGetTextureLevelParameteriv", self.name, *parameter[1:]))
             else:
-                face, *rest = parameter
-                one = ("glGetTextureLevelParameteriv", self.name)
-                queries.append((*(one if direct else ("glGetTexLevelParameteriv", face)), *rest))
-        return Watched(self.driver, self.label, ("glIsTexture", self.name), queries, None if direct else self.bind)
+                queries.append(("glGetTexLevelParameteriv", *parameter))
+        return queries
+
+    def ask(self, *parameters: Parameter) -> list[int]:
+        return ask_about(self.driver, self._queries(parameters), None if self._is_direct else self.bind)
+
+    def watch(self, parameters: Sequence[Parameter], *, is_checked: bool = True) -> Watched:
+        """One that `is_checked` is asked about only once the texture is known to exist."""
+        exists, bind = None if is_checked else ("glIsTexture", self.name), None if self._is_direct else self.bind
+        return Watched(self.driver, self.label, exists, self._queries(parameters), bind)
+
+    def ask_level(self, *parameters: int) -> list[int]:
+        return self.ask(*((self.target, self.level, parameter) for parameter in parameters))
 
     def watch_level(self, *parameters: int) -> Watched:
-        return self.watch([(self.target, self.level, parameter) for parameter in parameters])
+        return self.watch([(self.target, self.level, parameter) for parameter in parameters], is_checked=False)
 
     def component(self, name: str) -> tuple[int, bool]:
         if name in ("INTENSITY", "LUMINANCE") and self.driver.features.es:
             return 0, False
-        bits, kind = self.watch_level(*_COMPONENTS[name]).answers
+        bits, kind = self.ask_level(*_COMPONENTS[name])
         return bits, kind == GL.FLOAT
 
 
@@ -147,12 +169,12 @@ class TextureStorage(Storage):
             if self.level and self.level not in Sampling(self).levels:
                 raise texture.no_such_level()
             raise ResourceError(f"{self.label} is empty. Give it storage, with glTexImage or glTexStorage, first.")
-        if texture.watch_level(GL.TEXTURE_COMPRESSED).answers[0]:
+        if texture.ask_level(GL.TEXTURE_COMPRESSED)[0]:
             raise FormatError(
                 f"{self.label} is {format_names.compression_of(internal)}, so it has no texels. "
                 "Use a format such as GL_RGBA8."
             )
-        if self.driver.features.compatibility and texture.watch_level(GL.TEXTURE_BORDER).answers[0]:
+        if self.driver.features.compatibility and texture.ask_level(GL.TEXTURE_BORDER)[0]:
             raise ResourceError(f"{self.label} has a border. Make it with border 0.", CL.INVALID_OPERATION)
         self.pixels = pixel_formats.resolve(self.label, internal, texture.component, image)
 
@@ -167,7 +189,7 @@ class TextureStorage(Storage):
 
     def has_every_face(self) -> bool:
         """Shaders see zeros in a cube map whose faces differ at this level."""
-        answers = self.texture.watch(self.face_parameters()).answers
+        answers = self.texture.ask(*self.face_parameters()) if self.target in CUBE_FACES else []
         return answers == answers[:2] * len(CUBE_FACES)
 
     def bind(self) -> None:
@@ -194,7 +216,7 @@ class KnownStorage(TextureStorage):
         super().__init__(texture, image=False)
 
     def _inspect(self, image: bool) -> None:
-        self.watched = self.texture.watch([])
+        self.watched = self.texture.watch_level()
 
 
 _SWIZZLE = {
@@ -226,11 +248,11 @@ class Sampling:
             return
         # Otherwise image units drop every store, whatever the filter, and on Mesa even where GL clamps the two.
         self._has_mipmaps = base <= top
-        if texture.driver.features.texture_storage and texture.watch([GL.TEXTURE_IMMUTABLE_FORMAT]).answers[0]:
-            defined = sum(self._level(texture.target, n)[0] > 0 for n in range(texture.most_levels))
+        if texture.driver.features.texture_storage and texture.ask(GL.TEXTURE_IMMUTABLE_FORMAT)[0]:
+            widths = (texture.ask((texture.target, n, GL.TEXTURE_WIDTH))[0] for n in range(texture.most_levels))
+            defined = len([*takewhile(bool, widths)])
             base = min(base, defined - 1)
             self.levels = range(base, min(max(base, top), defined - 1) + 1)
-            del self.parameters[4:]
         else:
             self._inspect_chain(base, top)
         # Each of these is asked at every hand-off, so those that cannot matter go.
@@ -246,7 +268,7 @@ class Sampling:
 
     def _ask(self, *parameters: Parameter) -> list[int]:
         self.parameters += parameters
-        return self._texture.watch(parameters).answers
+        return self._texture.ask(*parameters)
 
     def _level(self, face: int, level: int) -> list[int]:
         return self._ask(*((face, level, parameter) for parameter in (*_EXTENT, GL.TEXTURE_INTERNAL_FORMAT)))
@@ -285,27 +307,27 @@ class Sampling:
             and (unfiltered or self._is_filterable)
         )
 
-    def fetch_overrides(self) -> tuple[dict[int, tuple[int, int]], list[Parameter]]:
-        """The parameters to set, and to set back, for a fetch to see the level as it is stored; and all that matter."""
-        storage = self._storage
-        pixels = storage.pixels.shared
-        wanted = dict(list(_SWIZZLE.items())[: pixels.channels])
-        if storage.target != GL.TEXTURE_RECTANGLE:
-            wanted[GL.TEXTURE_BASE_LEVEL] = storage.level
-        if storage.level:
-            wanted[GL.TEXTURE_MAX_LEVEL] = storage.level
-        if storage.pixels.attachment == GL.DEPTH_STENCIL_ATTACHMENT and storage.driver.features.stencil_texturing:
-            wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = storage.pixels.layout
-        if (pixels.depth_bits or pixels.stencil) and storage.driver.features.compatibility:
-            wanted[GL.DEPTH_TEXTURE_MODE] = GL.RED
-        # Our own sampler makes the filters and the other levels irrelevant.
-        actual = dict(zip(wanted, self._texture.watch(list(wanted)).answers, strict=True))
-        if actual.get(GL.TEXTURE_MAX_LEVEL, -1) >= storage.level:
-            del wanted[GL.TEXTURE_MAX_LEVEL]
-        if actual.get(GL.DEPTH_TEXTURE_MODE, GL.ALPHA) != GL.ALPHA:
-            del wanted[GL.DEPTH_TEXTURE_MODE]
-        watched: list[Parameter] = [*actual]
-        if not storage.driver.features.es:
-            # A long list spends most of its time on these questions.
-            watched = [GL.TEXTURE_SWIZZLE_RGBA, *(name for name in actual if name not in _SWIZZLE)]
-        return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}, watched
+
+def fetch_overrides(storage: TextureStorage) -> tuple[dict[int, tuple[int, int]], list[Parameter]]:
+    """The parameters to set, and to set back, for a fetch to see the level as it is stored; and all that matter."""
+    pixels = storage.pixels.shared
+    wanted = dict(list(_SWIZZLE.items())[: pixels.channels])
+    if storage.target != GL.TEXTURE_RECTANGLE:
+        wanted[GL.TEXTURE_BASE_LEVEL] = storage.level
+    if storage.level:
+        wanted[GL.TEXTURE_MAX_LEVEL] = storage.level
+    if storage.pixels.attachment == GL.DEPTH_STENCIL_ATTACHMENT and storage.driver.features.stencil_texturing:
+        wanted[GL.DEPTH_STENCIL_TEXTURE_MODE] = storage.pixels.layout
+    if (pixels.depth_bits or pixels.stencil) and storage.driver.features.compatibility:
+        wanted[GL.DEPTH_TEXTURE_MODE] = GL.RED
+    # Our own sampler makes the filters and the other levels irrelevant.
+    actual = dict(zip(wanted, storage.texture.ask(*wanted), strict=True))
+    if actual.get(GL.TEXTURE_MAX_LEVEL, -1) >= storage.level:
+        del wanted[GL.TEXTURE_MAX_LEVEL]
+    if actual.get(GL.DEPTH_TEXTURE_MODE, GL.ALPHA) != GL.ALPHA:
+        del wanted[GL.DEPTH_TEXTURE_MODE]
+    watched: list[Parameter] = [*actual]
+    if not storage.driver.features.es:
+        # A long list spends most of its time on these questions.
+        watched = [GL.TEXTURE_SWIZZLE_RGBA, *(name for name in actual if name not in _SWIZZLE)]
+    return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}, watched

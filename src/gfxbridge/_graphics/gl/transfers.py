@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxbridge._core.errors import DriverError, FormatError
+from gfxbridge._core.errors import ContextError, FormatError
 from gfxbridge._core.formats import Encoding
 from gfxbridge._core.packed import Number, Packing
 from gfxbridge._core.records import Box, Kind
@@ -33,6 +33,24 @@ def host_array(address: int, nbytes: int, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _nbytes(storage: Storage, box: Box) -> int:
     return box.width * box.height * box.depth * storage.pixels.transfer_bytes
+
+
+def is_plain(storage: TextureStorage) -> bool:
+    """Whether one call by its name moves its texels exactly."""
+    driver, pixels = storage.driver, storage.pixels.shared
+    by_name = driver.features.direct_state_access and driver.features.sub_image_reads and not driver.whole_share_group
+    return by_name and storage.target == GL.TEXTURE_2D and not (pixels.depth_bits or pixels.stencil or pixels.packing)
+
+
+def plain(storage: TextureStorage, pointer: int, box: Box, *, outward: bool) -> Call:
+    prepare, level, data = (
+        storage.driver.gl.prepare,
+        (storage.name, storage.level),
+        (storage.pixels.layout, storage.pixels.type),
+    )
+    if outward:
+        return prepare("glGetTextureSubImage", *level, *box, *data, _nbytes(storage, box), pointer)
+    return prepare("glTextureSubImage2D", *level, box.x, box.y, box.width, box.height, *data, pointer)
 
 
 def get_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
@@ -204,11 +222,12 @@ def fetch_texture(shaders: Shaders, storage: TextureStorage, address: int, box: 
     with temporary_buffer(driver, GL.COPY_READ_BUFFER, nbytes + 3) as buffer:
         dispatches = Dispatches(shaders, nbytes + 3)
         dispatches.add_box(access, box, buffer, 0)
-        if not dispatches.run():
-            raise DriverError(
-                f"{storage.label} cannot be read during transform feedback, or while the current program is deleted "
-                "or unlinked. End that first."
+        if not driver.scope.play(driver.scope.obstacles.to_dispatch):
+            raise ContextError(
+                f"{storage.label} cannot be read during transform feedback or conditional rendering, or while the "
+                "current program is deleted or unlinked. End that first."
             )
+        dispatches.run()
         if not pixels.packing:
             copy_to_host(driver, GL.COPY_READ_BUFFER, 0, nbytes, address)
             return
@@ -253,7 +272,7 @@ def copying(storage: Storage, box: Box, in_scratch: Box, scratch: Storage, *, ba
     if not (is_plain and driver.features.image_copies):
         return partial(blit, *ends)
     here, there = storage.copy_location(*box[:3]), scratch.copy_location(*in_scratch[:3])
-    copy = partial(driver.gl.glCopyImageSubData, *(there + here if back else here + there), *box[3:])
+    copy = driver.gl.prepare("glCopyImageSubData", *(there + here if back else here + there), *box[3:])
     if back or not driver.whole_share_group:
         return copy
 
@@ -267,7 +286,8 @@ def copying(storage: Storage, box: Box, in_scratch: Box, scratch: Storage, *, ba
 def blit(read: Storage, source: Box, draw: Storage, target: Box, planes: int | None = None) -> None:
     """Between rectangles of one size. `planes` is the blit's mask."""
     driver = read.driver
-    driver.scope.blit_unchanged()
+    driver.scope.require_blits()
+    driver.scope.borrow(driver.scope.settings.blits())
     for call in driver.before_resolve if read.samples else ():
         call()
     planes = planes or read.pixels.plane

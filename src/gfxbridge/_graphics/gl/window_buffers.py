@@ -10,7 +10,7 @@ from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import format_names, pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
-from gfxbridge._graphics.gl.queries import Queries
+from gfxbridge._graphics.gl.queries import ask
 from gfxbridge._graphics.gl.storage import Storage, Watched
 from gfxbridge._graphics.gl.window_system.base import Surface
 
@@ -40,13 +40,9 @@ _COLOURS = {
 class _WatchedSurface(Watched):
     """GL cannot tell a window's size, so the window system is asked, which no list of calls can do."""
 
-    binds = True
-
     def __init__(self, label: str, surface: Surface, current: Callable[[], Surface | None]) -> None:
         self._label, self._surface, self._current = label, surface, current
-
-    def changed(self) -> bool:
-        return self._current() != self._surface
+        self.changed = lambda: current() != surface
 
     def check(self) -> None:
         if (now := self._current()) == self._surface:
@@ -87,10 +83,10 @@ class WindowStorage(Storage):
     def _ask(self, buffer: int, *parameters: int) -> list[int]:
         """Zeros, if the window has no such buffer."""
         query = "glGetFramebufferAttachmentParameteriv", GL.READ_FRAMEBUFFER, buffer
-        (kind,) = Queries(self.driver.gl, [(*query, GL.FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE)]).ask()
+        (kind,) = ask(self.driver.gl, [(*query, GL.FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE)])
         if kind == GL.NONE:
             return [0] * len(parameters)
-        return Queries(self.driver.gl, [(*query, parameter) for parameter in parameters]).ask()
+        return ask(self.driver.gl, [(*query, parameter) for parameter in parameters])
 
     def _back(self, attachment: str) -> Format:
         if attachment not in ("color", "color0"):
