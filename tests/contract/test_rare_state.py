@@ -106,7 +106,7 @@ def under_a_failed_condition(objects):
         getattr(gl, f"EndConditionalRender{suffix}")()
 
 
-@on_desktop_gl
+@with_compute
 @pytest.mark.parametrize("earlier_frames", [0, 6])
 @pytest.mark.parametrize(
     ("target", "format", "count"),
@@ -128,7 +128,7 @@ def test_conditional_rendering_drops_no_copy(side, objects, target, format, coun
         pixels.assert_same(np.stack([image.read() for image in images]), new)
 
 
-@on_desktop_gl
+@with_compute
 def test_conditional_rendering_drops_no_large_buffer_capture_or_mip_level(side, objects):
     buffer, image = objects.buffer(np.zeros(1 << 20, "u1")), objects.image(extents=(4, 4))
     shared = side.share(image)

@@ -112,7 +112,7 @@ class GLContext(Graphics):
     def require_current(self) -> None:
         if not self._is_eligible() or self._is_unusable():
             raise ContextError(self._why_not_usable())
-        if _postponed:
+        if self.handle in _postponed:
             self._run_postponed()
 
     def _why_not_usable(self) -> str:
@@ -159,7 +159,7 @@ class GLContext(Graphics):
             return None
         steps = [Expect(partial(self._current), self.handle), *self._usable]
         is_stopped = Replay(steps + [step for guard in guards for step in guard or ()]).again
-        return lambda: not (is_stopped() or _postponed)
+        return lambda: not (is_stopped() or self.handle in _postponed)
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
         return create_buffer(self.driver, nbytes, zeroed=zeroed)

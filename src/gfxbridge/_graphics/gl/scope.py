@@ -152,7 +152,7 @@ class Scope:
     def temporary(self, kind: str) -> int:
         """A name of a kind such as "Textures", which is deleted at the scope's end or at `undo((kind, name))`."""
         names = [name := generate(getattr(self._gl, f"glGen{kind}"))]
-        self._undo[kind, name] = lambda: names and delete(getattr(self._gl, f"glDelete{kind}"), names.pop())
+        self._undo[kind, name] = lambda: delete(getattr(self._gl, f"glDelete{kind}"), names.pop()) if names else None
         return name
 
     def bind_buffer(self, target: int, name: int) -> None:
