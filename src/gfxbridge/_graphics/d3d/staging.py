@@ -30,6 +30,12 @@ class ReusedStaging:
             present.resource.release()
         return self._present
 
+    def give_up(self) -> Staging:
+        """The caller releases it."""
+        present, self._present = self._present, None
+        assert present
+        return present
+
     def close(self) -> None:
         if self._present:
             self._present.resource.release()

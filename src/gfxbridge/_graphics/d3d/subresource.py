@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from gfxbridge._core import formats
 from gfxbridge._core.errors import ArgumentError, FormatError
+from gfxbridge._core.keeping import Owner
 from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import format_names, layouts, mipmaps
@@ -274,6 +275,9 @@ class Subresource(Direct3DResource):
         self.device.unmap(staging.resource, 0)
         if store:
             self._unstage(staging, self._whole)
+
+    def give_up_shadow(self) -> object:
+        return Owner(self._for_bands.give_up().resource.release)
 
     def require_mappable(self, access: Access) -> None:
         if not self.is_linear:

@@ -11,6 +11,7 @@ from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import Call
 from gfxbridge._ffi.call_list import CallList, Expect, Step
 from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl import pins
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.errors import delete, generate
 from gfxbridge._graphics.gl.queries import ask, expecting
@@ -253,6 +254,13 @@ class GLBuffer(Resource):
                 self.on_close.append(lambda: delete(driver.gl.glDeleteTextures, keeper))
                 scope.bind_texture(GL.TEXTURE_BUFFER, keeper)
                 driver.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
+
+    @property
+    def can_pin(self) -> bool:
+        return self._driver.features.is_llvmpipe
+
+    def pin(self) -> object:
+        return pins.pin(self._driver.features, self.name)
 
     def map(self, access: Access) -> int:
         mapped_with = self._mapped_with()

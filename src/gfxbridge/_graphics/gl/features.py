@@ -33,6 +33,7 @@ class Features:
         self.es = self.version_text.startswith("OpenGL ES")
         self.is_mesa = "Mesa" in self.version_text
         renderer = gl.glGetString(GL.RENDERER) or b""
+        self.is_llvmpipe = renderer.startswith(b"llvmpipe")
         self.is_zink = renderer.startswith(_ZINK)
         numbers = re.search(r"(\d+)\.(\d+)", self.version_text)
         self.version = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
@@ -65,7 +66,7 @@ class Features:
         self.memory_barriers = self._since((4, 2), (3, 1)) or has("GL_ARB_shader_image_load_store")
         self.image_copies = self._since((4, 3), (3, 2)) or has("GL_ARB_copy_image")
         # GL promises image copies between multisampled images. We rely on them only where we have seen them work.
-        is_seen = "NVIDIA" in self.version_text or renderer.startswith(b"llvmpipe")
+        is_seen = "NVIDIA" in self.version_text or self.is_llvmpipe
         self.sample_copies = self.image_copies and is_seen and not self.es
         self.buffer_textures = self._since((3, 1), (3, 2))
         self.buffer_texture_ranges = self._since((4, 3), (3, 2)) or any(
