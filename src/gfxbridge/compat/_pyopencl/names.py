@@ -1,7 +1,7 @@
 """The names that PyOpenCL has only when it is built with GL."""
 
 import types
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeVar
 
 import pyopencl as cl
 from typing_extensions import Self
@@ -12,6 +12,8 @@ from gfxbridge.compat._pyopencl.errors import error, reporting
 from gfxbridge.compat._pyopencl.subclasses import adopt
 from gfxbridge.khr import _edge
 
+T = TypeVar("T")
+
 _CONSTRUCTED = "_gfxbridge_constructed"
 
 
@@ -20,6 +22,8 @@ def have_gl() -> bool:
 
 
 class _GLObject:
+    """What the GL classes have in common. PyOpenCL 2025.1's classes take no second base, so `_gl_object` copies it."""
+
     __slots__ = ()
     _create: Any
 
@@ -30,7 +34,8 @@ class _GLObject:
             memory.__class__ = cls
             vars(memory)[_CONSTRUCTED] = True
             return memory
-        blank = super().__new__(cls)
+        base: Any = cl.Image if issubclass(cls, cl.Image) else cl.Buffer
+        blank: Self = base.__new__(cls)
         # A subclass may choose the arguments in its `__new__` as well as in its `__init__`.
         if cls.__new__ is not _GLObject.__new__ and (arguments or options):
             _GLObject.__init__(blank, *arguments, **options)
@@ -55,7 +60,15 @@ class _GLObject:
     reference_count: Any = property(lambda self: self.get_info(cl.mem_info.REFERENCE_COUNT))
 
 
-class GLBuffer(_GLObject, _edge.SharedBuffer):
+def _gl_object(kind: type[T]) -> type[T]:
+    for name, member in vars(_GLObject).items():
+        if name in ("__new__", "__init__") or not name.startswith("_"):
+            setattr(kind, name, member)
+    return kind
+
+
+@_gl_object
+class GLBuffer(_edge.SharedBuffer):
     __slots__ = ()
 
     @staticmethod
@@ -63,7 +76,8 @@ class GLBuffer(_GLObject, _edge.SharedBuffer):
         return reporting("clCreateFromGLBuffer", khr.create_from_gl_buffer)(context, flags, bufobj)
 
 
-class GLRenderBuffer(_GLObject, _edge.SharedImage):
+@_gl_object
+class GLRenderBuffer(_edge.SharedImage):
     __slots__ = ()
 
     @staticmethod
@@ -71,7 +85,8 @@ class GLRenderBuffer(_GLObject, _edge.SharedImage):
         return reporting("clCreateFromGLRenderbuffer", khr.create_from_gl_renderbuffer)(context, flags, bufobj)
 
 
-class GLTexture(_GLObject, _edge.SharedImage):
+@_gl_object
+class GLTexture(_edge.SharedImage):
     __slots__ = ()
 
     @staticmethod
