@@ -8,13 +8,11 @@ import torch
 from support.desktop import python
 
 import gfxbridge as gb
-from gfxbridge._cli.headless import headless_context
 
 COMPILER_S_WORDS = "unknown target CPU 'generic'"
 PRELUDE = """
 import numpy as np, gfxbridge as gb
-from gfxbridge._cli.headless import headless_context
-context = headless_context()
+context = gb.gl.Context()
 context.__enter__()
 def reverse(bridge):
     shared, result = bridge.buffer((3, 2), "f4"), np.zeros((3, 2), "f4")
@@ -91,7 +89,7 @@ def test_pocl_with_no_cache_folder_is_not_called_missing():
 )
 def test_other_vendors_torch_devices_work_through_the_host(monkeypatch, compute, back_end):
     monkeypatch.setattr(torch.version, "hip", "6.4" if back_end == "ROCm" else None)
-    with headless_context(), gb.connect(compute=compute) as bridge:
+    with gb.gl.Context(), gb.connect(compute=compute) as bridge:
         shared = bridge.buffer(4, "f4")
         shared.write(torch.arange(4.0))
         assert np.array_equal(shared.read(), range(4))
@@ -100,7 +98,7 @@ def test_other_vendors_torch_devices_work_through_the_host(monkeypatch, compute,
 
 
 def test_cuda_s_torch_with_no_driver_is_still_refused():
-    with headless_context(), pytest.raises(gb.UnavailableError, match="NVIDIA"):
+    with gb.gl.Context(), pytest.raises(gb.UnavailableError, match="NVIDIA"):
         gb.connect(compute=torch.device("cuda"))
 
 
@@ -112,7 +110,7 @@ def test_macos_is_said_to_be_unsupported(monkeypatch):
 
 def test_without_an_opencl_loader_the_default_is_numpy(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
-    with headless_context(), gb.connect() as bridge:
+    with gb.gl.Context(), gb.connect() as bridge:
         assert "PyOpenCL does not start" in bridge.buffer(4, "f4").route.reason
 
 
@@ -142,13 +140,13 @@ def test_a_gpu_that_is_passed_over_is_named_once_with_the_cure(monkeypatch, capl
         monkeypatch.delattr(cuda, "driver")
         monkeypatch.setitem(sys.modules, driver.__name__, None)
     for _ in range(2):
-        with headless_context(), gb.connect() as bridge:
+        with gb.gl.Context(), gb.connect() as bridge:
             assert bridge.compute == "opencl"
     assert ["not using CUDA" in said and cure in said for said in caplog.messages] == [True] * bool(cure)
 
 
 def test_numpy_s_arrays_mean_the_cpu():
-    with headless_context():
+    with gb.gl.Context():
         with gb.connect(arrays="numpy") as bridge:
             assert type(bridge.buffer(4, "f4").read()) is np.ndarray
         with pytest.raises(gb.ArgumentError, match="Drop compute="):
@@ -159,19 +157,19 @@ def test_warp_s_device_names_the_compute_side(tmp_path):
     import warp
 
     warp.config.kernel_cache_dir = str(tmp_path)
-    with headless_context(), gb.connect(compute=warp.get_device("cpu")) as bridge:
+    with gb.gl.Context(), gb.connect(compute=warp.get_device("cpu")) as bridge:
         assert bridge.compute == "cpu"
 
 
 def test_an_unknown_device_is_not_quoted_as_a_name_that_would_do():
     device = type("Device", (), {"__repr__": lambda _: "'cpu'", "__module__": "other"})()
-    with headless_context(), pytest.raises(gb.ArgumentError, match=r"compute is of type other\.Device"):
+    with gb.gl.Context(), pytest.raises(gb.ArgumentError, match=r"compute is of type other\.Device"):
         gb.connect(compute=device)
 
 
 def test_a_new_texture_with_no_channel_axis_has_one_channel():
     picture = np.arange(48 * 64, dtype="f4").reshape(48, 64)
-    with headless_context(), gb.connect(compute="cpu") as bridge:
+    with gb.gl.Context(), gb.connect(compute="cpu") as bridge:
         shared = bridge.texture((48, 64), "f4")
         shared.write(picture)
         assert np.array_equal(shared.read(), picture[..., None])

@@ -70,11 +70,11 @@ def _direct3d_objects():
 
 
 def run(page, marks):
-    from gfxbridge._cli.headless import headless_context
+    from gfxbridge.gl import Context
 
     chosen = [block.code for block in blocks(page) if block.mark in marks]
     names = {"__name__": "__main__", **_modules("".join(chosen))}
-    with headless_context():
+    with Context():
         names |= _gl_objects() | (_direct3d_objects() if "Windows" in marks else {})
         for code in chosen:
             exec(compile(code, page, "exec"), names)

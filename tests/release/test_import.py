@@ -62,8 +62,7 @@ def test_amds_module_loads_nothing_and_says_that_it_needs_windows():
 def test_a_bridge_to_numpy_loads_no_other_compute_api():
     program = """
 import sys, gfxbridge as gb
-from gfxbridge._cli.headless import headless_context
-with headless_context(), gb.connect(compute="cpu") as bridge:
+with gb.gl.Context(), gb.connect(compute="cpu") as bridge:
     print(bridge.buffer(2, "u1").read(), gb.DeviceArray.__name__, sys.modules.keys() & {"cuda", "pyopencl"})
 """
     result = python("-c", program)

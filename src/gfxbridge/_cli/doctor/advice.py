@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Iterator
 
-from gfxbridge._cli import headless
 from gfxbridge._cli.doctor.registries import is_installed, manifests_of
 from gfxbridge._cli.doctor.report import Device, Report
 from gfxbridge._compute.opencl import absence
 from gfxbridge._compute.opencl import backend as opencl_backend
+from gfxbridge._graphics.gl.window_system import headless
 
 _NVIDIA_OPENCL, _NVIDIA_EGL = "libnvidia-opencl.so.1", "libEGL_nvidia.so.0"
 _CUDA = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
