@@ -27,7 +27,8 @@ source, result = bridge.share(before, access="w"), bridge.share(after, access="r
 video = ["-i", sys.argv[1]] if sys.argv[1:] else ["-f", "lavfi", "-i", "testsrc2=d=1"]
 ffmpeg, raw = ["ffmpeg", "-v", "error"], ["-f", "rawvideo", "-pix_fmt", "nv12", "-s", "640x360", "-r", "25"]
 decoder = Popen([*ffmpeg, *video, "-vf", "scale=640:360:out_color_matrix=bt709:out_range=tv", *raw, "-"], stdout=PIPE)
-encoder = Popen([*ffmpeg, *raw, "-colorspace", "bt709", "-i", "-", "-y", "lake.mp4"], stdin=PIPE)
+tags = ["-colorspace", "bt709", "-color_range", "tv", "-chroma_sample_location", "center"]  # H.264 assumes the left.
+encoder = Popen([*ffmpeg, *raw, *tags, "-i", "-", "-y", "lake.mp4"], stdin=PIPE)
 frame = np.empty((360 * 3 // 2, 640), np.uint8)
 with encoder, decoder:
     assert decoder.stdout and encoder.stdin

@@ -35,6 +35,8 @@ def test_the_test_card(tmp_path):
     frames = filtered(tmp_path)
     assert len(frames) == 25
     assert frames[0].std() > 50
+    tags = "-show_entries", "stream=color_range,color_space,chroma_location", "-of", "csv=p=0"
+    assert subprocess.check_output(["ffprobe", "-v", "error", *tags, "lake.mp4"], cwd=tmp_path) == b"tv,bt709,center\n"
 
 
 def test_a_missing_file_fails(tmp_path):
