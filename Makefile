@@ -8,6 +8,7 @@ DEMO := build/demo
 INTEL := build/intel
 # The toolkits take 1.6 GB, and napari adds plug-ins to pytest.
 TOOLKITS := build/toolkits
+OLDEST := build/oldest
 LAYER := src/gfxbridge/_layer
 FFI := src/gfxbridge/_ffi
 WGPU := src/gfxbridge/_graphics/wgpu
@@ -20,6 +21,7 @@ PYTEST_OPTIONS = -q -o cache_dir=build/pytest/$@ $(ARGS)
 PYTEST = $(BIN)/python -m pytest $(PYTEST_OPTIONS)
 ON_INTEL := OCL_ICD_VENDORS=$(abspath $(INTEL)/vendors)
 TOOLKIT_PYTEST = PYTHONPATH=src $(TOOLKITS)/bin/python -m pytest -p no:napari $(PYTEST_OPTIONS)
+OLDEST_PYTEST = $(OLDEST)/bin/python -m pytest $(PYTEST_OPTIONS)
 XVFB := xvfb-run --auto-servernum --server-args='-screen 0 1280x1024x24'
 # One job a core, unless the caller has chosen.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
@@ -34,22 +36,42 @@ TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) ffmpeg g++ git libegl-dev libgl
 CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_accelerators handoffs conversions buffers \
 	one_way parts video frames resolves repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
 
+# Each lower bound of the package and its extras, as an exact version. One environment holds one CUDA.
+LOWER_BOUNDS = $(shell sed -n '/^cuda\(13\)\? =/d; /^dependencies/,/^\[project.scripts/p' pyproject.toml | \
+	grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/')
+OLDEST_PYTHON = $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+
+OLDEST_LEAVES := $(patsubst %,tests/integrations/test_%.py,batch_renderer world_models pixel_observations shader) \
+	$(wildcard tests/integrations/test_viewer*.py)
+
 # Longest first, so that the cores finish together.
 SUITES := test-reliability test-contract test-profiles test-cli test-integrations test-release test-wgpu test-cuda test-khronos test-unit
 
-.PHONY: demo doctor test $(SUITES) test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu lint
-.PHONY: python setup setup-demo setup-test setup-toolkits setup-windows demo-packages test-packages
+.PHONY: demo doctor check check-contract check-fronts test $(SUITES) lint
+.PHONY: test-installs test-oldest test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu
+.PHONY: python setup setup-demo setup-test setup-oldest setup-toolkits setup-windows demo-packages test-packages
 
 demo doctor: setup-demo
 	$(DEMO)/bin/gfxbridge $@ $(ARGS)
 
-test:
+check: PARTS = check-contract lint check-fronts
+test: PARTS = $(SUITES)
+check test:
 	@$(MAKE) --no-print-directory $(JOBS) setup-test
-	@$(MAKE) --no-print-directory $(JOBS) --keep-going --output-sync=target $(SUITES)
+	@$(MAKE) --no-print-directory $(JOBS) --keep-going --output-sync=target $(PARTS)
 
 # Suites
 
-$(SUITES) test-intel test-drivers lint: setup-test
+$(SUITES) check-contract check-fronts test-installs test-intel test-drivers lint: setup-test
+
+# The route that a GPU takes, and the hand-offs of the other kinds.
+check-contract:
+	$(PYTEST) tests/contract --sides opencl-external
+	$(PYTEST) tests/contract/test_handoffs.py --sides cpu-mapped,opencl-staged,cuda-native
+
+check-fronts:
+	$(PYTEST) tests/unit tests/backends tests/compat $(addprefix tests/release/test_,import.py import_circles.py surface.py) \
+		tests/integrations/test_moderngl.py tests/webgpu/test_buffers.py --sides cpu-mapped
 
 test-unit:
 	$(PYTEST) tests/unit tests/cuda tests/backends
@@ -82,8 +104,22 @@ test-khronos:
 test-wgpu:
 	$(PYTEST) tests/webgpu
 
-test-reliability test-integrations test-cli test-release: test-%:
+test-reliability test-integrations test-cli: test-%:
 	$(PYTEST) tests/$*
+
+test-release:
+	$(PYTEST) tests/release --ignore tests/release/test_installs.py
+
+test-installs:
+	$(PYTEST) tests/release/test_installs.py
+
+# wgpu has normalised 16-bit formats only from 0.32.
+test-oldest: setup-oldest
+	$(OLDEST_PYTEST) tests/contract tests/compat $(OLDEST_LEAVES) --sides cpu-mapped
+	$(OLDEST_PYTEST) $(patsubst %,tests/contract/test_%.py,awkward_input handoffs opencl cuda) \
+		--sides opencl-external,cuda-external
+	$(OLDEST_PYTEST) $(patsubst %,tests/webgpu/test_%.py,buffers order textures) --sides cpu-mapped \
+		-k 'not (16unorm or 16snorm or as_people_bring or dtype_of_its_own)'
 
 # A toolkit keeps its GL context for life, so each has a process of its own.
 test-toolkits: setup-toolkits
@@ -128,7 +164,7 @@ lint:
 
 # Set-up
 
-setup: setup-test setup-toolkits setup-windows $(INTEL)/vendors/intel.icd
+setup: setup-test setup-oldest setup-toolkits setup-windows $(INTEL)/vendors/intel.icd
 
 python:
 	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
@@ -162,6 +198,19 @@ $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
 # This compiles the OpenCL layer, so it waits for the compiler.
 $(VENV)/gfxbridge.installed: setup.py $(wildcard $(addsuffix /*.[ch],$(LAYER) $(FFI) $(WGPU))) $(VENV)/groups.installed | test-packages
 	$(BIN)/python $(PIP_INSTALL) --editable .
+	@touch $@
+
+# The tests take the C parts from src, where setup-test builds them.
+setup-oldest: $(OLDEST)/bounds.installed setup-test
+
+# conda-forge has old Pythons, and a torch for them that brings no CUDA.
+$(OLDEST)/bounds.installed: pyproject.toml
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels --channel conda-forge \
+		python=$(OLDEST_PYTHON) pip 'pytorch=*=cpu_generic*' 'numpy<2'
+	$(@D)/bin/python $(PIP_INSTALL) $(LOWER_BOUNDS) \
+		gymnasium hypothesis imageio matplotlib opencv-python-headless pytest pytest-timeout
+	echo $(abspath src) > $(@D)/lib/python$(OLDEST_PYTHON)/site-packages/gfxbridge.pth
 	@touch $@
 
 setup-toolkits: $(TOOLKITS)/groups.installed test-packages

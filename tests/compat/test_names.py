@@ -117,17 +117,20 @@ def test_images_go_both_ways(queue, objects, target, dims):
     source.assert_holds(~source.data)
 
 
-class Points:
-    """Mixed into a GL class, with arguments and attributes of its own."""
+def labelled(base):
+    """A subclass of a GL class, with arguments and attributes of its own."""
 
-    def __init__(self, label, context, *arguments):
-        self.label = label
-        super().__init__(context, cl.mem_flags.READ_WRITE, *arguments)
+    class Labelled(base):
+        def __init__(self, label, context, *arguments):
+            self.label = label
+            super().__init__(context, cl.mem_flags.READ_WRITE, *arguments)
+
+    return Labelled
 
 
 def test_a_subclass_of_glbuffer_chooses_its_own_arguments(queue, objects):
     source = objects.buffer(WORDS)
-    buffer = type("Own", (Points, cl.GLBuffer), {})("mine", queue.context, source.name)
+    buffer = labelled(cl.GLBuffer)("mine", queue.context, source.name)
     assert (buffer.label, buffer.size, buffer.gl_object) == ("mine", WORDS.nbytes, source.name)
     cl.enqueue_acquire_gl_objects(queue, [buffer])
     cl.array.Array(queue, WORDS.shape, WORDS.dtype, data=buffer).fill(7).finish()
@@ -142,7 +145,7 @@ def test_a_subclass_of_glbuffer_chooses_its_own_arguments(queue, objects):
 def test_a_subclass_of_an_image_class_does_too(queue, objects, target):
     source = objects.image(target=target)
     base, where = (cl.GLTexture, (source.target, 0)) if target == "3d" else (cl.GLRenderBuffer, ())
-    image = type("Own", (Points, base), {})("mine", queue.context, *where, source.name)
+    image = labelled(base)("mine", queue.context, *where, source.name)
     cl.enqueue_acquire_gl_objects(queue, [image])
     cl.enqueue_copy(queue, image, ~source.data, origin=(0,) * len(image.shape), region=image.shape)
     cl.enqueue_release_gl_objects(queue, [image])

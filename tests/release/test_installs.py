@@ -31,6 +31,10 @@ try:
 except cl.RuntimeError:
     print(False)
 """
+CUDA_VERSIONS = """
+from gfxbridge._compute.cuda import compiler
+print(compiler.cu.CUDA_VERSION // 1000, compiler._nvrtc().nvrtcVersion()[1])
+"""
 # PoCL has no GL sharing of its own. A list that is replayed from Python has no ctypes function in it.
 USES_THE_C_PARTS = """
 import ctypes
@@ -151,6 +155,16 @@ def test_with_no_extra_doctor_works_and_the_rest_names_its_extra(wheel, tmp_path
     assert "[cuda]" in report["unavailable"]["CUDA"]
     assert "[demo]" in user.gfxbridge("demo", status=1)
     assert "[viewer]" in run(user.bin / "python", "-c", "import gfxbridge; gfxbridge.Viewer()", status=1)
+
+
+def test_cuda_12_can_follow_the_default_cuda_and_brings_only_what_is_loaded(wheel, tmp_path):
+    """That is the cure for an old driver. NVRTC 13 stays installed, and such a driver would refuse its kernels."""
+    user = User(tmp_path)
+    for extra, major in (("cuda", "13"), ("cuda12", "12")):
+        user.install(f"gfxbridge[{extra}] @ {wheel.as_uri()}")
+        assert run(user.bin / "python", "-c", CUDA_VERSIONS).split() == [major, major]
+    brought = {each.name.split("-")[0].removesuffix("_cu12") for each in tmp_path.glob("venv/lib/*/*/nvidia_*-info")}
+    assert brought == {"nvidia_cuda_nvrtc", "nvidia_nvjpeg"}
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist with no compiler", "git URL"])
