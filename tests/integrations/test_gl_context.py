@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -147,6 +148,18 @@ def test_its_end_closes_what_it_owns_inside_it(context, end):
     assert seen == [ours] and current() == theirs
     with pytest.raises(gb.OwnershipError, match="closed"):
         bridge.buffer(1, "u1")
+
+
+def test_its_end_finishes_off_a_bridge_that_was_closed_outside(own):
+    with own:
+        bridge = gb.connect(compute="cpu")
+        bridge.texture((2, 2, 4), "u1")
+    graphics = weakref.ref(bridge._engine.graphics)
+    bridge.close()
+    del bridge
+    own.close()
+    gc.collect()
+    assert graphics() is None
 
 
 @pytest.mark.parametrize("call", [lambda close: close(), on_a_thread])

@@ -11,6 +11,7 @@ from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.system import require_supported_system
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._engine import process
 from gfxbridge._graphics.gl.window_system.headless import HeadlessContext, list_devices
 from gfxbridge._integrations.moderngl_context import attach_moderngl
@@ -89,6 +90,9 @@ def _close_bridges() -> None:
     for engine in engines:
         if engine.graphics.native.api == "gl" and engine.graphics.is_current():
             engine.close()
+    # A bridge that was closed outside the context left its GL part to the next one that connects here.
+    with suppress(InteropError):
+        backends.for_graphics(None).open(None, DEFAULT_TIMEOUT).close()
 
 
 def _attach_moderngl() -> Any:

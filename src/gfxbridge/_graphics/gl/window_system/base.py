@@ -12,7 +12,7 @@ from gfxbridge._graphics.gl.features import Features
 # What to ask for, in turn. NVIDIA gives exactly that version, and the fastest routes need a recent one.
 GL_VERSIONS = ((4, 6), (4, 5), (4, 3), (3, 3))
 _ES_VERSIONS = ((3, 2), (3, 1), (3, 0))
-CORE, COMPATIBILITY, _ES = 1, 2, 4
+CORE, COMPATIBILITY, ES = 1, 2, 4
 _ARB_MAJOR, _ARB_MINOR, _ARB_PROFILE, _ARB_ON_RESET, _ARB_LOSE_CONTEXT = 0x2091, 0x2092, 0x9126, 0x8256, 0x8252
 NO_ERROR = 0x31B3  # in EGL, GLX and WGL alike
 
@@ -21,17 +21,26 @@ def integers(*values: int) -> ctypes.Array[ctypes.c_int32]:
     return (I32 * len(values))(*values)
 
 
-def context_requests(like: Features | None, es: bool) -> Iterator[tuple[int, int, int, bool, bool]]:
-    """(major, minor, profile, robust, no_error) to try in turn. Contexts share only if they agree on the last two."""
-    profile = _ES if es else COMPATIBILITY if like and like.compatibility else CORE
+class Request(NamedTuple):
+    """A kind of context. Contexts share objects only if they agree on the last two fields."""
+
+    version: tuple[int, int]
+    profile: int
+    robust: bool = False
+    no_error: bool = False
+
+
+def context_requests(like: Features | None, es: bool) -> Iterator[Request]:
+    """What to try in turn, for a context that shares objects with another."""
+    profile = ES if es else COMPATIBILITY if like and like.compatibility else CORE
     for version in [like.version] if like else _ES_VERSIONS if es else GL_VERSIONS:
         for robust, no_error in ((False, False), (True, False), (False, True)):
-            yield *version, profile, robust, no_error
+            yield Request(version, profile, robust, no_error)
 
 
 def arb_attributes(like: Features | None) -> Iterator[ctypes.Array[ctypes.c_int32]]:
     """The lists to try in turn with GLX's or WGL's CreateContextAttribsARB, which use the same numbers."""
-    for major, minor, profile, robust, no_error in context_requests(like, bool(like and like.es)):
+    for (major, minor), profile, robust, no_error in context_requests(like, bool(like and like.es)):
         asked = [_ARB_MAJOR, major, _ARB_MINOR, minor, _ARB_PROFILE, profile]
         yield integers(*asked, *[_ARB_ON_RESET, _ARB_LOSE_CONTEXT] * robust, *[NO_ERROR, 1] * no_error, 0)
 

@@ -2,8 +2,8 @@
 
 import ctypes
 import os
+from collections.abc import Iterable
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +15,13 @@ from gfxbridge._graphics.gl.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
     COMPATIBILITY,
     CORE,
+    ES,
     GL_VERSIONS,
     NO_ERROR,
     Binding,
     Current,
     Native,
+    Request,
     ShareGroup,
     Surface,
     context_requests,
@@ -142,12 +144,23 @@ def _identify(egl: EGL, index: int, device: int) -> Adapter:
     return Adapter(f"EGL device {index}", is_gpu, uuid.raw if has_uuid else None, egl.device_pci_address(device))
 
 
+def _create_context(egl: Functions, display: int, config: PTR, share: int | None, requests: Iterable[Request]) -> int:
+    """Of the bound API, for the first request that the driver meets; else 0."""
+    for (major, minor), profile, robust, no_error in requests:
+        asked = [_EGL_MAJOR, major, _EGL_MINOR, minor, *(() if profile == ES else (_EGL_PROFILE, profile))]
+        asked += [_EGL_ES_ON_RESET if profile == ES else _EGL_ON_RESET, _EGL_LOSE_CONTEXT] * robust
+        asked += [NO_ERROR, 1] * no_error
+        if context := egl.eglCreateContext(display, config, share, integers(*asked, _EGL_NONE)):
+            return int(context)
+    return 0
+
+
 class EGLShareGroup(ShareGroup):
     def __init__(self, display: int, context: int) -> None:
         super().__init__(display, context)
         self.binding = binding = EGL()
         self._egl = binding.egl
-        self._hidden = None
+        self._hidden = 0
         self._api = self._query(_EGL_CLIENT_TYPE)
 
     def _query(self, attribute: int) -> int:
@@ -162,13 +175,7 @@ class EGLShareGroup(ShareGroup):
             wanted = integers(_EGL_CONFIG_ID, identifier, _EGL_NONE)
             egl.eglChooseConfig(self.display, wanted, ctypes.byref(config), 1, ctypes.byref(I32()))
         egl.eglBindAPI(self._api)
-        for major, minor, profile, robust, no_error in context_requests(like, es):
-            asked = [_EGL_MAJOR, major, _EGL_MINOR, minor, *(() if es else (_EGL_PROFILE, profile))]
-            asked += [_EGL_ES_ON_RESET if es else _EGL_ON_RESET, _EGL_LOSE_CONTEXT] * robust
-            asked += [NO_ERROR, 1] * no_error
-            self._hidden = egl.eglCreateContext(self.display, config, self.context, integers(*asked, _EGL_NONE))
-            if self._hidden:
-                break
+        self._hidden = _create_context(egl, self.display, config, self.context, context_requests(like, es))
         if not (self._hidden and egl.eglMakeCurrent(self.display, None, None, self._hidden)):
             self.leave()
             raise self._refused()
@@ -181,7 +188,7 @@ class EGLShareGroup(ShareGroup):
             self._egl.eglMakeCurrent(self.display, None, None, None)
             self._egl.eglDestroyContext(self.display, self._hidden)
             self._egl.eglReleaseThread()
-        self._hidden = None
+        self._hidden = 0
 
 
 def create_headless(device: int) -> Native:
@@ -197,10 +204,8 @@ def create_headless(device: int) -> Native:
     try:
         require(count.value and egl.eglBindAPI(_EGL_OPENGL_API), "it has no desktop OpenGL")
         # Some of Mesa's drivers reach 3.3 only in the core profile.
-        for profile, (major, minor) in product((COMPATIBILITY, CORE), GL_VERSIONS):
-            version = integers(_EGL_MAJOR, major, _EGL_MINOR, minor, _EGL_PROFILE, profile, _EGL_NONE)
-            if context := egl.eglCreateContext(display, config, None, version):
-                break
+        requests = (Request(version, profile) for profile in (COMPATIBILITY, CORE) for version in GL_VERSIONS)
+        context = _create_context(egl, display, config, None, requests)
     finally:
         egl.eglBindAPI(api)
     require(context, "it has no OpenGL 3.3")
