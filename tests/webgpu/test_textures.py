@@ -327,3 +327,17 @@ def test_on_opengl_a_new_texture_asks_for_no_more_than_it_may(opengl, shape, dty
     shared, new = bridge.texture(shape, dtype), random_array(shape, dtype)
     shared.write(new)
     assert_same_bits(objects.behind(shared).read()[..., : shape[-1]], new)
+
+
+def test_a_loop_over_many_layers_prepares_each_once(side, objects, monkeypatch):
+    from gfxbridge._graphics.wgpu.submissions import Submission
+
+    image, prepared, usual = objects.image("rgba8unorm", "2d-array", (200, 2, 2)), [], Submission.__init__
+    monkeypatch.setattr(Submission, "__init__", lambda *arguments: prepared.append(1) or usual(*arguments))
+    shared = side.share(image)
+    for _ in range(3):
+        prepared.clear()
+        for layer in range(200):
+            shared[layer].write(~image.data[layer])
+    image.assert_holds(~image.data)
+    assert len(prepared) < 5

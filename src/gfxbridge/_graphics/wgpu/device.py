@@ -48,6 +48,10 @@ class WgpuDevice(Graphics):
         if self._queue.is_lost:
             raise device_lost()
 
+    def recover(self) -> None:
+        if settle := self._queue.settle:
+            settle()
+
     def accepts(self, resource: object) -> bool:
         return is_wgpu(resource, "GPUObjectBase")
 

@@ -1,6 +1,7 @@
 """wgpu's half of the external route: its own Vulkan device exports, by way of the layer."""
 
 import ctypes
+import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -23,8 +24,9 @@ _EXTERNAL_FAMILY, _WHOLE_SIZE = (1 << 32) - 2, (1 << 64) - 1
 _ALL_COMMANDS, _READ_AND_WRITE, _SIMULTANEOUS_USE = 0x10000, 0x18000, 4
 # wgpu makes a vertex buffer a little longer than it was asked to.
 _SLACK = 16
-# For parts that move about. A whole resource needs three.
-_MOST_SUBMISSIONS = 64
+# A whole resource needs three submissions. A part that moves about needs as many for each place.
+_PLACES = 32
+_chance = random.Random(0)
 
 
 def find_chain(queue: Queue) -> layer.Chain | None:
@@ -74,9 +76,11 @@ class ExportedBuffer(WgpuBuffer):
         self.is_staging = False
 
     def close(self) -> None:
+        """The wait comes before any change, so that a close which Ctrl-C cuts short can be repeated."""
         buffer = self.owner
+        may_free = buffer is not None and self._queue.comes_to_rest()
         super().close()
-        if buffer is not None and self._queue.comes_to_rest():
+        if may_free:
             self.barriers.free()
             if self.is_staging:
                 buffer.destroy()
@@ -88,8 +92,9 @@ class WgpuSemaphore(GraphicsSemaphore):
         self.handle = source.create_semaphore()
 
     def close(self) -> None:
+        may_free = self.handle and self._queue.comes_to_rest()
         handle, self.handle = self.handle, 0
-        if handle and self._queue.comes_to_rest():
+        if may_free:
             self._source.destroy_semaphore(handle)
 
 
@@ -120,13 +125,15 @@ class WgpuExporter(Exporter):
         handles = self._chain.device, allocation.buffer, allocation.memory
         substitute = layer.Substitute(*handles, size + _SLACK, vulkan.EVERY_BUFFER_USAGE)
         arm, previous = layer.library().gfxbridge_arm_buffer, None
+        # Taken over in advance: if Ctrl-C came just after wgpu had the buffer, both would free it.
+        unwanted: Any = allocation.keep()
         try:
             previous = arm(ctypes.addressof(substitute))
             buffer = self._queue.create_buffer(size, EVERY_USAGE)
         finally:
             arm(previous)
-            if substitute.is_taken:
-                allocation.keep()
+            if not substitute.is_taken:
+                unwanted.close()
         if not (substitute.is_bound and substitute.calls == 1):
             raise RouteError("this wgpu makes buffers in a way that gfxbridge's layer does not know; update gfxbridge")
         return buffer
@@ -163,21 +170,24 @@ class WgpuStagingCopy(StagingCopy):
         for resource, buffer in zip(self._resources, self._buffers, strict=True):
             buffer.is_staging = buffer is not resource
         self._aliases = [buffer for buffer in self._buffers if not buffer.is_staging]
-        self._submissions: dict[tuple[object, ...], Submission] = {}  # the latest used comes last
+        self._submissions: dict[tuple[object, ...], Submission] = {}
+        self._most_submissions = 3 * (_PLACES + sum(region.whole.description.depth for region in self._regions))
         self._before, self._after = ((PTR * len(pairs))() for _ in range(2))
         self._additions = layer.Additions(self._buffers[0].device, None, None, self._before, self._after)
 
     def run(
         self, wait: GraphicsSemaphore | None, store: tuple[bool, ...], load: bool, signal: GraphicsSemaphore | None
     ) -> None:
+        queue = self._copier.queue
         # The program may have destroyed or closed one while compute had it.
-        is_destroyed = self._copier.queue.commands.is_destroyed
-        gone = [buffer for buffer in self._aliases if buffer.owner is None or is_destroyed(buffer.owner)]
+        gone = [buffer for buffer in self._aliases if buffer.owner is None or queue.commands.is_destroyed(buffer.owner)]
         key = store, load, *gone, *[region.box for region in self._regions]
-        submission = self._submissions.pop(key, None) or self._prepare(store, load, gone)
-        self._submissions[key] = submission
-        if len(self._submissions) > _MOST_SUBMISSIONS:
-            del self._submissions[next(iter(self._submissions))]
+        submission = self._submissions.get(key)
+        if submission is None:
+            if len(self._submissions) >= self._most_submissions:
+                # Dropping the oldest would miss every time in a loop over slightly more places than are kept.
+                del self._submissions[_chance.choice(list(self._submissions))]
+            submission = self._submissions[key] = self._prepare(store, load, gone)
 
         buffers = [buffer for buffer in self._buffers if buffer.owner is not None and buffer not in gone]
         lends = load or signal is not None
@@ -187,14 +197,21 @@ class WgpuStagingCopy(StagingCopy):
         self._before[: len(before)], added.before_count = before, len(before)
         self._after[: len(after)], added.after_count = after, len(after)
         added.wait, added.signal = _handle(wait), _handle(signal)
+        added.calls = 0
+
+        def settle() -> None:
+            for buffer in buffers if added.calls else ():
+                buffer.is_released = lends or buffer.is_staging
+            queue.settle = None
+
+        queue.settle = settle
         submission.submit(added)
-        for buffer in buffers:
-            buffer.is_released = lends or buffer.is_staging
+        settle()
         if not added.calls:
             raise DriverError("wgpu submitted work without passing gfxbridge's layer. Update gfxbridge.")
         if added.calls > 1:
             # A finalizer's submission came first and took the signal, so that does not cover ours.
-            self._copier.queue.wait()
+            queue.wait()
 
     def _prepare(self, store: tuple[bool, ...], load: bool, gone: list[ExportedBuffer]) -> Submission:
         pairs = enumerate(zip(self._resources, self._buffers, strict=True))

@@ -2,7 +2,7 @@
 
 import ctypes
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,6 +33,8 @@ class Queue:
         self.device = device
         self.is_lost = False
         self.unknown_version: str | None = None  # why only wgpu's public API is used
+        # Notes what the submission in progress has changed, if it went through. Ctrl-C may leave it for later.
+        self.settle: Callable[[], None] | None = None
         self._timeout = timeout
         self.commands: Commands
         try:
@@ -90,7 +92,6 @@ class Queue:
 
     def _submit_with(self, recorded: Any, additions: layer.Additions) -> None:
         arm, previous = layer.library().gfxbridge_arm_submit, None
-        additions.calls = 0
         try:
             previous = arm(ctypes.addressof(additions))
             self.commands.submit(recorded)
