@@ -60,6 +60,18 @@ def test_the_first_picture_fixes_the_size(tmp_path):
     assert np.abs(narrow[20, [5, 31, 58], 0].astype(int) - [0, 200, 0]).max() <= 5
 
 
+def test_an_earlier_viewer_does_not_spoil_the_file(tmp_path):
+    """As when a notebook's cell is interrupted and run again."""
+    path = tmp_path / "run.mp4"
+    with gb.Viewer(display="none", record=path) as earlier:
+        for _ in range(20):
+            earlier.show(noise(48, 64, 3))
+        with gb.Viewer(display="none", record=path) as later:
+            later.show(card(7))
+    (frame,) = decoded(path)
+    assert_like(frame, card(7))
+
+
 PROGRAM = """if True:
     import sys, time, numpy as np, gfxbridge as gb
     viewer = gb.Viewer(display="none", record=sys.argv[1])

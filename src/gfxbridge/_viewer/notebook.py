@@ -4,9 +4,12 @@ It is a plain image and no widget, so the notebook's server needs no extension, 
 """
 
 import base64
+import gc
 import sys
+import threading
 import time
 import uuid
+from contextlib import suppress
 from typing import Any
 
 from gfxbridge._core.errors import UnavailableError
@@ -27,7 +30,6 @@ def kernel_shell() -> Any:
 
 class _Output(Watcher):
     def __init__(self, shell: Any, title: str) -> None:
-        self.cell = shell.execution_count
         self._publish, self._title = shell.display_pub.publish, title
         self._id, self._is_placed = uuid.uuid4().hex, False
         self._ready_at = 0.0
@@ -48,15 +50,41 @@ class NotebookDisplay(StreamingDisplay):
         self._shell, self._title = kernel_shell(), title
         if self._shell is None:
             raise UnavailableError('display="notebook" needs a Jupyter kernel. Elsewhere, use display="browser".')
+        gc.collect()  # The tracebacks of interrupted cells hold their viewers in cycles.
         super().__init__(size, vsync=vsync)
-        self._output: _Output | None = None
+        self._is_placed = False
+        self._shower: threading.Thread | None = None
+        self._hooks = {"pre_run_cell": self._on_cell_start, "post_run_cell": self._on_cell_end}
+
+    def start(self) -> None:
+        """The thread waits for a picture."""
+        for event, hook in self._hooks.items():
+            self._shell.events.register(event, hook)
 
     def present(self, *details: str) -> None:
-        """A picture goes to the cell that is running. Its first is sent from here, to lie in order with any text."""
-        if not (self._output and self._output.cell == self._shell.execution_count):
+        self._shower = threading.current_thread()
+        if not self._is_placed:
+            # This one is sent from here, so that it lies in order with the cell's text.
             assert self.painter
             output, data = _Output(self._shell, self._title), encoders.png(self.painter.read(self.frame))
             output.seen = self._number + 1, True
             output.send(Frame(*output.seen, data or b"", ""))
-            self._output, self.watchers = output, {output}
+            self._is_placed, self.watchers = True, {output}
+        if not self._encoder or self._encoder.is_done:
+            super().start()
         super().present(*details)
+
+    def _on_cell_start(self, _: object) -> None:
+        """A cell that shows a picture gets an output of its own. A background thread keeps the one that it has."""
+        if self._shower is threading.current_thread():
+            self._is_placed = False
+
+    def _on_cell_end(self, _: object) -> None:
+        if self._shower is threading.current_thread():
+            self.stop()
+
+    def close(self) -> None:
+        for event, hook in self._hooks.items():
+            with suppress(ValueError):
+                self._shell.events.unregister(event, hook)
+        super().close()

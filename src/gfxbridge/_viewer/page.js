@@ -8,7 +8,8 @@ const FORBIDDEN = 403;
 let socket;
 
 function say(text, kind = "") {
-  Object.assign(document.getElementById("state"), { textContent: text, className: kind });
+  const state = document.getElementById("state");
+  if (state.textContent !== text) Object.assign(state, { textContent: text, className: kind });
 }
 
 function send(...event) {
@@ -22,16 +23,16 @@ function connect() {
   address.protocol = address.protocol.replace("http", "ws");
   const own = (socket = new WebSocket(address));
   let drawing = Promise.resolve();
-  let hasPicture = false;
   own.onopen = () => say("Waiting for a picture");
   own.onmessage = ({ data }) => {
     if (typeof data === "string") return describe(JSON.parse(data));
-    if (!hasPicture) say("Live", "live");
-    hasPicture = true;
     // Pictures are decoded side by side, and drawn in order.
     const decoded = createImageBitmap(data, { colorSpaceConversion: "none" });
     drawing = drawing
-      .then(async () => draw(await decoded))
+      .then(async () => {
+        draw(await decoded);
+        if (own.readyState === WebSocket.OPEN) say("Live", "live");
+      })
       .catch(console.error)
       // A hidden tab has no animation frames, so nothing more is encoded for it.
       .then(() => requestAnimationFrame(() => own.readyState === WebSocket.OPEN && own.send("drawn")));
@@ -62,7 +63,7 @@ function describe({ title, caption }) {
 function draw(picture) {
   if (canvas.width !== picture.width || canvas.height !== picture.height) {
     Object.assign(canvas, { width: picture.width, height: picture.height });
-    chooseFilter();
+    onResize();
   }
   screen.transferFromImageBitmap(picture);
 }
@@ -74,26 +75,32 @@ function pictureBox() {
   return { left: room.left + (room.width - width) / 2, top: room.top + (room.height - height) / 2, width, height };
 }
 
-// Enlarged pixels stay square, and shrunk ones are averaged.
-function chooseFilter() {
+function onResize() {
+  // Enlarged pixels stay square, and shrunk ones are averaged.
   canvas.classList.toggle("enlarged", pictureBox().width * devicePixelRatio >= canvas.width);
+  sendPointer();
 }
 
-new ResizeObserver(chooseFilter).observe(canvas);
+new ResizeObserver(onResize).observe(canvas);
 
 // The mouse
 
 const BUTTONS = ["left", "right", "middle", "back", "forward"]; // by their bits in `buttons`
 let heldButtons = 0;
+let pointer = null;
+
+function sendPointer() {
+  if (!pointer) return;
+  const [[x, y], box, middle] = [pointer, pictureBox(), 0.5 / devicePixelRatio];
+  if (box.width) send("move", x, y, (x + middle - box.left) / box.width, (y + middle - box.top) / box.height);
+}
 
 // A second button goes down or up in a pointermove, so every event is searched for changes.
 function onPointer(event) {
   if (!event.isPrimary) return;
   if (event.type === "pointerdown") canvas.setPointerCapture(event.pointerId);
-  const { clientX: x, clientY: y } = event;
-  const box = pictureBox();
-  const middle = 0.5 / devicePixelRatio;
-  send("move", x, y, (x + middle - box.left) / box.width, (y + middle - box.top) / box.height);
+  pointer = [event.clientX, event.clientY];
+  sendPointer();
   BUTTONS.forEach((name, bit) => {
     if ((event.buttons ^ heldButtons) & (1 << bit)) send("button", name, Boolean(event.buttons & (1 << bit)));
   });
@@ -108,7 +115,10 @@ function letGo() {
 for (const type of ["pointerdown", "pointermove", "pointerup"]) canvas.addEventListener(type, onPointer);
 // The right button would open a menu, and the side buttons leave the page.
 for (const type of ["contextmenu", "mouseup"]) canvas.addEventListener(type, (event) => event.preventDefault());
-canvas.addEventListener("pointerleave", () => send("leave"));
+canvas.addEventListener("pointerleave", () => {
+  pointer = null;
+  send("leave");
+});
 canvas.addEventListener("pointercancel", letGo);
 addEventListener("blur", letGo);
 canvas.addEventListener(

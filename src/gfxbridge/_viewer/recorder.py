@@ -106,6 +106,9 @@ class Recorder:
             return
         assert self._output
         (container, stream), count = self._output, 0
+        if os.path.isfile(self._path):
+            with suppress(OSError):  # An earlier viewer may still have the file open, and write its end there.
+                os.remove(os.path.realpath(self._path))
         try:
             while planes is not None:
                 frame = self._av.VideoFrame.from_numpy_buffer(planes, "yuv420p")

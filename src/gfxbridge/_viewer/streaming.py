@@ -59,11 +59,12 @@ class StreamingDisplay(NoDisplay):
         # The thread holds this while it reads, or a tight loop of `show` would never let it have the context.
         self._turnstile = threading.RLock()
         self._nudges: SimpleQueue[None] = SimpleQueue()
-        self._is_closing = False
+        self._is_stopping = False
         self._encoder: Worker | None = None
         self._error: Exception | None = None
 
     def start(self) -> None:
+        self._is_stopping = False
         self._encoder = Worker("encoder", self._run)
 
     def current(self, compute: Hashable = None) -> AbstractContextManager[object]:
@@ -92,7 +93,7 @@ class StreamingDisplay(NoDisplay):
 
     def _run(self) -> None:
         try:
-            while not self._is_closing:
+            while not self._is_stopping:
                 try:
                     self._serve([each for each in list(self.watchers) if each.is_ready() and not self._error])
                 except Exception as error:
@@ -150,11 +151,14 @@ class StreamingDisplay(NoDisplay):
         self._jpeg = self._jpeg or (bridge, encoders.jpeg_encoder(bridge))
         return self._jpeg[1]
 
-    def close(self) -> None:
-        """Every watcher is first sent the last picture."""
-        self._is_closing = True
+    def stop(self) -> None:
+        """Send every watcher the last picture, and end the thread."""
+        self._is_stopping = True
         self.nudge()
-        if self._encoder:
-            self._encoder.join(_CLOSING_SECONDS)
+        if self._encoder and self._encoder.join(_CLOSING_SECONDS):
+            self._encoder = None
+
+    def close(self) -> None:
+        self.stop()
         self._latest = None
         super().close()
