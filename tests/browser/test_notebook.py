@@ -13,8 +13,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from support.desktop import environment, eventually
+from support.readme import first_program
 
-from .looking import first_program, screenshot
+from .looking import screenshot
 
 NOISE = np.random.default_rng(0).integers(0, 256, (170, 200, 3), np.uint8)
 CELLS = {

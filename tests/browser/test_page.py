@@ -11,10 +11,11 @@ import pytest
 from matplotlib import colormaps
 from playwright.sync_api import expect
 from support.desktop import ROOT, environment, eventually
+from support.readme import first_program
 
 import gfxbridge as gb
 
-from .looking import first_program, screenshot
+from .looking import screenshot
 
 NOISE = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
 TITLE = "<img src=x onerror=alert(1)> & </script>"

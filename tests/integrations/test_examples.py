@@ -19,6 +19,7 @@ WINDOWED = {
     "pyglet_sprite": r"Bottom left: \[0, 255, 58\]",
     "pyopengl_names": r"\[10\. 20\. 30\. 40\.\]",
     "qt_widget": "Bottom left: #00ffff",
+    "record_panels": "Recorded 90 frames",
     "show_tensor": r"\(copies: \w+\)",
     "texture_and_window": r"\(200, 200, 3\)\. Its corner is an even grey: True",
     "vispy_canvas": "covers 25% of",

@@ -2,11 +2,13 @@
 
 import ctypes
 import re
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import glfw
+import moderngl
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
@@ -14,7 +16,8 @@ import pytest
 import torch
 from matplotlib import colormaps
 from PIL import Image
-from support.desktop import eventually, python
+from support.desktop import environment, eventually, python
+from support.readme import first_program
 
 import gfxbridge as gb
 
@@ -297,6 +300,24 @@ def test_a_host_s_own_glfw_window_stays_current(desktop, viewer):
         assert ctypes.addressof(glfw.get_current_context().contents) == ctypes.addressof(window.contents)
         assert contents(bridge.buffer(2, "u1")).tolist() == [0, 0]
     glfw.destroy_window(window)
+
+
+def test_moderngl_s_default_context_stays_the_program_s(desktop, host):
+    before = moderngl.get_context()
+    with gb.Viewer(TITLE) as viewer:
+        viewer.show(RGB)
+        assert moderngl.get_context() is before
+
+
+def test_the_readme_s_program_runs_until_escape(desktop):
+    with subprocess.Popen([sys.executable, "-c", first_program()], env=environment(desktop.display)) as child:
+        try:
+            window = desktop.find("^Ripples")
+            eventually(lambda: desktop.screenshot(window).std() > 20)
+            desktop.press(window, "Escape")
+            assert child.wait(30) == 0
+        finally:
+            child.kill()
 
 
 @pytest.mark.parametrize(

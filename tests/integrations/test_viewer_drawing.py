@@ -251,6 +251,9 @@ def test_video(screen):
     expected = video.decoded(frame, "NV12", "bt601")
     assert_near(screen.show(frame, channels="NV12", matrix="bt601"), expected)
     assert_near(screen.show(video.planes_of(frame, "NV12"), channels="NV12", matrix="bt601"), expected)
+    for channels in ("I422", "I444", "UYVY"):
+        other = video.random_frame(channels, (6, 12))
+        assert_near(screen.show(other, channels=channels), video.decoded(other, channels))
     brightened = as_grid((2 * video.decoded(clip, "P010", full_range=True)).clip(0, 1), 2)
     assert_near(screen.show(clip, channels="P010", full_range=True, range=(0, 0.5)), brightened)
 

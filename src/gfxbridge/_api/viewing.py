@@ -4,13 +4,14 @@ from collections.abc import Hashable
 from typing import Any
 
 from gfxbridge._api import backends
+from gfxbridge._api.gl_context import _attach_moderngl as attach_moderngl
 from gfxbridge._compute.host_arrays import is_instance, readable
-from gfxbridge._core.conversion import Channels, Layout, Matrix
-from gfxbridge._core.video import is_video
+from gfxbridge._core.conversion import Channels, Layout, Matrix, Options
+from gfxbridge._core.video import is_video, picture_extents
 from gfxbridge._engine.process import require_unforked
 from gfxbridge._graphics.gl.window_system.base import GL_VERSIONS
 from gfxbridge._graphics.gl.window_system.current import Switch
-from gfxbridge._integrations.moderngl_context import attach_moderngl
+from gfxbridge._integrations.decoded_frames import unpack
 
 __all__ = [
     "GL_VERSIONS",
@@ -23,13 +24,21 @@ __all__ = [
     "is_instance",
     "is_video",
     "on_host",
+    "picture_extents",
     "require_unforked",
+    "unpacked",
 ]
 
 
 def compute_side(array: Any) -> Hashable:
     """What `connect` takes for the device on which `array` lies."""
     return next(where for backend in backends.compute() if (where := backend.locate(array)) is not None)
+
+
+def unpacked(given: Any, channels: str | None) -> tuple[Any, str | None]:
+    """A decoder's frame as an array or a tuple of planes, and its channels. Anything else passes through."""
+    array, options, _ = unpack(given, Options(channels=channels))
+    return array, options.channels
 
 
 def on_host(array: Any) -> Any:

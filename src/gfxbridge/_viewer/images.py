@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gfxbridge._api.viewing import Layout, compute_side, is_instance, is_video, on_host
+from gfxbridge._api.viewing import Layout, compute_side, is_instance, is_video, on_host, picture_extents, unpacked
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._viewer.grid import Size
 
@@ -30,6 +30,7 @@ class Image(NamedTuple):
     is_batch: bool  # perhaps of one
     layout: Layout
     channels: int
+    order: str | None  # as `write` takes it
     numbers: Numbers
     bits: int
     compute: Hashable  # what `connect` takes
@@ -79,17 +80,18 @@ def _is_picture(item: Any) -> bool:
 
 def _are_alike(first: Image, other: Image) -> bool:
     one, two = first.array, other.array
-    if type(one) is not type(two) or (one.shape, one.dtype) != (two.shape, two.dtype):
+    if type(one) is not type(two) or (one.shape, one.dtype, first.order) != (two.shape, two.dtype, other.order):
         return False
     return bool(getattr(one, "device", None) == getattr(two, "device", None))
 
 
-def inspect(array: Any, layout: Layout | None, channels: str | None, *, is_grey: bool) -> Image:
+def inspect(given: Any, layout: Layout | None, channels: str | None, *, is_grey: bool) -> Image:
     """With `is_grey`, a short first axis of three counts images and not channels."""
     if layout not in (None, "HWC", "CHW"):
         raise ArgumentError(f'layout is {layout!r}. Pass "HWC" or "CHW".')
-    if is_video(channels):
-        return _video(array)
+    array, channels = unpacked(given, channels)
+    if channels is not None and is_video(channels):
+        return _video(given, array, channels)
     array, shape, dtype = _described(array)
     is_grey_batch = len(shape) == 3 and layout is None and shape[2] > 4 and (shape[0] > 4 or is_grey)
     is_batch = is_grey_batch or len(shape) == 4
@@ -103,24 +105,21 @@ def inspect(array: Any, layout: Layout | None, channels: str | None, *, is_grey:
         layout = layout or ("HWC" if axes[3] <= 4 else "CHW")
         count, height, width, depth = axes if layout == "HWC" else (axes[0], *axes[2:], axes[1])
         if count and height and width and 1 <= depth <= 4:
-            size = width, height
-            return Image(array, count, size, is_batch, layout, depth, *_numbers(dtype), compute_side(array))
+            size, order = (width, height), "LA" if channels is None and depth == 2 else channels
+            return Image(array, count, size, is_batch, layout, depth, order, *_numbers(dtype), compute_side(array))
     raise ArgumentError(
         f"An array of shape {shape} is not an image or a batch. Pass (H, W), (H, W, C) or (C, H, W), with 1 to 4 "
         "channels and a layout= that fits, if you give one. A batch has one more axis in front."
     )
 
 
-def _video(frame: Any) -> Image:
-    """The size alone is found here. `write` checks the rest against it."""
+def _video(given: Any, frame: Any, channels: str) -> Image:
+    """The size alone is found here. `write` checks the rest against it, and reads a decoder's tags from `given`."""
     is_planar = isinstance(frame, list | tuple) and len(frame) > 1
     luma, shape, _ = _described(frame[0] if is_planar else frame)
-    axes = shape[:-1] if shape[-1:] == (1,) else shape
-    if len(axes) not in (2, 3) or 0 in axes or not (is_planar or axes[-2] % 3 == 0):
-        raise ArgumentError(f"An array of shape {shape} is not a video frame. Pass (H * 3 // 2, W), or its planes.")
-    count, rows, width = (1, *axes)[-3:]
-    size = width, rows if is_planar else rows // 3 * 2
-    return Image(frame, count, size, len(axes) == 3, "HWC", 3, "float", 32, compute_side(luma))
+    *batch, height, width = picture_extents(channels, shape, is_luma=is_planar)
+    count = batch[0] if batch else 1
+    return Image(given, count, (width, height), bool(batch), "HWC", 3, channels, "float", 32, compute_side(luma))
 
 
 def _described(array: Any) -> tuple[Any, tuple[int, ...], object]:

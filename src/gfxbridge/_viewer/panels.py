@@ -18,8 +18,8 @@ class Options(TypedDict, total=False):
     layout: Layout | None
     flip: bool
     channels: Channels | None
-    matrix: Matrix
-    full_range: bool
+    matrix: Matrix | None
+    full_range: bool | None
     range: Sequence[float] | Literal["auto"] | None
     colormap: object
     columns: int | None
@@ -48,7 +48,6 @@ class Subject(NamedTuple):
     grid: Grid
     limits: colours.Limits | None
     palette: bytes | None
-    channels: str | None
     write_options: dict[str, Any]
     label: tuple[Any, ...] = ()  # its key, in a dict
 
@@ -82,8 +81,8 @@ def _subject(array: Any, options: Options) -> Subject:
     if palette and (depth := max(part.channels for part in parts)) > 1:
         raise ArgumentError(f"colormap= colours one channel, but the image has {depth}. Pass one, or drop colormap=.")
     if limits:
-        parts, limits = wide_values.narrowed(parts, limits, channels)
+        parts, limits = wide_values.narrowed(parts, limits)
     count = sum(part.images for part in parts)
     grid = Grid(count, parts[0].size, columns_for(count, options["columns"]), flip, parts[0].is_batch)
     write_options = {"flip": flip, "matrix": options["matrix"], "full_range": options["full_range"]}
-    return Subject(parts, grid, limits, palette, channels, write_options)
+    return Subject(parts, grid, limits, palette, write_options)

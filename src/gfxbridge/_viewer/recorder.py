@@ -22,6 +22,7 @@ from gfxbridge._viewer.worker import Worker
 _MOST_WAITING = 4
 _DEADLINE_SECONDS = 120
 _BT709, _SRGB_CURVE, _LIMITED_RANGE = 1, 13, 1
+_CHROMA = {"chroma_sample_location": "center"}  # where `read` takes it
 
 # After a kill, the file has everything up to its last fragment or cluster. Closing an MP4 makes it an ordinary one.
 _MP4 = {"movflags": "hybrid_fragmented+frag_keyframe", "frag_duration": "1000000"}
@@ -63,7 +64,7 @@ class Recorder:
             file, "w", self._format, container_options=self._format_options | {"flush_packets": "1"}
         )
         try:
-            stream = container.add_stream(self._codec, self._rate, self._codec_options)
+            stream = container.add_stream(self._codec, self._rate, self._codec_options | _CHROMA)
             codec = stream.codec_context
             codec.width, codec.height, codec.pix_fmt, codec.bit_rate = *size, "yuv420p", 0
             codec.colorspace = codec.color_primaries = _BT709

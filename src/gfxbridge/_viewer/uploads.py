@@ -46,8 +46,7 @@ class Upload:
         try:
             for number, part in enumerate(subject.parts):
                 target = self.shared[number] if len(subject.parts) > 1 else self.shared
-                channels = "LA" if subject.channels is None and part.channels == 2 else subject.channels
-                target.write(part.array, layout=part.layout, channels=channels, **subject.write_options)
+                target.write(part.array, layout=part.layout, channels=part.order, **subject.write_options)
         except ArgumentError as error:
             # The user never made that texture.
             message = re.sub(r"(?i)(a part of )?GL texture \d+", "The viewer's image", str(error))

@@ -118,8 +118,8 @@ class Viewer:
         layout: Layout | None = None,
         flip: bool = False,
         channels: Channels | None = None,
-        matrix: Matrix = "bt709",
-        full_range: bool = False,
+        matrix: Matrix | None = None,
+        full_range: bool | None = None,
         range: Sequence[float] | Literal["auto"] | None = None,
         colormap: object = None,
         columns: int | None = None,
@@ -127,7 +127,8 @@ class Viewer:
         """Draw an (H, W), (H, W, C) or (C, H, W) array with row 0 at the top, and return `is_open`.
 
         A batch has one more axis in front, and is drawn as a grid of `columns`. Without `layout`, a last axis of
-        4 or less holds the channels. `flip`, `channels`, `matrix` and `full_range` are those of `Shared.write`.
+        4 or less holds the channels. `flip`, `channels`, `matrix` and `full_range` are those of `Shared.write`,
+        and a PyAV frame is shown as its own tags say.
 
         A list of arrays is a batch too. A dict is labelled panels, side by side, and a `Panel` in it has options of
         its own.

@@ -22,14 +22,14 @@ _FURTHEST = 1 << 10
 _LEAST_SPAN = float(np.finfo(np.float32).smallest_normal)
 
 
-def narrowed(parts: list[Image], limits: Limits, channels: str | None) -> tuple[list[Image], Limits]:
+def narrowed(parts: list[Image], limits: Limits) -> tuple[list[Image], Limits]:
     """Arrays and limits that look in float32 as `parts` and `limits` should."""
     if not any(part.is_wide_integer or part.bits > 32 for part in parts):
         if limits != "auto":
             _require_float32(*limits)
         return parts, limits
     if limits == "auto":
-        lows, highs = zip(*(found for part in parts for found in _extremes(part, channels)), strict=True)
+        lows, highs = zip(*(found for part in parts for found in _extremes(part)), strict=True)
         low, high = min(lows), max(highs)
         limits = (0, 1) if low > high else (low, high if high > low else low + max(1, abs(low)))
     low, high = limits
@@ -37,7 +37,7 @@ def narrowed(parts: list[Image], limits: Limits, channels: str | None) -> tuple[
     is_clamped = any(part.is_wide_integer and part.bits > 32 for part in parts)  # to 32 bits, by `write`
     if span >= _LEAST_SPAN and reach <= min(1 << 30 if is_clamped else LARGEST, _FURTHEST * span):
         return parts, limits
-    return [_scaled(part, channels, low, high) for part in parts], (0.0, 1.0)
+    return [_scaled(part, low, high) for part in parts], (0.0, 1.0)
 
 
 def _require_float32(low: float, high: float) -> None:
@@ -57,19 +57,19 @@ def _computable(image: Image) -> tuple[Any, Any]:
     return library, image.array.detach() if name == "torch" else image.array
 
 
-def _planes(image: Image, array: Any, channels: str | None) -> tuple[list[Any], int | None]:
+def _planes(image: Image, array: Any) -> tuple[list[Any], int | None]:
     """The whole array; or, if it has alpha, each channel and which of them that is."""
-    names = channels if isinstance(channels, str) else ("L", "LA", "RGB", "RGBA")[image.channels - 1]
+    names = image.order if isinstance(image.order, str) else "RGBA"[: image.channels]
     if "A" not in names or len(names) != image.channels or len(names) == 1:
         return [array], None
     planes = [array[..., n] if image.layout == "HWC" else array[..., n, :, :] for n in range(image.channels)]
     return planes, names.index("A")
 
 
-def _extremes(image: Image, channels: str | None) -> list[tuple[float, float]]:
+def _extremes(image: Image) -> list[tuple[float, float]]:
     """The least and greatest finite values of each plane of colour."""
     library, array = _computable(image)
-    planes, alpha = _planes(image, array, channels)
+    planes, alpha = _planes(image, array)
     found = []
     for plane in (each for number, each in enumerate(planes) if number != alpha):
         low, high = plane.min().item(), plane.max().item()
@@ -81,7 +81,7 @@ def _extremes(image: Image, channels: str | None) -> list[tuple[float, float]]:
     return found
 
 
-def _scaled(image: Image, channels: str | None, low: float, high: float) -> Image:
+def _scaled(image: Image, low: float, high: float) -> Image:
     """Floats that run from 0 at `low` to 1 at `high`."""
     library, array = _computable(image)
     if library.__name__ == "jax.numpy" and image.bits < 64:  # Its float64 is usually turned off.
@@ -103,7 +103,7 @@ def _scaled(image: Image, channels: str | None, low: float, high: float) -> Imag
         with np.errstate(over="ignore"):
             return library.clip((as_float(plane) - float(origin)) / float(high - low), -1, 2)
 
-    planes, alpha = _planes(image, array, channels)
+    planes, alpha = _planes(image, array)
     planes = [as_float(each) / image.white if n == alpha else scale(each) for n, each in enumerate(planes)]
     array = planes[0] if alpha is None else library.stack(planes, -1 if image.layout == "HWC" else -3)
     return image._replace(array=array, numbers="float", bits=64)
