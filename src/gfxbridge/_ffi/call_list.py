@@ -84,36 +84,65 @@ class CallList:
 
     run: Call
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], repeats: int = 1) -> None:
         replay = compiled_replay()
         if replay and all(map(_is_prepared, steps)):
             kept: list[object] = [*steps]
             words: list[int] = []
             for step in steps:
                 words += _encoded(step, kept)
-            self._words = array("Q", words)
-            self.run = partial(replay, PTR(self._words.buffer_info()[0]), SIZE(len(steps)))
+            self._words = array("Q", words) * repeats
+            self.run = partial(replay, PTR(self._words.buffer_info()[0]), SIZE(len(steps) * repeats))
             # Whoever keeps only `run` keeps the arguments too.
-            vars(self.run)["kept"] = self._words, kept
+            vars(self.run)["kept"] = [self._words, kept]
         else:
             self._words = array("Q", bytes(8 * _ARGUMENTS))
-            self.run = partial(run_steps, list(steps), self._words)
+            rows = [(number, *_as_expect(step)) for number, step in enumerate([*steps] * repeats, 1)]
+            self.run = partial(_replay_from_python, rows, self._words)
 
     def failed_result(self) -> Cell:
         """Of a list of one `Expect`: where its call's result is left when that is not the expected one."""
         return Cell.from_buffer(self._words, 8 * _RESULT)
 
 
-def run_steps(steps: Sequence[Step], words: "array[int] | None" = None) -> int:
-    """`CallList(steps).run()`, from Python. For steps that run once, this is quicker than making the list."""
-    for number, step in enumerate(steps, 1):
-        if not isinstance(step, Expect):
-            step()
-        elif (result := (step.call() or 0) & step.mask) != step.value:
-            if words:
-                words[_RESULT] = result
+def _replay_from_python(rows: list[tuple[int, Call, int, int]], words: "array[int]") -> int:
+    for number, call, value, mask in rows:
+        result = call()
+        if mask and (result or 0) & mask != value:
+            words[_RESULT] = (result or 0) & mask
             return number
     return 0
+
+
+def run_steps(steps: Sequence[Step]) -> bool:
+    """Whether a step stopped them. For steps that run once, this is quicker than making a list."""
+    for step in steps:
+        if not isinstance(step, Expect):
+            step()
+        elif (step.call() or 0) & step.mask != step.value:
+            return True
+    return False
+
+
+def for_each(record: Any, records: "array[int]", test: Expect) -> Expect:
+    """A step that copies each of `records` in turn to the ctypes object `record`, and stops if `test` does."""
+    size, (start, count) = ctypes.sizeof(record), records.buffer_info()
+    addresses = range(start, start + count * records.itemsize, size)
+    fetch = partial(_libc("memcpy"), ctypes.byref(record), source := Cell(), SIZE(size))
+    if not (compiled_replay() and _is_prepared(test)):
+
+        def run(kept: object = records) -> bool:
+            for source.value in addresses:
+                fetch()
+                if (test.call() or 0) & test.mask != test.value:
+                    return True
+            return False
+
+        return Expect(run)
+    calls = CallList([partial(fetch.func, fetch.args[0], 0, size), test], len(addresses))
+    calls._words[_ARGUMENTS + 1 :: 2 * (_ARGUMENTS + _MOST_ARGUMENTS)] = array("Q", addresses)
+    vars(calls.run)["kept"].append(records)
+    return Expect(calls.run)
 
 
 class Replay:
@@ -125,7 +154,7 @@ class Replay:
     def __init__(self, steps: Sequence[Step], guard: Callable[[], Sequence[Step]] = list) -> None:
         self._steps, self._guard = steps, guard
 
-    def first(self) -> int:
+    def first(self) -> bool:
         return run_steps(self._steps)
 
     @cached_property
@@ -140,6 +169,10 @@ class Replay:
         return CallList(joined).run
 
 
+def _as_expect(step: Step) -> tuple[Any, int, int]:
+    return step if isinstance(step, Expect) else (step, 0, 0)
+
+
 def _is_prepared(step: Step) -> bool:
     call = step.call if isinstance(step, Expect) else step
     return (
@@ -152,11 +185,11 @@ def _is_prepared(step: Step) -> bool:
 
 def _encoded(step: Any, kept: list[object]) -> list[int]:
     """The words of one `struct step`. What they point to, beyond `step` itself, is added to `kept`."""
-    call: Any
-    call, value, mask = step if isinstance(step, Expect) else (step, 0, 0)
+    call, value, mask = _as_expect(step)
     if Cell in map(type, call.args):
-        assert not mask
-        kept.append(call := _reading_cells(call))
+        # The list that stands for the call returns 0 unless the call would have stopped this one.
+        kept.append(call := _reading_cells(call, value, mask))
+        value, mask = 0, _ALL_BITS
     function, arguments = call.func, call.args
     if "address" not in vars(function):
         function.result_bits = (1 << 8 * ctypes.sizeof(function.restype)) - 1 if function.restype else 0
@@ -165,11 +198,12 @@ def _encoded(step: Any, kept: list[object]) -> list[int]:
     return [function.address, len(words), mask & function.result_bits, value, 0, *words, *_PADDING[len(words)]]
 
 
-def _reading_cells(call: "partial[Any]") -> Call:
+def _reading_cells(call: "partial[Any]", value: int, mask: int) -> Call:
     """A list that copies each cell into the arguments of `call`, and then makes it."""
-    inner = CallList([partial(call.func, *(0 if type(each) is Cell else each for each in call.args))])
+    fixed = partial(call.func, *(0 if type(each) is Cell else each for each in call.args))
+    inner = CallList([Expect(fixed, value, mask)])
     cells = [(8 * position, each) for position, each in enumerate(call.args, _ARGUMENTS) if type(each) is Cell]
-    return CallList([*(assign(Cell.from_buffer(inner._words, at), cell) for at, cell in cells), inner.run]).run
+    return CallList([*(assign(Cell.from_buffer(inner._words, at), cell) for at, cell in cells), Expect(inner.run)]).run
 
 
 def _word(argument: Any) -> int:

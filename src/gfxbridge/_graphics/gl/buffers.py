@@ -14,8 +14,8 @@ from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pins
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.errors import delete, generate
-from gfxbridge._graphics.gl.queries import ask, expecting
-from gfxbridge._graphics.gl.storage import Watched, ask_about, missing
+from gfxbridge._graphics.gl.queries import NAME, ask, expecting
+from gfxbridge._graphics.gl.storage import Watched, ask_about, guard_of, missing
 
 _READ, _WRITE = GL.COPY_READ_BUFFER, GL.COPY_WRITE_BUFFER
 _MUTABLE_FLAGS = GL.MAP_READ_BIT | GL.MAP_WRITE_BIT | GL.DYNAMIC_STORAGE_BIT
@@ -71,7 +71,8 @@ class GLBuffer(Resource):
         self._direct = driver.features.direct_state_access
         self._exists = gl.prepare("glIsBuffer", name)
         self._mapped_by_us = self._is_for_mapping = False
-        (self._size,) = self._ask(GL.BUFFER_SIZE)
+        self._size_and_mapping = self._asking(GL.BUFFER_SIZE, GL.BUFFER_ACCESS_FLAGS)
+        self._size = self._size_and_mapping()[0]
         if not self._size:
             raise ResourceError(f"{label} is empty. Give it storage, with glBufferData, before sharing it.")
         self.description = Description(label, Kind.BUFFER, self._size)
@@ -114,20 +115,22 @@ class GLBuffer(Resource):
     def identity(self) -> Hashable:
         return GL.COPY_READ_BUFFER, self.name, self.offset
 
-    def _ask(self, *parameters: int) -> list[int]:
+    def _asking(self, *parameters: int) -> Callable[[], list[int]]:
+        driver, name = self._driver, self.name
+        query = ("glGetNamedBufferParameteri64v", NAME) if self._direct else ("glGetBufferParameteri64v", _READ)
+        questions = driver.questions(tuple((*query, parameter) for parameter in parameters))
         if self._direct:
-            return ask(self._driver.gl, [("glGetNamedBufferParameteri64v", self.name, each) for each in parameters])
-        bind = partial(self._driver.scope.bind_buffer, _READ, self.name)
-        return ask_about(self._driver, [("glGetBufferParameteri64v", _READ, each) for each in parameters], bind)
+            return partial(questions.ask, name)
+        return partial(ask_about, driver, questions, name, partial(driver.scope.bind_buffer, _READ, name))
 
     def _mapped_with(self) -> int:
         """The flags of the buffer's mapping, or 0."""
-        return self._ask(GL.BUFFER_ACCESS_FLAGS)[0]
+        return self._size_and_mapping()[1]
 
     def _storage_flags(self) -> int:
         if not self._driver.features.buffer_storage:
             return _MUTABLE_FLAGS
-        immutable, flags = self._ask(GL.BUFFER_IMMUTABLE_STORAGE, GL.BUFFER_STORAGE_FLAGS)
+        immutable, flags = self._asking(GL.BUFFER_IMMUTABLE_STORAGE, GL.BUFFER_STORAGE_FLAGS)()
         return flags if immutable else _MUTABLE_FLAGS
 
     def guard(self, *, lent: bool) -> list[Step] | None:
@@ -136,7 +139,7 @@ class GLBuffer(Resource):
             return None
         asked = [GL.BUFFER_SIZE] if lent else [GL.BUFFER_SIZE, GL.BUFFER_ACCESS_FLAGS]
         queries = [("glGetNamedBufferParameteri64v", self.name, each) for each in asked]
-        watched = [Expect(self.watched.changed)] if self.watched else []
+        watched = guard_of([self.watched] if self.watched else [])
         return [*watched, Expect(self._exists, 1), *expecting(self._driver.gl, queries, [self._size])]
 
     def check_lent(self) -> None:
@@ -148,7 +151,7 @@ class GLBuffer(Resource):
             self.watched.check()
         if not self._exists():
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
-        size, access = self._ask(GL.BUFFER_SIZE, GL.BUFFER_ACCESS_FLAGS)
+        size, access = self._size_and_mapping()
         if size != self._size:
             raise ResourceError(
                 f"{self._label} was resized from {self._size} to {size} bytes after it was shared. Share it again."

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -13,11 +13,12 @@ from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.records import Description, NativeContext
 from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import Stack
+from gfxbridge._core.stack import Stack, layers_of
 from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._ffi.call_list import CallList, Expect, Replay, Step
 from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.boxes import whole_of
 from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
 from gfxbridge._graphics.gl.copies import staging_bytes
 from gfxbridge._graphics.gl.driver import Driver, GLFence
@@ -32,6 +33,7 @@ from gfxbridge._graphics.gl.queries import ask, expecting
 from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.staging import GLStagingCopy
+from gfxbridge._graphics.gl.storage import guard_of
 from gfxbridge._graphics.gl.window_system import current_binding
 
 # Deletions asked for on the wrong thread, by context handle. They outlive the bridges that left them.
@@ -89,7 +91,7 @@ class GLContext(Graphics):
             raise
         # A display list would keep our calls for later, and make them again each time that it is called.
         compiling = [("glGetIntegerv", GL.LIST_INDEX)] * self.features.compatibility
-        self._usable = [*self._marker.guard, *(expecting(gl, compiling, [0]) if compiling else ())]
+        self._usable = [*self._marker.guard, *expecting(gl, compiling, [])]
         self._is_unusable = CallList(self._usable).run
         self.shaders = Shaders(driver)
         self.scratch = ScratchTextures(driver, self.shaders)
@@ -154,11 +156,9 @@ class GLContext(Graphics):
             return open_handle(self.binding, self.shaders, self.scratch, handle, image)
 
     def quick_check(self, resources: Sequence[Resource], *, lent: bool) -> Callable[[], bool] | None:
-        guards = [_guard(resource, lent) for resource in resources]
-        if None in guards:
+        if (guard := _guard(resources, lent)) is None:
             return None
-        steps = [Expect(partial(self._current), self.handle), *self._usable]
-        is_stopped = Replay(steps + [step for guard in guards for step in guard or ()]).again
+        is_stopped = Replay([Expect(partial(self._current), self.handle), *self._usable, *guard]).again
         return lambda: not (is_stopped() or self.handle in _postponed)
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:
@@ -203,17 +203,23 @@ class GLContext(Graphics):
         self.gl.glDeleteShader(self._marker.name)
 
 
-def _guard(resource: Resource, lent: bool) -> list[Step] | None:
-    """Steps that stop a list unless the resource's check would pass, if steps can tell."""
-    if isinstance(resource, Region) and isinstance(resource.whole, Stack):
-        return [Expect(_CoveredMembers(resource).have_changed)]
-    if isinstance(resource, Region):
-        return _guard(resource.whole, lent)
-    if isinstance(resource, Stack):
-        return [step for member in resource.members for step in _guard(member, lent) or ()]
-    if isinstance(resource, GLBuffer):
-        return resource.guard(lent=lent)
-    return [Expect(watched.changed) for watched in resource.watched] if isinstance(resource, GLImage) else None
+def _guard(resources: Iterable[Resource], lent: bool) -> list[Step] | None:
+    """Steps that stop a list unless each resource's check would pass, if steps can tell."""
+    steps: list[Step] = []
+    images: dict[GLImage, None] = {}
+    for resource in resources:
+        whole = whole_of(resource)
+        if isinstance(resource, Region) and isinstance(whole, Stack):
+            steps.append(Expect(_CoveredMembers(resource).have_changed))
+            continue
+        for member in map(whole_of, layers_of(whole)):
+            if isinstance(member, GLImage):
+                images[member] = None
+            elif isinstance(member, GLBuffer) and (guard := member.guard(lent=lent)):
+                steps += guard
+            else:
+                return None
+    return steps + guard_of(watched for image in images for watched in image.watched)
 
 
 class _CoveredMembers:
@@ -223,10 +229,11 @@ class _CoveredMembers:
         self._region = region
         self._last: tuple[tuple[int, int], Replay] | None = None
 
-    def have_changed(self) -> int:
+    def have_changed(self) -> bool:
         span = self._region.box.z, self._region.box.depth
         if self._last and self._last[0] == span:
-            return int(self._last[1].again())
-        replay = Replay([step for member in self._region.covered() for step in _guard(member, False) or ()])
-        self._last = span, replay
-        return replay.first()
+            return bool(self._last[1].again())
+        members = self._region.covered()
+        self._last = span, Replay([], lambda: _guard(members, lent=False) or [])
+        images = (image for image in map(whole_of, members) if isinstance(image, GLImage))
+        return any(watched.changed() for image in images for watched in image.watched)

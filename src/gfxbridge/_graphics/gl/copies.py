@@ -18,7 +18,7 @@ from gfxbridge._graphics.gl.dispatches import Corner, Dispatches
 from gfxbridge._graphics.gl.images import GLImage
 from gfxbridge._graphics.gl.settings import giving_back
 from gfxbridge._graphics.gl.shaders import Shaders
-from gfxbridge._graphics.gl.storage import Watched
+from gfxbridge._graphics.gl.storage import Watched, guard_of
 
 # Below this, borrowing a program takes longer than GL's own copy.
 _LEAST_DISPATCHED_BYTES = 512 << 10
@@ -74,7 +74,7 @@ class CopyPlan:
 
     def guard(self) -> list[Step]:
         """Steps that stop a list if the host has changed something that the plan relies on."""
-        steps: list[Step] = [Expect(watched.changed) for watched in self._relies_on]
+        steps = guard_of(self._relies_on)
         if self._is_obstructed or self._dispatches.borrowed:
             steps.append(Expect(self._driver.scope.obstacles.to_dispatch, 1 if self._is_obstructed else 0))
         return steps

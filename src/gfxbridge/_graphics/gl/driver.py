@@ -2,13 +2,14 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from gfxbridge._core.waiting import wait_until
 from gfxbridge._ffi import Call, Functions
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.errors import failure
-from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.features import Features, get_integer
+from gfxbridge._graphics.gl.queries import Query, Questions
 from gfxbridge._graphics.gl.scope import Scope
 
 # Waiting in slices keeps Ctrl-C working.
@@ -23,6 +24,8 @@ class Driver:
         self.features = Features(gl)
         self.scope = Scope(gl, self.features, is_one_context=not whole_share_group)
         self.timeout = timeout
+        self.limit = cache(partial(get_integer, gl))  # for the GL_MAX_… parameters
+        self._questions: dict[object, Questions] = {}
         self.whole_share_group = whole_share_group
         self.when_current = when_current
         # Shaders' stores reach later commands only across a barrier, which the host may have left out.
@@ -32,6 +35,11 @@ class Driver:
         # Zink folds a resolve into an open render pass, so that our next copy overtakes it, and a resolve of a part
         # misses that pass's clears. A flush ends the pass.
         self.before_resolve: list[Call] = [gl.prepare("glFlush")] if self.features.is_zink else []
+
+    def questions(self, queries: tuple[Query, ...], exists: str | None = None) -> Questions:
+        """Objects of one kind are asked the same few sets of questions, so each set is prepared once."""
+        key = queries, exists
+        return self._questions.get(key) or self._questions.setdefault(key, Questions(self.gl, queries, exists))
 
     def finish(self) -> None:
         with self.scope("waiting for graphics work"):

@@ -8,6 +8,7 @@ from gfxbridge._ffi.call_list import CallList, Cell, Expect, Step, assign, expec
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl.errors import ErrorTrap, delete, generate
 from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.queries import Query, expecting
 from gfxbridge._graphics.gl.settings import Setting, Settings, giving_back
 
 
@@ -44,37 +45,32 @@ class Obstacles:
     @cached_property
     def to_dispatch(self) -> Call:
         """Pixel transfers take the place of shaders while this finds something."""
-        prepare, features = self._gl.prepare, self._features
-        # No program may change during transform feedback.
-        steps = self._expecting(0, "glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE)
-        if features.pipeline_statistics:  # The host's query would count our shaders.
-            steps += self._expecting(0, "glGetQueryiv", GL.COMPUTE_SHADER_INVOCATIONS, GL.CURRENT_QUERY)
+        gl, features = self._gl, self._features
+        # No program may change during transform feedback, and the host's query would count our shaders.
+        active: list[Query] = [("glGetIntegerv", GL.TRANSFORM_FEEDBACK_ACTIVE)]
+        active += [("glGetQueryiv", GL.COMPUTE_SHADER_INVOCATIONS, GL.CURRENT_QUERY)] * features.pipeline_statistics
+        steps = expecting(gl, active, [])
         # Leaving a deleted program destroys it, and there is no way back to one whose last link failed.
         program = Cell()
-        is_sound = self._expecting(0, "glGetProgramiv", program, GL.DELETE_STATUS)
-        is_sound += self._expecting(1, "glGetProgramiv", program, GL.LINK_STATUS)
-        for stage in features.subroutine_stages:
-            is_sound += self._without_subroutines(program, stage)
-        steps += prepare("glGetIntegerv", GL.CURRENT_PROGRAM, ctypes.byref(program)), when(program, is_sound)
-        if features.subroutine_stages and features.program_pipelines:
+        status: list[Query] = [("glGetProgramiv", program, each) for each in (GL.LINK_STATUS, GL.DELETE_STATUS)]
+        # Any glUseProgram resets the host's choice of subroutines.
+        subroutines = [
+            ("glGetProgramStageiv", program, stage, GL.ACTIVE_SUBROUTINE_UNIFORMS)
+            for stage in features.subroutine_stages
+        ]
+        steps.append(gl.prepare("glGetIntegerv", GL.CURRENT_PROGRAM, ctypes.byref(program)))
+        steps.append(when(program, expecting(gl, status + subroutines, [1])))
+        if subroutines and features.program_pipelines:
             pipeline = Cell()
             stages: list[Step] = []
-            for stage in features.subroutine_stages:
-                asking = prepare("glGetProgramPipelineiv", pipeline, stage, ctypes.byref(program))
-                stages += [asking, when(program, self._without_subroutines(program, stage))]
+            for stage, query in zip(features.subroutine_stages, subroutines, strict=True):
+                stages.append(gl.prepare("glGetProgramPipelineiv", pipeline, stage, ctypes.byref(program)))
+                stages.append(when(program, expecting(gl, [query], [])))
             steps += (
-                prepare("glGetIntegerv", GL.PROGRAM_PIPELINE_BINDING, ctypes.byref(pipeline)),
+                gl.prepare("glGetIntegerv", GL.PROGRAM_PIPELINE_BINDING, ctypes.byref(pipeline)),
                 when(pipeline, stages),
             )
         return CallList([Expect(CallList([*steps, Expect(self.to_blit)]).run)]).run
-
-    def _without_subroutines(self, program: Cell, stage: int) -> list[Step]:
-        """Any glUseProgram resets the host's choice of subroutines."""
-        return self._expecting(0, "glGetProgramStageiv", program, stage, GL.ACTIVE_SUBROUTINE_UNIFORMS)
-
-    def _expecting(self, value: int, function: str, *arguments: int | Cell) -> list[Step]:
-        answer = Cell()
-        return [self._gl.prepare(function, *arguments, ctypes.byref(answer)), expect_equal(answer, Cell(value))]
 
     def delete(self) -> None:
         query, self._query = self._query, 0

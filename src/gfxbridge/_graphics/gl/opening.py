@@ -11,6 +11,7 @@ from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
+from gfxbridge._graphics.gl.queries import NAME
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import RenderbufferStorage, Storage, Watched, missing
 from gfxbridge._graphics.gl.textures import KINDS, Sampling, Texture, TextureStorage, has_target
@@ -85,13 +86,13 @@ def _attachment(driver: Driver, name: int, attachment: str, image: bool) -> tupl
     index = 0 if attachment in _POINTS else int(attachment.removeprefix("color") or 0)
     point = _POINTS.get(attachment, GL.COLOR_ATTACHMENT0 + index)
     direct = driver.features.direct_state_access
-    query = ("glGetNamedFramebufferAttachmentParameteriv", name) if direct else None
+    query = ("glGetNamedFramebufferAttachmentParameteriv", NAME) if direct else None
     query = query or ("glGetFramebufferAttachmentParameteriv", GL.READ_FRAMEBUFFER)
     bind = None if direct else lambda: driver.scope.bind_framebuffer(GL.READ_FRAMEBUFFER, name)
 
     def watch(*parameters: int) -> Watched:
-        queries = [(*query, point, parameter) for parameter in parameters]
-        return Watched(driver, label, ("glIsFramebuffer", name), queries, bind, change="replaced")
+        questions = driver.questions(tuple((*query, point, parameter) for parameter in parameters), "glIsFramebuffer")
+        return Watched(driver, label, questions, name, bind, change="replaced")
 
     exists = index < get_integer(driver.gl, GL.MAX_COLOR_ATTACHMENTS)
     kind, attached = watch(*_ATTACHED).answers if exists else (GL.NONE, 0)

@@ -1,19 +1,17 @@
 """What GL has stored behind a texture level or a renderbuffer, and noticing when that changes."""
 
 import ctypes
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable
 
 from gfxbridge._core.errors import FormatError, ResourceError
 from gfxbridge._core.records import Kind
 from gfxbridge._ffi import U32, Call
-from gfxbridge._ffi.call_list import CallList, Expect, Step
+from gfxbridge._ffi.call_list import Expect, Step
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.queries import Query, ask, expecting
+from gfxbridge._graphics.gl.queries import NAME, Questions
 
 _RENDERBUFFER_SIZES = {
     "RED": GL.RENDERBUFFER_RED_SIZE,
@@ -31,55 +29,63 @@ def missing(label: str) -> ResourceError:
     )
 
 
-def ask_about(driver: Driver, queries: Sequence[Query], bind: Call | None) -> list[int]:
+def ask_about(driver: Driver, questions: Questions, name: int, bind: Call | None) -> list[int]:
     """`bind` is for contexts that can ask only about bound objects."""
     if bind is None:
-        return ask(driver.gl, queries)
+        return questions.ask(name)
     with driver.scope("inspecting an object"):
         bind()
-        return ask(driver.gl, queries)
+        return questions.ask(name)
 
 
 class Watched:
-    """Queries about one object whose answers must stay as they were. Without `exists`, the object is known to."""
+    """Questions about one object whose answers must stay as they were."""
 
     def __init__(
         self,
         driver: Driver,
         label: str,
-        exists: Query | None,
-        queries: Sequence[Query],
+        questions: Questions,
+        name: int,
         bind: Call | None,
         change: str = "resized or given another format",
     ) -> None:
         self._driver, self._label, self._change = driver, label, change
-        self._exists, self._queries, self._bind = exists, queries, bind
-        self.answers = ask_about(driver, queries, bind)
+        self._name, self._bind = name, bind
+        self.questions = questions if bind is None else None  # if a list can ask them
+        self._questions = questions
+        self.answers = ask_about(driver, questions, name, bind)
 
-    @cached_property
-    def changed(self) -> Call:
-        """Is true if the object is gone, or an answer has changed."""
-        gl, queries = self._driver.gl, self._queries
-        exists: list[Step] = [Expect(gl.prepare(*self._exists), 1)] if self._exists else []
-        # What else may be asked of an attachment depends on the first answer, its kind of object.
-        same = expecting(gl, queries, self.answers, leading=int(bool(queries) and "Attachment" in queries[0][0]))
-        if not (bind := self._bind):
-            return CallList(exists + same).run
-        scope, differs = self._driver.scope, CallList(same).run
-
-        def bind_and_ask() -> Any:
-            with scope("inspecting an object"):
-                bind()
-                return differs()
-
-        return CallList([*exists, Expect(bind_and_ask)]).run
+    def changed(self) -> bool:
+        """Whether the object is gone, or an answer has changed."""
+        if self._bind is None:
+            return self._questions.differ(self._name, self.answers)
+        if not self._questions.exists(self._name):
+            return True  # Binding its name could make a new one.
+        with self._driver.scope("inspecting an object"):
+            self._bind()
+            return self._questions.differ(self._name, self.answers)
 
     def check(self) -> None:
         if not self.changed():
             return
-        if self._exists and not self._driver.gl.prepare(*self._exists)():
+        if not self._questions.exists(self._name):
             raise ResourceError(f"{self._label} was deleted after it was shared. Close it here first.")
         raise ResourceError(f"{self._label} was {self._change} after it was shared. Share it again.")
+
+
+def guard_of(watched: Iterable[Watched]) -> list[Step]:
+    """Steps that stop a list if any has `changed`."""
+    alike: dict[Questions | None, list[Watched]] = {}
+    for each in watched:
+        alike.setdefault(each.questions, []).append(each)
+    steps: list[Step] = []
+    for questions, group in alike.items():
+        if questions:
+            steps.append(questions.guard((each._name, each.answers) for each in group))
+        else:
+            steps += (Expect(each.changed) for each in group)
+    return steps
 
 
 class Storage:
@@ -150,9 +156,9 @@ class RenderbufferStorage(Storage):
     def _watch(self, *parameters: int) -> Watched:
         driver, name = self.driver, self.name
         direct = driver.features.direct_state_access
-        query = ("glGetNamedRenderbufferParameteriv", name) if direct else None
-        queries = [(*(query or ("glGetRenderbufferParameteriv", GL.RENDERBUFFER)), p) for p in parameters]
-        return Watched(driver, self.label, ("glIsRenderbuffer", name), queries, None if direct else self.bind)
+        query = ("glGetNamedRenderbufferParameteriv", NAME) if direct else ("glGetRenderbufferParameteriv", self.target)
+        questions = driver.questions(tuple((*query, parameter) for parameter in parameters), "glIsRenderbuffer")
+        return Watched(driver, self.label, questions, name, None if direct else self.bind)
 
     def bind(self) -> None:
         self.driver.scope.bind_renderbuffer(self.name)

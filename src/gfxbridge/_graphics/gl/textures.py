@@ -1,7 +1,7 @@
 """Inspecting a texture: its target, one level's storage, and whether GL counts it as complete."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import takewhile
 
 from gfxbridge._core import cl as CL
@@ -11,9 +11,8 @@ from gfxbridge._core.records import Kind
 from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import format_names, pixel_formats
 from gfxbridge._graphics.gl.driver import Driver
-from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.pixel_formats import PixelFormat
-from gfxbridge._graphics.gl.queries import OVERFLOW, Query, ask
+from gfxbridge._graphics.gl.queries import NAME, OVERFLOW, Query, ask
 from gfxbridge._graphics.gl.storage import Storage, Watched, ask_about, missing
 
 CUBE_FACES = range(GL.TEXTURE_CUBE_MAP_POSITIVE_X, GL.TEXTURE_CUBE_MAP_POSITIVE_X + 6)
@@ -59,6 +58,21 @@ def has_target(driver: Driver, name: int, target: int) -> bool | None:
     return driver.scope.succeeds(partial(driver.scope.bind_texture, target, name))
 
 
+@lru_cache(256)
+def _queries(parameters: tuple[Parameter, ...], bound_to: int | None) -> tuple[Query, ...]:
+    """Of the texture that is bound to a target, or else of one by its name."""
+    queries: list[Query] = []
+    for parameter in parameters:
+        if isinstance(parameter, int):
+            whole = ("glGetTexParameteriv", bound_to) if bound_to else ("glGetTextureParameteriv", NAME)
+            queries += [(*whole, parameter), *[OVERFLOW] * (parameter == GL.TEXTURE_SWIZZLE_RGBA)]
+        elif bound_to:
+            queries.append(("glGetTexLevelParameteriv", *parameter))
+        else:
+            queries.append(("glGetTextureLevelParameteriv", NAME, *parameter[1:]))
+    return tuple(queries)
+
+
 class Texture:
     """A texture object, known to exist with `target`."""
 
@@ -67,7 +81,7 @@ class Texture:
         self.label = f"GL texture {name}" + (f" level {level}" if level else "")
         self.bind_target = GL.TEXTURE_CUBE_MAP if target in CUBE_FACES else target
         # The direct queries see only a cube map's first face.
-        self._is_direct = driver.features.direct_state_access and target not in CUBE_FACES
+        self._asked_as = None if driver.features.direct_state_access and target not in CUBE_FACES else self.bind_target
         if target not in KINDS:
             hint = "Name one face" if target == GL.TEXTURE_CUBE_MAP else "Pass the target that it was made with"
             raise ArgumentError(f"{self.label} cannot be shared with the target {target:#06x}. {hint}.")
@@ -76,7 +90,7 @@ class Texture:
         if has_target(driver, name, target) is False:
             raise ResourceError(f"{self.label} was not made with the target {target:#06x}. Pass its own as target=.")
         limits = {GL.TEXTURE_3D: GL.MAX_3D_TEXTURE_SIZE, GL.TEXTURE_CUBE_MAP: GL.MAX_CUBE_MAP_TEXTURE_SIZE}
-        largest = get_integer(driver.gl, limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
+        largest = driver.limit(limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
         self.most_levels = 1 if target in _ONE_LEVEL else largest.bit_length()
         if not 0 <= level < self.most_levels:
             raise self.no_such_level()
@@ -101,26 +115,15 @@ class Texture:
         self.driver.scope.defer(self, partial(set_each, 1))
         set_each(0)
 
-    def _queries(self, parameters: Sequence[Parameter]) -> list[Query]:
-        queries: list[Query] = []
-        for parameter in parameters:
-            if isinstance(parameter, int):
-                whole = ("glGetTextureParameteriv", self.name)
-                queries.append((*(whole if self._is_direct else ("glGetTexParameteriv", self.bind_target)), parameter))
-                queries += [OVERFLOW] * (parameter == GL.TEXTURE_SWIZZLE_RGBA)
-            elif self._is_direct:
-                queries.append(("glGetTextureLevelParameteriv", self.name, *parameter[1:]))
-            else:
-                queries.append(("glGetTexLevelParameteriv", *parameter))
-        return queries
-
     def ask(self, *parameters: Parameter) -> list[int]:
-        return ask_about(self.driver, self._queries(parameters), None if self._is_direct else self.bind)
+        questions = self.driver.questions(_queries(parameters, self._asked_as))
+        return ask_about(self.driver, questions, self.name, self.bind if self._asked_as else None)
 
     def watch(self, parameters: Sequence[Parameter], *, is_checked: bool = True) -> Watched:
         """One that `is_checked` is asked about only once the texture is known to exist."""
-        exists, bind = None if is_checked else ("glIsTexture", self.name), None if self._is_direct else self.bind
-        return Watched(self.driver, self.label, exists, self._queries(parameters), bind)
+        exists = None if is_checked else "glIsTexture"
+        questions = self.driver.questions(_queries(tuple(parameters), self._asked_as), exists)
+        return Watched(self.driver, self.label, questions, self.name, self.bind if self._asked_as else None)
 
     def ask_level(self, *parameters: int) -> list[int]:
         return self.ask(*((self.target, self.level, parameter) for parameter in parameters))

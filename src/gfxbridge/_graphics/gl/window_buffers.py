@@ -42,7 +42,10 @@ class _WatchedSurface(Watched):
 
     def __init__(self, label: str, surface: Surface, current: Callable[[], Surface | None]) -> None:
         self._label, self._surface, self._current = label, surface, current
-        self.changed = lambda: current() != surface
+        self.questions = None
+
+    def changed(self) -> bool:
+        return self._current() != self._surface
 
     def check(self) -> None:
         if (now := self._current()) == self._surface:
