@@ -5,6 +5,7 @@ import pytest
 
 from gfxbridge._core.stack import Stack
 from gfxbridge._ffi import Functions
+from gfxbridge._ffi.call_list import Cell
 from gfxbridge._graphics.gl.context import GLContext
 
 with_compute = pytest.mark.only(lambda case: case.profile in ("core", "compat", "gl33+"))
@@ -16,7 +17,11 @@ def calls(monkeypatch):
     seen, bind, prepare = [], Functions.__getattr__, Functions.prepare
 
     def noting(name, function, *fixed):
-        return lambda *arguments: (seen.append((name, *fixed, *arguments)), function(*arguments))[1]
+        def note(*arguments):
+            seen.append((name, *(each.value if isinstance(each, Cell) else each for each in fixed), *arguments))
+            return function(*arguments)
+
+        return note
 
     def bind_noting(table, name):
         setattr(table, name, noting(name, bind(table, name)))

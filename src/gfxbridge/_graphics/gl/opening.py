@@ -11,7 +11,7 @@ from gfxbridge._graphics.gl.buffers import GLBuffer
 from gfxbridge._graphics.gl.driver import Driver
 from gfxbridge._graphics.gl.features import get_integer
 from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
-from gfxbridge._graphics.gl.queries import NAME
+from gfxbridge._graphics.gl.queries import NAME, Query
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.storage import RenderbufferStorage, Storage, Watched, missing
 from gfxbridge._graphics.gl.textures import KINDS, Sampling, Texture, TextureStorage, has_target
@@ -86,8 +86,8 @@ def _attachment(driver: Driver, name: int, attachment: str, image: bool) -> tupl
     index = 0 if attachment in _POINTS else int(attachment.removeprefix("color") or 0)
     point = _POINTS.get(attachment, GL.COLOR_ATTACHMENT0 + index)
     direct = driver.features.direct_state_access
-    query = ("glGetNamedFramebufferAttachmentParameteriv", NAME) if direct else None
-    query = query or ("glGetFramebufferAttachmentParameteriv", GL.READ_FRAMEBUFFER)
+    query: Query = "glGetFramebufferAttachmentParameteriv", GL.READ_FRAMEBUFFER
+    query = ("glGetNamedFramebufferAttachmentParameteriv", NAME) if direct else query
     bind = None if direct else lambda: driver.scope.bind_framebuffer(GL.READ_FRAMEBUFFER, name)
 
     def watch(*parameters: int) -> Watched:
