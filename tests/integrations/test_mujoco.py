@@ -31,16 +31,20 @@ import runpy, sys, mujoco, numpy as np
 from gfxbridge.mujoco import BatchRenderer
 batches, render = [], BatchRenderer.render
 
-def checked(self, worlds, camera, **options):
-    batches.append(render(self, worlds, camera, **options))
-    with mujoco.Renderer(worlds[0].model, 84, 84) as renderer:
-        renderer.update_scene(worlds[-1], camera)
-        np.testing.assert_array_equal(batches[-1].rgb[-1].cpu(), renderer.render())
+def checked(self, worlds, cameras, **options):
+    batches.append(render(self, worlds, cameras, **options))
+    with mujoco.Renderer(worlds[-1].model, 84, 84) as renderer:
+        renderer.update_scene(worlds[-1], cameras[-1])
+        np.testing.assert_array_equal(batches[-1].rgb[-1].permute(1, 2, 0).cpu(), renderer.render())
     return batches[-1]
 
 BatchRenderer.render = checked
-runpy.run_path(sys.argv[1])
-assert len({picture.numpy().tobytes() for batch in batches for picture in batch.rgb.cpu()}) == 4 * 5
+runpy.run_path(sys.argv[1], run_name="__main__")
+assert len({picture.numpy().tobytes() for batch in batches for picture in batch.rgb.cpu()}) == 4 * 4
+# The floor's colour is each episode's own.
+floors = np.array([batch.rgb[:, :, 60:].float().mean((2, 3)).tolist() for batch in batches])
+hues = floors / floors.sum(axis=2, keepdims=True)
+assert abs(hues[1] - hues[0]).max() < abs(hues[3] - hues[0]).max(axis=1).mean(), hues
 """
 
 
