@@ -137,6 +137,35 @@ def test_two_openings_of_one_storage_have_one_identity(own, objects, kind):
     assert first == second != other
 
 
+def test_a_layer_and_a_buffer_texture_are_placed_in_the_objects_that_hold_them(own, objects):
+    array, texture = objects.image(target="2d-array"), objects.image(target="buffer-texture")
+    layer = own.open(gb.gl.Framebuffer(objects.framebuffer(array, layer=2)))
+    assert layer.place_of(Box(1, 2, 0, 3, 4)) == own.open(array.handle).place_of(Box(1, 2, 2, 3, 4))
+    assert own.open(texture.handle).place_of(Box(2, 0, 0, 3)) == own.open(texture.buffer.handle).place_of(
+        Box(8, 0, 0, 12)
+    )
+
+
+@pytest.mark.only(lambda case: case.binding in ("egl", "nvidia"))
+def test_at_exit_objects_are_deleted_although_their_context_is_out_of_reach(objects, context):
+    graphics = GLContext(10)
+    buffer = graphics.create_buffer(16)
+    with context.another() as unrelated:
+        graphics.reach_at_exit(lambda: (buffer.close(), graphics.close()))
+        assert graphics.binding.current() == unrelated.handle.value
+    context.make_current()
+    assert not objects.gl.IsBuffer(buffer.name)
+
+
+def test_a_part_of_a_list_rebuilds_only_the_mipmaps_of_its_members(own, objects):
+    images = [objects.image(extents=(4, 4)) for _ in range(3)]
+    stack = Stack([own.open(image.handle) for image in images], writable=True)
+    Region(stack, Box(0, 0, 1, 4, 4)).prepare_mipmaps()()
+    for number, image in enumerate(images):
+        objects.gl.BindTexture(GL.TEXTURE_2D, image.name)
+        assert objects.gl.ask("GetTexLevelParameteriv", GL.TEXTURE_2D, 1, 0x1000) == (2 if number == 1 else 0)
+
+
 @pytest.mark.only(lambda case: case.profile in ("core", "compat") or case.way == "host")
 @pytest.mark.parametrize("helper", [True, False], ids=["C", "Python"])
 @pytest.mark.parametrize("way", ["device", "device, first frame", "host", "capture"])

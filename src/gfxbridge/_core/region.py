@@ -6,7 +6,7 @@ from dataclasses import replace
 from gfxbridge._core.errors import ResourceError
 from gfxbridge._core.records import Band, Box, Description, Kind
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import Stack
+from gfxbridge._core.stack import Stack, prepare_each
 
 
 class Region(Resource):
@@ -56,7 +56,7 @@ class Region(Resource):
         self.whole.write_box(address, self._box_of(band))
 
     def prepare_mipmaps(self) -> Callable[[], None]:
-        return self.whole.prepare_mipmaps()
+        return prepare_each(self.covered())
 
     def _box_of(self, band: Band) -> Box:
         own, box = self.description, self.box

@@ -73,17 +73,22 @@ class Stack(Resource):
         return band._replace(offset=band.offset - band.z * self._layer_bytes, z=0)
 
     def prepare_mipmaps(self) -> Callable[[], None]:
-        rebuilds = [member.prepare_mipmaps() for member in self.members]
-
-        def rebuild_each() -> None:
-            for rebuild in rebuilds:
-                rebuild()
-
-        return rebuild_each
+        return prepare_each(self.members)
 
     def close(self) -> None:
         for member in self.members:
             member.close()
+
+
+def prepare_each(resources: Sequence[Resource]) -> Callable[[], None]:
+    """`prepare_mipmaps` for several resources."""
+    rebuilds = [resource.prepare_mipmaps() for resource in resources]
+
+    def rebuild_each() -> None:
+        for rebuild in rebuilds:
+            rebuild()
+
+    return rebuild_each
 
 
 def _check_repeats(members: Sequence[Resource], writable: bool) -> None:

@@ -115,6 +115,10 @@ class GLBuffer(Resource):
     def identity(self) -> Hashable:
         return GL.COPY_READ_BUFFER, self.name, self.offset
 
+    def place_of(self, box: Box) -> tuple[Hashable, Box]:
+        band = self._band_of(box)
+        return (GL.COPY_READ_BUFFER, self.name), Box(self.offset + band.offset, 0, 0, band.nbytes)
+
     def _asking(self, *parameters: int) -> Callable[[], list[int]]:
         driver, name = self._driver, self.name
         query = ("glGetNamedBufferParameteri64v", NAME) if self._direct else ("glGetBufferParameteri64v", _READ)

@@ -34,7 +34,7 @@ from gfxbridge._graphics.gl.scope import Scope
 from gfxbridge._graphics.gl.shaders import Shaders
 from gfxbridge._graphics.gl.staging import GLStagingCopy
 from gfxbridge._graphics.gl.storage import guard_of
-from gfxbridge._graphics.gl.window_system import current_binding
+from gfxbridge._graphics.gl.window_system import SHARE_GROUPS, context_set_aside, current_binding
 
 # Deletions asked for on the wrong thread, by context handle. They outlive the bridges that left them.
 _postponed: dict[int, deque[tuple["GLContext", Callable[[], None]]]] = {}
@@ -78,9 +78,8 @@ class GLContext(Graphics):
         self.gl = gl = Functions(SIGNATURES, binding.resolve)
         self.driver = driver = Driver(gl, timeout, whole_share_group, self.when_current)
         self.features, self.scope, self.barrier = driver.features, driver.scope, driver.barrier
-        self.native = NativeContext(
-            "gl", ((CL.GL_CONTEXT_KHR, self.handle), (binding.display_property, binding.display()))
-        )
+        self._display = binding.display()
+        self.native = NativeContext("gl", ((CL.GL_CONTEXT_KHR, self.handle), (binding.display_property, self._display)))
         self._current = binding.current
         try:
             with self.scope("connecting"):
@@ -134,6 +133,20 @@ class GLContext(Graphics):
     def recover(self) -> None:
         if self._is_eligible():
             self.scope.recover()
+
+    def reach_at_exit(self, action: Callable[[], None]) -> None:
+        if self.is_current():
+            action()
+        elif self.binding.display_property == CL.EGL_DISPLAY_KHR:  # GLX's display may have been freed by now.
+            # Another thread may have the context for good, but any that shares its objects can delete them.
+            group = SHARE_GROUPS[CL.EGL_DISPLAY_KHR](self._display, self.handle)
+            with context_set_aside():
+                group.join(self.features)
+                self.driver.whole_share_group = True
+                try:
+                    action()
+                finally:
+                    group.leave()
 
     def when_current(self, action: Callable[[], None]) -> None:
         if self.is_current():

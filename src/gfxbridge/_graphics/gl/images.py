@@ -119,6 +119,10 @@ class GLImage(Resource):
     def identity(self) -> Hashable:
         return self.storage.copy_location(0, 0, 0), self.storage.pixels.plane
 
+    def place_of(self, box: Box) -> tuple[Hashable, Box]:
+        *level, x, y, z = self.storage.copy_location(*box[:3])
+        return (*level, self.storage.pixels.plane), Box(x, y, z, *box[3:])
+
     def check(self) -> None:
         for watched in self.watched:
             watched.check()
