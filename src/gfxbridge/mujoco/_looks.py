@@ -46,12 +46,17 @@ class Look:
     shapes: Asset
     textures: list[Asset]
     meshes: Asset
-    others: list[Asset]
+    planes: Asset
+    terrain: Asset
     # For the `MjrContext`: numbers by field, and the bytes of arrays by field and first element.
     fields: dict[Any, Any]
     scene_layout: Hashable
     room: int
     has_endless_plane: bool
+
+    @property
+    def assets(self) -> list[Asset]:
+        return [self.shapes, *self.textures, self.meshes, self.planes, self.terrain]
 
 
 class Looks:
@@ -89,7 +94,7 @@ class Looks:
 
     def _sweep(self) -> None:
         living, self._context = list(self._by_model.values()), None
-        needed = [asset for look in living for asset in (look.shapes, look.meshes, *look.textures, *look.others)]
+        needed = [asset for look in living for asset in look.assets]
         self._assets.keep_only([self._framebuffers, *needed])
         layouts = {self._first_layout, *(look.scene_layout for look in living)}
         self._scenes = {layout: scene for layout, scene in self._scenes.items() if layout in layouts}
@@ -109,9 +114,6 @@ class Looks:
         vis, extent = model.vis, model.stat.extent
         fields = {
             **{name: getattr(shared, name) for name in ("offFBO", "shadowFBO", "shadowTex", "shadowSize")},
-            "basePlane": planes.name,
-            "baseMesh": meshes.name,
-            "baseHField": terrain.name,
             "lineWidth": vis.global_.linewidth,
             "shadowClip": extent * vis.map.shadowclip,
             "shadowScale": vis.map.shadowscale,
@@ -122,11 +124,12 @@ class Looks:
         }
         is_endless = bool((model.geom_size[plane_ids(model), :2] <= 0).any())
         scene = _scene_layout(model), _room(model)
-        return Look(watched, seen, shapes, textures, meshes, [planes, terrain], fields, *scene, is_endless)
+        return Look(watched, seen, shapes, textures, meshes, planes, terrain, fields, *scene, is_endless)
 
     def context_for(self, look: Look) -> Any:
         """An `MjrContext` as MuJoCo would have made it for the model, good until the next call."""
         context = look.shapes.context
+        context.basePlane, context.baseMesh, context.baseHField = look.planes.name, look.meshes.name, look.terrain.name
         held = self._fields if context is self._context else {}
         if look.fields != held:
             self._context = None
