@@ -45,7 +45,8 @@ class _Samples:
         return values
 
     def set(self, image: int, lines: slice, values: _Array) -> None:
-        values <<= self._recipe.frame.spare_bits
+        if self._recipe.frame.spare_bits:
+            values <<= self._recipe.frame.spare_bits
         for first, half in enumerate(self._halves(image, lines)):
             half[...] = values[first::2]
 
@@ -85,8 +86,11 @@ def _clamped(total: _Array, equation: ycbcr.Equation) -> _Array:
 
 
 def _applied(equation: ycbcr.Equation, inputs: Sequence[_Array]) -> _Array:
-    first, second, third = (each * weight for each, weight in zip(inputs, equation.weights, strict=True))
-    return _clamped(first + (second + third + equation.constant), equation)
+    total = inputs[0] * equation.weights[0]
+    total += inputs[1] * equation.weights[1]
+    total += inputs[2] * equation.weights[2]
+    total += equation.constant
+    return _clamped(total, equation)
 
 
 def _repeated(chroma: _Array, block: tuple[int, int], shape: tuple[int, ...]) -> _Array:

@@ -1,12 +1,11 @@
 """The frames of PyAV and PyNvVideoCodec, as the arrays and options that `write` takes."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gfxbridge._core import video
 from gfxbridge._core.conversion import Options
@@ -110,47 +109,27 @@ def _from_pyav(frame: Any, options: Options) -> Unpacked:
 def _planes(
     frame: Any, shapes: Sequence[tuple[int, ...]], dtype: np.dtype[Any], steps: Sequence[tuple[int, ...]]
 ) -> tuple[Any, ...]:
-    """`steps` are each plane's strides within a row."""
-    layouts = zip(frame.planes, shapes, steps, strict=True)
+    """`steps` are each plane's strides within a row. FFmpeg turns a picture over by a negative pitch."""
+    common = {"version": 3, "typestr": dtype.str}
+    interfaces = [
+        {**common, "data": (plane.buffer_ptr, False), "shape": shape, "strides": (plane.line_size, *within)}
+        for plane, shape, within in zip(frame.planes, shapes, steps, strict=True)
+    ]
     if frame.format.name != "cuda":
-        return tuple(_on_host(plane, shape, dtype, within) for plane, shape, within in layouts)
-    download = _Download(frame)
-    return tuple(
-        _CudaPlane(download, n, plane, shape, dtype, within) for n, (plane, shape, within) in enumerate(layouts)
-    )
-
-
-def _on_host(plane: Any, shape: tuple[int, ...], dtype: np.dtype[Any], steps: tuple[int, ...]) -> NDArray[Any]:
-    """FFmpeg turns a picture over by a negative pitch."""
-    return np.ndarray(shape, dtype, plane, max(0, (1 - shape[0]) * plane.line_size), (plane.line_size, *steps))
-
-
-class _Download:
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-
-    @cached_property
-    def planes(self) -> Any:
-        return self._frame.reformat(format=self._frame.sw_format.name).planes
+        return tuple(np.asarray(SimpleNamespace(__array_interface__=each, owner=frame)) for each in interfaces)
+    download = cache(lambda: _planes(frame.reformat(format=frame.sw_format.name), shapes, dtype, steps))
+    return tuple(_CudaPlane(interface, number, download) for number, interface in enumerate(interfaces))
 
 
 class _CudaPlane:
-    """PyAV's own planes refuse a stream. FFmpeg works on the legacy one, and reuses a frame that is let go."""
+    """PyAV's own planes refuse a stream. FFmpeg works on the legacy one."""
 
-    def __init__(
-        self, download: _Download, number: int, plane: Any, shape: tuple[int, ...], dtype: np.dtype[Any], steps: Any
-    ) -> None:
-        self._download, self._number, self._steps = download, number, steps
-        self.shape, self.dtype = shape, dtype
-        self.__cuda_array_interface__ = {
-            "version": 3,
-            "data": (plane.buffer_ptr, False),
-            "shape": shape,
-            "typestr": dtype.str,
-            "strides": (plane.line_size, *steps),
-            "stream": _LEGACY_STREAM,
-        }
+    def __init__(self, interface: dict[str, Any], number: int, download: Callable[[], Sequence[Any]]) -> None:
+        self.__cuda_array_interface__ = {**interface, "stream": _LEGACY_STREAM}
+        self.shape, self.dtype = interface["shape"], np.dtype(interface["typestr"])
+        self._number = number
+        self._download = download  # It also holds the frame, whose memory FFmpeg would otherwise reuse.
 
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+    def __array__(self, dtype: object = None, copy: object = None) -> Any:
         """For a bridge whose compute side cannot reach it."""
-        return _on_host(self._download.planes[self._number], self.shape, self.dtype, self._steps)
+        return self._download()[self._number]
