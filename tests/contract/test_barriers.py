@@ -8,7 +8,7 @@ from support.gl_back_end import names, with_compute
 from support.slow import store_slowly
 
 import gfxbridge as gb
-from gfxbridge._graphics.gl import features
+from gfxbridge._graphics.gl.calls import features
 
 
 @with_compute

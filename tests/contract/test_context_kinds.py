@@ -9,9 +9,9 @@ from support.trips import round_trip
 import gfxbridge as gb
 from gfxbridge._core import cl as CL
 from gfxbridge._ffi import Functions
-from gfxbridge._graphics.gl import enums
-from gfxbridge._graphics.gl.features import Features
-from gfxbridge._graphics.gl.functions import SIGNATURES
+from gfxbridge._graphics.gl.calls import enums
+from gfxbridge._graphics.gl.calls.features import Features
+from gfxbridge._graphics.gl.calls.functions import SIGNATURES
 from gfxbridge._graphics.gl.window_system import SHARE_GROUPS
 
 

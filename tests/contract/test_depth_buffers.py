@@ -10,7 +10,7 @@ from support.gl_back_end import through_a_buffer
 from support.imitations import imitation, on_another_driver
 from support.objects import Renderbuffer
 
-from gfxbridge._graphics.gl import enums
+from gfxbridge._graphics.gl.calls import enums
 from gfxbridge._graphics.gl.context import GLContext
 
 

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from support import debug, state
 from support import enums as GL
+from support import state
 from support.formats import assert_same_bits, random_array
 from support.objects import read_buffer
 from support.trips import round_trip
@@ -72,8 +72,6 @@ def test_a_change_to_one_image_of_many_is_named(side, objects, change, when):
         assert when == "inside"
         spoil()
     images[3].assert_holds(images[3].data)
-    # A batch is checked in one pass, and asking about its deleted member is an error that a debug callback sees.
-    debug.complaints[:] = [each for each in debug.complaints if "queries.py" not in each]
 
 
 @pytest.mark.only(lambda case: not (case.immutable and case.profile.startswith("gl33")))

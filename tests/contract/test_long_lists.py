@@ -8,7 +8,7 @@ from support.formats import FORMATS
 from support.gl_back_end import names, with_compute
 
 from gfxbridge._core.stack import Stack
-from gfxbridge._graphics.gl import images as gl_images
+from gfxbridge._graphics.gl.resources import images as gl_images
 
 COUNT = 43  # No number of units divides it.
 

@@ -9,7 +9,7 @@ from support.trips import round_trip
 
 from gfxbridge._core.records import Box
 from gfxbridge._core.region import Region
-from gfxbridge._graphics.gl import enums
+from gfxbridge._graphics.gl.calls import enums
 from gfxbridge._graphics.gl.context import GLContext
 
 

@@ -40,7 +40,7 @@ def test_it_is_not_said_of_what_was_asked_for_or_cannot_be_helped(objects, caplo
 
 
 def test_it_is_said_when_a_gpu_has_no_compute_driver(objects, caplog, monkeypatch):
-    monkeypatch.setattr("gfxbridge._graphics.gl.features._SOFTWARE", re.compile("(?!)"))
+    monkeypatch.setattr("gfxbridge._graphics.gl.calls.features._SOFTWARE", re.compile("(?!)"))
     driver = StandIn()
     driver.device_info[_AVAILABLE] = bytes(4)
     for _ in range(2):

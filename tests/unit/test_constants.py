@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from gfxbridge._core import cl
-from gfxbridge._graphics.gl import enums
+from gfxbridge._graphics.gl.calls import enums
 
 CL_HEADERS = ["CL/opencl.h", "CL/cl_d3d10.h", "CL/cl_d3d11.h", "CL/cl_dx9_media_sharing.h"]
 GL_HEADERS = ["GL/gl.h", "GL/glext.h", "GLES2/gl2.h", "GLES2/gl2ext.h"]

@@ -11,7 +11,7 @@ from gfxbridge._cli.doctor.isolation import Outcome, Step
 from gfxbridge._compute.opencl.devices import list_devices
 from gfxbridge._core.identity import same_device
 from gfxbridge._graphics.d3d import dxgi
-from gfxbridge._graphics.d3d.opening import open_device
+from gfxbridge._graphics.d3d.backend import open_device
 from windows import direct3d as d3d
 from windows.cases import on
 from windows.standins.amd import install_direct3d_driver

@@ -9,7 +9,8 @@ import pytest
 
 import gfxbridge as gb
 from gfxbridge._graphics import com
-from gfxbridge._graphics.d3d import dxgi, format_names, interfaces, interfaces9
+from gfxbridge._graphics.d3d import dxgi, interfaces, interfaces9
+from gfxbridge._graphics.d3d.texels import format_names
 from windows.standins.build import system_headers
 
 INTERFACES = {

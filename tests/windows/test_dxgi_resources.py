@@ -168,7 +168,7 @@ def test_a_frame_creates_nothing(device, route):
 @pytest.mark.parametrize("size", [(4, 256), (3, 4, 256)])
 def test_numpy_works_in_a_staging_resource_whose_rows_are_tight(device, bridge, size):
     texture = device.texture(size)
-    with mock.patch("gfxbridge._graphics.d3d.pitch.Pitched.pack", side_effect=AssertionError("a host copy")):
+    with mock.patch("gfxbridge._graphics.d3d.texels.pitch.Pitched.pack", side_effect=AssertionError("a host copy")):
         shared = assert_round_trip(Side(bridge, "mapped"), texture)
     with pytest.raises(KeyError), shared.acquire(discard=True) as view:
         view[...] = 0

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 import gfxbridge as gb
+from gfxbridge._graphics.d3d.backend import open_device
 from gfxbridge._graphics.d3d.device9 import AdapterType, Device9
-from gfxbridge._graphics.d3d.opening import open_device
 from windows import direct3d as d3d
 from windows.cases import on, on_d3d9, on_dxgi
 

@@ -5,7 +5,7 @@ import pytest
 from support.sides import Side
 
 import gfxbridge as gb
-from gfxbridge._graphics.d3d.pitch import Pitched
+from gfxbridge._graphics.d3d.texels.pitch import Pitched
 from windows import direct3d as d3d
 from windows.cases import D3D9_TEXELS, DXGI_TEXELS, KINDS, USAGES, on, on_d3d9, on_dxgi
 from windows.direct3d import noise, same
@@ -121,7 +121,7 @@ def test_a_capture_does_not_reach_the_host(device, bridge, monkeypatch):
     frames = bridge.frames(bridge.share(target.handle, access="r"), 1)
     device.clear(target, 1, 1, 1, 1)
     with monkeypatch.context() as patch:
-        patch.delattr("gfxbridge._graphics.d3d.pitch.Pitched.pack")
+        patch.delattr("gfxbridge._graphics.d3d.texels.pitch.Pitched.pack")
         frames.capture(0)
     assert (frames.read() == 255).all()
 

@@ -45,7 +45,7 @@ def test_every_normalised_format(device, side):
 
 @on("d3d9", "d3d10", "d3d11")
 def test_parts_frames_and_lists(device, bridge, monkeypatch):
-    monkeypatch.setattr("gfxbridge._graphics.d3d.pitch._TEXELS_AT_ONCE", 20)
+    monkeypatch.setattr("gfxbridge._graphics.d3d.texels.pitch._TEXELS_AT_ONCE", 20)
     fields, word = fields_of(device, "R5G6B5" if device.module is gb.d3d9 else "B5G6R5")
     texel = 23 if device.module is gb.d3d9 else 85, word, 1
     texture, other = device.texture((9, 7), texel), device.texture((9, 7), texel)

@@ -85,3 +85,7 @@ class Crop(Region):
 
     def close(self) -> None:
         self.whole.close()
+
+
+def whole_of(resource: Resource) -> Resource:
+    return resource.whole if isinstance(resource, Region) else resource

@@ -1,26 +1,15 @@
 """What a graphics API offers the table of back ends."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from gfxbridge._core.backend import Backend
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
 
-# A `Shared`, and the graphics API's own way to read it into an address.
-Made = tuple[Any, Callable[[int], object]]
-
-
-class Specimen(NamedTuple):
-    """A resource that graphics fills with `contents`, for `doctor` to send to compute and back."""
-
-    kind: str
-    contents: NDArray[Any]
-    make: Callable[[], Made]
+if TYPE_CHECKING:
+    from gfxbridge._graphics.trial_resources import TrialResource
 
 
 class GraphicsBackend(Backend):
@@ -44,5 +33,5 @@ class GraphicsBackend(Backend):
         """Start a device that `devices` found, and yield what `connect` takes for it."""
 
     @abstractmethod
-    def specimens(self, bridge: Any, selected: Any) -> list[Specimen]:
+    def trial_resources(self, bridge: Any, selected: Any) -> "list[TrialResource]":
         """One resource of each kind, shared through `bridge` as a program would. The end of the process frees them."""

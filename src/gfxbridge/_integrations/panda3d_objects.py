@@ -5,8 +5,8 @@ from typing import Any
 
 from gfxbridge._core.errors import ArgumentError, ContextError, ResourceError
 from gfxbridge._core.records import Box
-from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
+from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._integrations.adopted import Adopted, whole_cube_map
 
 _TARGETS = {

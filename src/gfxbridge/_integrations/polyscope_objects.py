@@ -3,8 +3,8 @@
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError, ResourceError
-from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
+from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._integrations.adopted import Adopted, already_deleted
 
 _TARGETS = {"texture1d": GL.TEXTURE_1D, "texture2d": GL.TEXTURE_2D, "texture3d": GL.TEXTURE_3D}

@@ -4,8 +4,8 @@ from typing import Any
 
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.records import Box
-from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
+from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube_map
 from gfxbridge._integrations.deferred import in_this_context
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError, ContextError
-from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
+from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube_map
 from gfxbridge._integrations.deferred import in_this_context
 

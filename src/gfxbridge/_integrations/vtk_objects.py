@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError, ContextError, ResourceError
-from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
+from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._integrations.adopted import Adopted, whole_cube_map
 from gfxbridge._integrations.deferred import in_this_context
 

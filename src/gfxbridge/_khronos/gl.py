@@ -15,12 +15,12 @@ from gfxbridge._core.records import Kind
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import BYTE, PTR, U32, U64, Functions
-from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
+from gfxbridge._graphics.gl.calls import enums as GL
+from gfxbridge._graphics.gl.calls.functions import SIGNATURES
 from gfxbridge._graphics.gl.context import GLContext
-from gfxbridge._graphics.gl.functions import SIGNATURES
-from gfxbridge._graphics.gl.images import GLImage
-from gfxbridge._graphics.gl.textures import CUBE_FACES, KINDS, Sampling, TextureStorage
+from gfxbridge._graphics.gl.objects.textures import CUBE_FACES, KINDS, Sampling, TextureStorage
+from gfxbridge._graphics.gl.resources.images import GLImage
 from gfxbridge._graphics.gl.window_system import SHARE_GROUPS
 from gfxbridge._khronos.extension import Command, SharingExtension, Side
 from gfxbridge._khronos.properties import DISPLAYS, Properties

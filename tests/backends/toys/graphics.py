@@ -10,8 +10,8 @@ from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
 from gfxbridge._core.records import Description, Kind, NativeContext
 from gfxbridge._core.resource import Resource
-from gfxbridge._graphics.backend import GraphicsBackend, Specimen
-from gfxbridge._graphics.patterns import COLOURS
+from gfxbridge._graphics.backend import GraphicsBackend
+from gfxbridge._graphics.trial_resources import COLOURS, TrialResource
 
 ADAPTER = Adapter("Easel", is_gpu=False, uuid=b"toy" + bytes(13))
 
@@ -90,13 +90,13 @@ class EaselBackend(GraphicsBackend):
     def select(self, key):
         return nullcontext(Easel())
 
-    def specimens(self, bridge, selected):
+    def trial_resources(self, bridge, selected):
         picture = Picture(COLOURS)
 
         def read_back(address):
             ctypes.memmove(address, bytes(picture.bytes), len(picture.bytes))
 
-        return [Specimen("picture", COLOURS, lambda: (bridge.share(picture), read_back))]
+        return [TrialResource("picture", COLOURS, lambda: (bridge.share(picture), read_back))]
 
 
 BACKEND = EaselBackend()

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from gfxbridge._ffi import BYTE, I32, PTR, TEXT, U32, Call, Functions
 from gfxbridge._ffi.call_list import CallList
-from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.functions import SIGNATURES
-from gfxbridge._graphics.gl.scope import delete, generate
+from gfxbridge._graphics.gl.calls import enums as GL
+from gfxbridge._graphics.gl.calls.errors import delete, generate
+from gfxbridge._graphics.gl.calls.functions import SIGNATURES
 from gfxbridge._graphics.gl.window_system import current_binding
 
 _MORE = {

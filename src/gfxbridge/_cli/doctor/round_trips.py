@@ -4,13 +4,13 @@ import numpy as np
 
 from gfxbridge._cli.doctor.report import Trip
 from gfxbridge._core.errors import InteropError
-from gfxbridge._graphics.backend import Specimen
+from gfxbridge._graphics.trial_resources import TrialResource
 
 
-def round_trip(specimen: Specimen, graphics: str) -> Trip:
-    trip, contents = Trip(specimen.kind), specimen.contents
+def round_trip(trial: TrialResource, graphics: str) -> Trip:
+    trip, contents = Trip(trial.kind), trial.contents
     try:
-        shared, read_back = specimen.make()
+        shared, read_back = trial.make()
         with shared:
             trip.route, trip.copies, trip.reason = shared.route.name, shared.route.copies, shared.route.reason
             seen, returned = shared.read(np.zeros_like(contents)), np.zeros_like(contents)

@@ -173,9 +173,9 @@ def _round_trips(graphics: _Graphics, compute: _Compute) -> Iterator[Trip | Step
             graphics_backend.select(drawing.key) as opened,
             connect(opened, compute_backend.select(computing.key)) as bridge,
         ):
-            for specimen in graphics_backend.specimens(bridge, opened):
-                yield Step(f"sharing the {specimen.kind}")
-                yield round_trip(specimen, graphics_backend.title)
+            for trial in graphics_backend.trial_resources(bridge, opened):
+                yield Step(f"sharing the {trial.kind}")
+                yield round_trip(trial, graphics_backend.title)
             yield Step("closing")
     except InteropError as failure:
         yield Trip("connect", error=str(failure))

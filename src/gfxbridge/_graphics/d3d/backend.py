@@ -1,6 +1,7 @@
 """Direct3D's row in the table of back ends. `connect` takes versions 9, 10 and 11, and `doctor` tries 11."""
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
@@ -8,9 +9,18 @@ from gfxbridge._core.backend import Found, Listing, Step, Unavailable
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
-from gfxbridge._graphics.backend import GraphicsBackend, Specimen
+from gfxbridge._graphics.backend import GraphicsBackend
 from gfxbridge._graphics.d3d import dxgi
 from gfxbridge._graphics.d3d.handles import DeviceHandle
+from gfxbridge._graphics.trial_resources import TrialResource
+
+
+def open_device(handle: DeviceHandle, timeout: float) -> Graphics:
+    from gfxbridge._graphics.d3d.device import Device10, Device11
+    from gfxbridge._graphics.d3d.device9 import Device9
+
+    kinds: dict[str, Callable[[int, float], Graphics]] = {"d3d9": Device9, "d3d10": Device10, "d3d11": Device11}
+    return kinds[handle.api](handle.ptr, timeout)
 
 
 class Direct3DBackend(GraphicsBackend):
@@ -21,8 +31,6 @@ class Direct3DBackend(GraphicsBackend):
         return isinstance(given, DeviceHandle)
 
     def open(self, given: DeviceHandle, timeout: float) -> Graphics:
-        from gfxbridge._graphics.d3d.opening import open_device
-
         return open_device(given, timeout)
 
     def is_installed(self) -> bool:
@@ -40,14 +48,14 @@ class Direct3DBackend(GraphicsBackend):
                 yield Unavailable(name, str(failure))
 
     def select(self, key: int) -> AbstractContextManager[DeviceHandle]:
-        from gfxbridge._graphics.d3d.specimens import new_device
+        from gfxbridge._graphics.d3d.trial_resources import new_device
 
         return new_device(key)
 
-    def specimens(self, bridge: Any, selected: Any) -> list[Specimen]:
-        from gfxbridge._graphics.d3d.specimens import specimens
+    def trial_resources(self, bridge: Any, selected: Any) -> list[TrialResource]:
+        from gfxbridge._graphics.d3d.trial_resources import trial_resources
 
-        return specimens(bridge, selected)
+        return trial_resources(bridge, selected)
 
 
 BACKEND = Direct3DBackend()

@@ -8,10 +8,10 @@ from itertools import pairwise
 from gfxbridge._core.errors import DeviceLostError, DriverError, FormatError, OutOfMemoryError
 from gfxbridge._core.records import Description, Kind
 from gfxbridge._graphics import com
-from gfxbridge._graphics.d3d import format_names
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d import interfaces9 as D3D9
 from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls, SurfaceCalls
+from gfxbridge._graphics.d3d.texels import format_names
 
 Rebuild = Callable[[], None]
 

@@ -16,11 +16,11 @@ from gfxbridge._core.records import Description, Kind
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d import interfaces9 as D3D9
 from gfxbridge._graphics.d3d.base import Direct3DResource
-from gfxbridge._graphics.d3d.codecs import Widened
-from gfxbridge._graphics.d3d.layouts import Layout, Storage
 from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls, SurfaceCalls
 from gfxbridge._graphics.d3d.subresource import Subresource
 from gfxbridge._graphics.d3d.surface import Plane
+from gfxbridge._graphics.d3d.texels.codecs import Widened
+from gfxbridge._graphics.d3d.texels.layouts import FormatLayout, Layout
 
 ResourceT = TypeVar("ResourceT", bound=Direct3DResource)
 
@@ -84,8 +84,8 @@ def _d3d9_choices(pixels: Format) -> Iterator[Format]:
         yield formats.BY_NAME["BGRA8"]
 
 
-def _seen_as(pixels: Format, stored: Format) -> Storage | None:
-    return None if stored is pixels else Storage((Layout(pixels, Widened(pixels, stored)),))
+def _seen_as(pixels: Format, stored: Format) -> FormatLayout | None:
+    return None if stored is pixels else FormatLayout((Layout(pixels, Widened(pixels, stored)),))
 
 
 def _require_size(api: str, like: Description, longest: int) -> None:

@@ -12,8 +12,8 @@ from gfxbridge._graphics import com
 from gfxbridge._graphics.d3d import interfaces as D3D
 from gfxbridge._graphics.d3d import interfaces9 as D3D9
 from gfxbridge._graphics.d3d.base import Direct3DDevice
-from gfxbridge._graphics.d3d.layouts import D24S8, D24S8_TYPELESS
-from gfxbridge._graphics.d3d.pitch import Pitched
+from gfxbridge._graphics.d3d.texels.layouts import D24S8, D24S8_TYPELESS
+from gfxbridge._graphics.d3d.texels.pitch import Pitched
 
 
 class SubresourceCalls(Direct3DDevice):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gfxbridge._core.records import Box
 from gfxbridge._graphics import com
-from gfxbridge._graphics.d3d.pitch import room_for
+from gfxbridge._graphics.d3d.texels.pitch import room_for
 
 
 class Staging(NamedTuple):

@@ -10,18 +10,19 @@ from gfxbridge._core.errors import ArgumentError, FormatError
 from gfxbridge._core.keeping import Owner
 from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._graphics import com
-from gfxbridge._graphics.d3d import format_names, layouts, mipmaps
 from gfxbridge._graphics.d3d import interfaces as D3D
+from gfxbridge._graphics.d3d import mipmaps
 from gfxbridge._graphics.d3d.base import Direct3DResource, Slot
-from gfxbridge._graphics.d3d.layouts import Layout, Storage
-from gfxbridge._graphics.d3d.pitch import Pitched, band_of
 from gfxbridge._graphics.d3d.resource_calls import SubresourceCalls
 from gfxbridge._graphics.d3d.staging import ReusedStaging, Staging
+from gfxbridge._graphics.d3d.texels import format_names, layouts
+from gfxbridge._graphics.d3d.texels.layouts import FormatLayout, Layout
+from gfxbridge._graphics.d3d.texels.pitch import Pitched, band_of
 
 _CPU_BOTH = D3D.CPU_READ | D3D.CPU_WRITE
 _MISC_SHARED = 2
 _TEXTURE_BINDS = D3D.BIND_SHADER_RESOURCE | D3D.BIND_RENDER_TARGET | D3D.BIND_UNORDERED_ACCESS
-_BYTES = Storage((Layout(formats.BY_NAME["R8UI"]),), is_plain=True)
+_BYTES = FormatLayout((Layout(formats.BY_NAME["R8UI"]),), is_plain=True)
 _R10G10B10A2_UNORM, _R11G11B10_FLOAT = 24, 26
 
 
@@ -37,7 +38,7 @@ class Subresource(Direct3DResource):
         kind: Kind,
         index: int,
         plane: int = 0,
-        storage: Storage | None = None,
+        storage: FormatLayout | None = None,
     ) -> None:
         super().__init__(device, resource, index, plane)
         self.index = index
@@ -68,7 +69,7 @@ class Subresource(Direct3DResource):
         self._references.callback(self._for_parts.close)
         self._resolved = self._resolve_target() if desc.samples > 1 else None
 
-    def _find_storage(self, label: str) -> Storage:
+    def _find_storage(self, label: str) -> FormatLayout:
         number = self.desc.format
         if number not in layouts.DXGI:
             raise FormatError(

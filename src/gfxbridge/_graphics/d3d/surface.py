@@ -9,12 +9,13 @@ from gfxbridge._core.errors import DeviceLostError, DriverError, FormatError, Ou
 from gfxbridge._core.records import Band, Box, Description, Kind, NativeName
 from gfxbridge._ffi import I32
 from gfxbridge._graphics import com
-from gfxbridge._graphics.d3d import format_names, layouts, mipmaps
 from gfxbridge._graphics.d3d import interfaces9 as D3D
+from gfxbridge._graphics.d3d import mipmaps
 from gfxbridge._graphics.d3d.base import Direct3DResource, Slot
-from gfxbridge._graphics.d3d.layouts import Storage
-from gfxbridge._graphics.d3d.pitch import Pitched, band_of, room_for
 from gfxbridge._graphics.d3d.resource_calls import SurfaceCalls
+from gfxbridge._graphics.d3d.texels import format_names, layouts
+from gfxbridge._graphics.d3d.texels.layouts import FormatLayout
+from gfxbridge._graphics.d3d.texels.pitch import Pitched, band_of, room_for
 
 _WITH_UNUSED_BITS = 22, 24, 30, 33  # X8R8G8B8, X1R5G5B5, X4R4G4B4 and X8B8G8R8
 
@@ -27,7 +28,7 @@ class Plane(Direct3DResource):
     device: SurfaceCalls
 
     def __init__(
-        self, device: SurfaceCalls, surface: com.Reference, plane: int, storage: Storage | None = None
+        self, device: SurfaceCalls, surface: com.Reference, plane: int, storage: FormatLayout | None = None
     ) -> None:
         super().__init__(device, surface, 0, plane)
         self.index = plane
@@ -76,7 +77,7 @@ class Plane(Direct3DResource):
                 "cannot read it back. Create its texture with D3DUSAGE_DYNAMIC."
             ) from cause
 
-    def _find_storage(self, label: str) -> Storage:
+    def _find_storage(self, label: str) -> FormatLayout:
         desc = self.desc
         if (storage := layouts.D3D9.get(desc.format)) is None:
             raise FormatError(

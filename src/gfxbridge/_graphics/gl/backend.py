@@ -10,8 +10,9 @@ from gfxbridge._core.backend import Found, Listing, Step, Unavailable
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
-from gfxbridge._graphics.backend import GraphicsBackend, Specimen
+from gfxbridge._graphics.backend import GraphicsBackend
 from gfxbridge._graphics.gl.window_system import egl, headless_candidates
+from gfxbridge._graphics.trial_resources import TrialResource
 
 if TYPE_CHECKING:
     from gfxbridge._graphics.gl.context import GLContext
@@ -56,10 +57,10 @@ class GLBackend(GraphicsBackend):
     def select(self, key: str) -> AbstractContextManager[None]:
         return dict(headless_candidates())[key]
 
-    def specimens(self, bridge: Any, selected: None) -> list[Specimen]:
-        from gfxbridge._graphics.gl.specimens import specimens
+    def trial_resources(self, bridge: Any, selected: None) -> list[TrialResource]:
+        from gfxbridge._graphics.gl.trial_resources import trial_resources
 
-        return specimens(bridge)
+        return trial_resources(bridge)
 
     def manifests(self) -> list[Path]:
         """libglvnd's."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -11,29 +11,26 @@ from gfxbridge._core.errors import ContextError
 from gfxbridge._core.frames import FrameArray
 from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.records import Description, NativeContext
-from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
-from gfxbridge._core.stack import Stack, layers_of
 from gfxbridge._ffi import TEXT, Functions
 from gfxbridge._ffi.call_list import CallList, Expect, Replay, Step
 from gfxbridge._graphics.gl import amd
-from gfxbridge._graphics.gl import enums as GL
-from gfxbridge._graphics.gl.boxes import whole_of
-from gfxbridge._graphics.gl.buffers import GLBuffer, create_buffer
-from gfxbridge._graphics.gl.copies import staging_bytes
-from gfxbridge._graphics.gl.driver import Driver, GLFence
-from gfxbridge._graphics.gl.external import GLExporter
-from gfxbridge._graphics.gl.features import identify
-from gfxbridge._graphics.gl.frames import create_frames
-from gfxbridge._graphics.gl.functions import SIGNATURES
-from gfxbridge._graphics.gl.images import GLImage, ScratchTextures
-from gfxbridge._graphics.gl.opening import open_handle
-from gfxbridge._graphics.gl.own_textures import OwnTexture
-from gfxbridge._graphics.gl.queries import ask, expecting
-from gfxbridge._graphics.gl.scope import Scope
-from gfxbridge._graphics.gl.shaders import Shaders
-from gfxbridge._graphics.gl.staging import GLStagingCopy
-from gfxbridge._graphics.gl.storage import guard_of
+from gfxbridge._graphics.gl.calls import enums as GL
+from gfxbridge._graphics.gl.calls.features import identify
+from gfxbridge._graphics.gl.calls.functions import SIGNATURES
+from gfxbridge._graphics.gl.calls.queries import ask, expecting
+from gfxbridge._graphics.gl.copy.shaders import Shaders
+from gfxbridge._graphics.gl.handoff.checks import unchanged
+from gfxbridge._graphics.gl.handoff.external import GLExporter
+from gfxbridge._graphics.gl.handoff.plan import staging_bytes
+from gfxbridge._graphics.gl.handoff.staging import GLStagingCopy
+from gfxbridge._graphics.gl.resources.buffers import GLBuffer, create_buffer
+from gfxbridge._graphics.gl.resources.frames import create_frames
+from gfxbridge._graphics.gl.resources.images import ScratchTextures
+from gfxbridge._graphics.gl.resources.opening import open_handle
+from gfxbridge._graphics.gl.resources.own_textures import OwnTexture
+from gfxbridge._graphics.gl.state.driver import Driver, GLFence
+from gfxbridge._graphics.gl.state.scope import Scope
 from gfxbridge._graphics.gl.window_system import SHARE_GROUPS, context_set_aside, current_binding
 
 # Deletions asked for on the wrong thread, by context handle. They outlive the bridges that left them.
@@ -169,7 +166,7 @@ class GLContext(Graphics):
             return open_handle(self.binding, self.shaders, self.scratch, handle, image)
 
     def quick_check(self, resources: Sequence[Resource], *, lent: bool) -> Callable[[], bool] | None:
-        if (guard := _guard(resources, lent)) is None:
+        if (guard := unchanged(resources, lent)) is None:
             return None
         is_stopped = Replay([Expect(partial(self._current), self.handle), *self._usable, *guard]).again
         return lambda: not (is_stopped() or self.handle in _postponed)
@@ -214,39 +211,3 @@ class GLContext(Graphics):
         self.shaders.delete()
         self.scope.obstacles.delete()
         self.gl.glDeleteShader(self._marker.name)
-
-
-def _guard(resources: Iterable[Resource], lent: bool) -> list[Step] | None:
-    """Steps that stop a list unless each resource's check would pass, if steps can tell."""
-    steps: list[Step] = []
-    images: dict[GLImage, None] = {}
-    for resource in resources:
-        whole = whole_of(resource)
-        if isinstance(resource, Region) and isinstance(whole, Stack):
-            steps.append(Expect(_CoveredMembers(resource).have_changed))
-            continue
-        for member in map(whole_of, layers_of(whole)):
-            if isinstance(member, GLImage):
-                images[member] = None
-            elif isinstance(member, GLBuffer) and (guard := member.guard(lent=lent)):
-                steps += guard
-            else:
-                return None
-    return steps + guard_of(watched for image in images for watched in image.watched)
-
-
-class _CoveredMembers:
-    """The guard of a part of a list. It asks only about the members that the part covers, wherever it has moved."""
-
-    def __init__(self, region: Region) -> None:
-        self._region = region
-        self._last: tuple[tuple[int, int], Replay] | None = None
-
-    def have_changed(self) -> bool:
-        span = self._region.box.z, self._region.box.depth
-        if self._last and self._last[0] == span:
-            return bool(self._last[1].again())
-        members = self._region.covered()
-        self._last = span, Replay([], lambda: _guard(members, lent=False) or [])
-        images = (image for image in map(whole_of, members) if isinstance(image, GLImage))
-        return any(watched.changed() for image in images for watched in image.watched)

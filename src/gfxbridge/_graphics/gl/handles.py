@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import SupportsIndex
 
 from gfxbridge._core.errors import ArgumentError
-from gfxbridge._graphics.gl import enums as GL
+from gfxbridge._graphics.gl.calls import enums as GL
 
 
 def _integer(field: str, given: SupportsIndex, allowed: range = range(1 << 32)) -> int:

@@ -13,8 +13,8 @@ from gfxbridge._core.backend import Found, Listing, Step, Unavailable
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
-from gfxbridge._graphics.backend import GraphicsBackend, Made, Specimen
-from gfxbridge._graphics.patterns import COLOURS, FLOATS, HEIGHT, WIDTH
+from gfxbridge._graphics.backend import GraphicsBackend
+from gfxbridge._graphics.trial_resources import COLOURS, FLOATS, HEIGHT, WIDTH, Made, TrialResource
 from gfxbridge._graphics.wgpu.handles import is_wgpu
 
 _COPIED = "COPY_SRC|COPY_DST"
@@ -57,7 +57,7 @@ class WgpuBackend(GraphicsBackend):
     def select(self, key: int) -> Iterator[Any]:
         yield _device_on(_adapters()[key])
 
-    def specimens(self, bridge: Any, selected: Any) -> list[Specimen]:
+    def trial_resources(self, bridge: Any, selected: Any) -> list[TrialResource]:
         def deliver(address: int, data: memoryview) -> None:
             ctypes.memmove(address, data.tobytes(), data.nbytes)
 
@@ -75,9 +75,9 @@ class WgpuBackend(GraphicsBackend):
             )
 
         return [
-            Specimen("buffer", FLOATS, buffer),
-            Specimen("RGBA8 texture", COLOURS, lambda: texture(COLOURS, "rgba8unorm")),
-            Specimen("RGBA32F texture", FLOATS, lambda: texture(FLOATS, "rgba32float")),
+            TrialResource("buffer", FLOATS, buffer),
+            TrialResource("RGBA8 texture", COLOURS, lambda: texture(COLOURS, "rgba8unorm")),
+            TrialResource("RGBA32F texture", FLOATS, lambda: texture(FLOATS, "rgba32float")),
         ]
 
 

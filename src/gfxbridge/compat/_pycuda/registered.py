@@ -16,8 +16,8 @@ from pycuda import _driver as cuda
 
 from gfxbridge._api.shared import Shared
 from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, OutOfMemoryError, UnavailableError
-from gfxbridge._graphics.gl import enums as GL
 from gfxbridge._graphics.gl import handles
+from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge.compat._pycuda import bridges
 from gfxbridge.compat._pycuda.images import ImageCopy, handle_of
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gfxbridge._core.errors import ContextError, UnavailableError
 from gfxbridge._ffi import I32, Functions, Resolver, Signatures, exports
-from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.calls.features import Features
 
 # What to ask for, in turn. NVIDIA gives exactly that version, and the fastest routes need a recent one.
 GL_VERSIONS = ((4, 6), (4, 5), (4, 3), (3, 3))

@@ -11,7 +11,7 @@ from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._core.identity import Adapter
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, Signatures, exports
-from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.calls.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
     COMPATIBILITY,
     CORE,

@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from gfxbridge._core import cl as CL
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, Functions, Signatures, exports
-from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.calls.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
     Binding,
     Current,

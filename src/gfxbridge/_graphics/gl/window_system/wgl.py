@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ContextError, InteropError, UnavailableError
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, U32, Functions, Signatures, exports
-from gfxbridge._graphics.gl.features import Features
+from gfxbridge._graphics.gl.calls.features import Features
 from gfxbridge._graphics.gl.window_system.base import (
     Binding,
     Current,

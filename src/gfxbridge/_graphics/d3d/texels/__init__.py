@@ -1,0 +1,1 @@
+"""How Direct3D's formats lie in mapped memory. Nothing here calls a device."""

@@ -1,0 +1,1 @@
+"""GL's functions, constants, features, errors and queries."""

@@ -1,0 +1,1 @@
+"""GL's objects as `Resource`s, each of which chooses among the ways to copy."""

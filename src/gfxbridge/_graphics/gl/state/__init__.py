@@ -1,0 +1,1 @@
+"""The host program's GL state: what we borrow of it, and how it is given back."""
