@@ -243,6 +243,13 @@ def test_a_bad_renderer_is_refused(model, context, objects, change, message):
     image.assert_holds(image.data)
 
 
+def test_a_framebuffer_that_the_driver_refuses(mujoco):
+    model = model_of(mujoco)
+    model.vis.global_.offwidth = 1 << 20
+    with pytest.raises(gb.UnavailableError, match="smaller size"):
+        gb.mujoco.BatchRenderer(model, 1, 1, 1 << 20, compute="cpu")
+
+
 TINY = """
 <mujoco>
   <visual><quality offsamples="0" shadowsize="0" numslices="4" numstacks="2" numquads="1"/></visual>

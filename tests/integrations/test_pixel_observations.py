@@ -196,6 +196,15 @@ def test_the_usual_view_is_that_of_render_and_little_is_sent(gym, name, view, mo
     assert max(len(pickle.dumps(each)) for each in sent) < 12_000
 
 
+def test_markers_that_are_placed_just_before_drawing(mujoco, gym):
+    inner = vector(gym, "sync", [partial(falling, 1)])
+    envs, env = gb.mujoco.PixelObservations(inner, *SIZE, camera="front", compute="cpu"), inner.envs[0].unwrapped
+    env._render_callback = lambda: env.data.model.site_size.fill(0.3)
+    np.testing.assert_array_equal(envs.reset()[0][0], picture(mujoco, env))
+    assert env.data.model.site_size.min() == 0.3
+    envs.close()
+
+
 def test_bad_arguments_are_refused_and_the_environments_go_on(gym):
     carts, balls = gym.make_vec("CartPole-v1", 1, "sync"), vector(gym, "sync", [partial(falling, 1)] * 2)
     cases = [

@@ -57,16 +57,22 @@ class _Reporter:
         self._env: Any = None
         self._final: Update | None = None
 
-    def __call__(self, all_data: bool = False, from_scratch: bool = False) -> _Report | _View | None:
+    def __call__(self, all_data: bool = False, from_scratch: bool = False) -> _Report | tuple[_View, Update] | None:
         """The first call attaches it. That gives None for an environment with no world, as raising ends a worker."""
         if self._env is None:
             # Gymnasium's `call` has the environment in hand, and passes it to nothing.
             self._env = next(each for each in sys._getframe(1).f_locals.values() if isinstance(each, gym.Env))
-            return None if self._world() is None else self._attach()
+            return None if self._world() is None else (self._attach(), self._source.update(self._world(), False))
         if from_scratch:
             self._source.start_again()
         final, self._final, self._all_data = self._final, None, all_data
-        return _Report(final, self._source.update(self._world(), all_data))
+        return _Report(final, self._update())
+
+    def _update(self) -> Update:
+        # Gymnasium-Robotics places its goal markers only as it is about to draw.
+        if place_markers := getattr(self._env.unwrapped, "_render_callback", None):
+            place_markers()
+        return self._source.update(self._world(), self._all_data)
 
     def _world(self) -> Any:
         """Some environments make a new one at each reset."""
@@ -97,7 +103,7 @@ class _Reporter:
             self._final = None
         _, _, terminated, truncated, _ = result = self._step(action)
         if terminated or truncated:
-            self._final = self._source.update(self._world(), self._all_data)
+            self._final = self._update()
         return result
 
 
@@ -141,13 +147,14 @@ class PixelObservations(gym.vector.VectorWrapper):
         self._reporters = f"_pixel_reporter_{uuid.uuid4().hex}"
         keeps_finals = self._vector.autoreset_mode is gym.vector.AutoresetMode.SAME_STEP
         self._vector.set_attr(self._reporters, [_Reporter(keeps_finals) for _ in self._cameras])
-        self._views = self._vector.call(self._reporters)
-        if None in self._views:
+        answers = self._vector.call(self._reporters)
+        if None in answers:
             raise ArgumentError(
-                f"Environment {self._views.index(None)} has no MuJoCo world as its data, physics or sim. Pass MuJoCo's."
+                f"Environment {answers.index(None)} has no MuJoCo world as its data, physics or sim. Pass MuJoCo's."
             )
-        for mirror, report in zip(self._mirrors, self._vector.call(self._reporters), strict=True):
-            mirror.apply(report.now)
+        self._views, updates = zip(*answers, strict=True)
+        for mirror, update in zip(self._mirrors, updates, strict=True):
+            mirror.apply(update)
         self._is_current, self._all_data = True, False
         worlds = [mirror.data for mirror in self._mirrors]
         named = [-1 if each is None else each for each in self._cameras]

@@ -14,7 +14,7 @@ from gfxbridge._api.decoding import Decoding
 from gfxbridge._api.shared import Frames
 from gfxbridge._compute.libraries import LibraryName
 from gfxbridge._core.conversion import Layout, Options, check_choices
-from gfxbridge._core.errors import ArgumentError, OwnershipError
+from gfxbridge._core.errors import ArgumentError, OwnershipError, UnavailableError
 from gfxbridge._integrations.torch_compile import graph_break
 from gfxbridge._routes.base import Route
 from gfxbridge.gl import Context, Framebuffer
@@ -51,7 +51,7 @@ class BatchRenderer:
 
     Raises:
         ArgumentError: A size is not a positive integer, or is past the model's offscreen buffer or GL's limit.
-        UnavailableError: There is no GL driver, or `gb.connect` lacks something.
+        UnavailableError: There is no GL driver that MuJoCo can use, or `gb.connect` lacks something.
 
     Example:
         with BatchRenderer(model, 64, 84, 84, arrays="torch") as renderer:
@@ -84,7 +84,12 @@ class BatchRenderer:
     def _open(self, model: Any, compute: object, arrays: LibraryName | None) -> None:
         assets = Assets()
         self._context._owned.callback(assets.close)
-        self._looks = Looks(assets, model, self._viewport.height, self._viewport.width)
+        try:
+            self._looks = Looks(assets, model, self._viewport.height, self._viewport.width)
+        except mujoco.FatalError as cause:
+            raise UnavailableError(
+                f'MuJoCo cannot draw here: {cause}. If MUJOCO_GL is "osmesa", set it to "egl". Else try a smaller size.'
+            ) from cause
         self._bridge = bridge = connect(compute=compute, arrays=arrays)
         self._metres, self._objects = Decoding(bridge, _decoders.METRES), Decoding(bridge, _decoders.OBJECTS)
         try:
