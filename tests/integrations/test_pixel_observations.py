@@ -1,5 +1,6 @@
 """The oracle is a twin of each environment, stepped by hand and drawn by `mujoco.Renderer` or by Gymnasium."""
 
+import copy
 import importlib
 import pickle
 from functools import partial
@@ -156,16 +157,23 @@ def test_steps_that_were_interrupted_or_went_round_it_lose_no_change(mujoco, gym
         type(inner).call(inner, *words)
         raise KeyboardInterrupt
 
+    def assert_a_step_is_right():
+        pictures, *_, info = envs.step(action)
+        expected, *_ = by_mujoco(mujoco, [finals[-1], env.data], "front", size=SIZE)
+        np.testing.assert_array_equal([info["final_obs"][0], pictures[0]], expected)
+
     inner, action = vector(gym, "sync", [partial(falling, 1)], "SAME_STEP"), np.ones((1, 1), "f4")
+    env, finals = inner.envs[0].unwrapped, []
+    env.reset = lambda **options: finals.append(copy.deepcopy(env.data)) or type(env).reset(env, **options)
     envs = gb.mujoco.PixelObservations(inner, *SIZE, camera="front", compute="cpu")
     envs.reset(seed=0)
     for _ in CHANGES:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(inner, "call", lose_the_answer)
             envs.step(action)
-        np.testing.assert_array_equal(envs.step(action)[0][0], picture(mujoco, inner.envs[0]))
+        assert_a_step_is_right()
         inner.step(action), inner.step(action)
-        np.testing.assert_array_equal(envs.step(action)[0][0], picture(mujoco, inner.envs[0]))
+        assert_a_step_is_right()
     envs.close()
 
 

@@ -64,6 +64,7 @@ class _Reporter:
             self._env = next(each for each in sys._getframe(1).f_locals.values() if isinstance(each, gym.Env))
             return None if self._world() is None else (self._attach(), self._source.update(self._world(), False))
         if from_scratch:
+            self._final = None
             self._source.start_again()
         final, self._final, self._all_data = self._final, None, all_data
         return _Report(final, self._update())
@@ -176,17 +177,19 @@ class PixelObservations(gym.vector.VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Reset the environments, and return their pictures and `info`."""
         _, info = self.env.reset(seed=seed, options=options)
-        return self._observe(info), info
+        return self._observe(info, from_scratch=not self._is_current), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """Step the environments. The pictures, which come first, are of the worlds as this step leaves them."""
-        if shows_decorations(self._renderer.scene_option) != self._all_data:
-            self._observe({})  # The reporters must know before they keep a final world.
+        # A final world is kept during the step, so both ends must agree before it.
+        if not self._is_current or shows_decorations(self._renderer.scene_option) != self._all_data:
+            self._observe({}, from_scratch=True)
+        self._is_current = False
         _, rewards, terminations, truncations, info = self.env.step(actions)
-        return self._observe(info), rewards, terminations, truncations, info
+        return self._observe(info, from_scratch=False), rewards, terminations, truncations, info
 
-    def _observe(self, info: Any) -> Any:
-        from_scratch, self._is_current = not self._is_current, False
+    def _observe(self, info: Any, *, from_scratch: bool) -> Any:
+        self._is_current = False  # Ctrl-C may lose a report, and each builds on the last.
         self._all_data = shows_decorations(self._renderer.scene_option)
         reports = self._vector.call(self._reporters, self._all_data, from_scratch)
         for number, (mirror, report) in enumerate(zip(self._mirrors, reports, strict=True)):
