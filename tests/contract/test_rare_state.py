@@ -87,6 +87,23 @@ def test_a_replayed_host_transfer_notices_each_setting(side, objects, format, wi
     assert not bystander.read().any()
 
 
+@pytest.mark.only(lambda case: case.profile != "es")
+def test_copies_of_many_kinds_in_one_batch_each_borrow_what_they_need(side, objects):
+    """One gives settings back in the middle of the batch, and the next needs some of the same."""
+    kinds = [("RGB16F", "cube-face"), ("DEPTH32F", "2d"), ("RGBA16F", "2d"), ("RGB8", "3d"), ("RGBA8", "cube-face")]
+    images = [objects.image(*kind, seed=seed) for seed, kind in enumerate(kinds)]
+    shared = [side.share(image) for image in images]
+    with state.hostile(objects):
+        before = state.snapshot(objects.gl)
+        for _ in range(3):
+            with side.bridge.acquire(*shared) as views:
+                for image, view in zip(images, views, strict=True):
+                    image.format.assert_same(side.get(view), image.data)
+            assert state.snapshot(objects.gl) == before
+    for image in images:
+        image.assert_holds(image.data)
+
+
 SAMPLES_PASSED, QUERY_WAIT, QUERY_RESULT, COMPUTE_SHADER_INVOCATIONS = 0x8914, 0x8E13, 0x8866, 0x82F5
 on_desktop_gl = pytest.mark.only(lambda case: case.profile != "es")
 in_compatibility_profile = pytest.mark.only(lambda case: case.profile == "compat")

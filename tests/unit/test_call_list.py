@@ -1,11 +1,12 @@
 """Lists of prepared calls, from C and from Python. The C library's own functions are the oracle."""
 
 import ctypes
+from array import array
 
 import pytest
 
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, Functions, call_list, exports
-from gfxbridge._ffi.call_list import CallList, Cell, Expect, Replay, assign, expect_equal, unless, when
+from gfxbridge._ffi.call_list import CallList, Cell, Expect, Replay, assign, expect_equal, for_each, unless, when
 
 LIBC = Functions(
     {
@@ -87,3 +88,12 @@ def test_a_replay_is_guarded_only_from_its_second_run_on():
     assert (replay.first(), bool(replay.again()), len(seen)) == (0, True, 1)
     cell.value = 0
     assert (replay.again(), seen) == (0, [b"aaa"] * 2)
+
+
+@pytest.mark.parametrize(("words", "stops_at"), [([b"ab", b"cd", b"ef"], None), ([b"ab", b"cde", b"f"], b"cde")])
+def test_a_test_is_made_of_each_record_until_one_fails(words, stops_at):
+    record = ctypes.create_string_buffer(8)
+    records = array("q", b"".join(word.ljust(8, b"\0") for word in words))
+    run = CallList([for_each(record, records, Expect(LIBC.prepare("strlen", record), 2))]).run
+    del records
+    assert (bool(run()), record.value) == (bool(stops_at), stops_at or words[-1])

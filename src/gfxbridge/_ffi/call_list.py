@@ -94,7 +94,7 @@ class CallList:
             self._words = array("Q", words) * repeats
             self.run = partial(replay, PTR(self._words.buffer_info()[0]), SIZE(len(steps) * repeats))
             # Whoever keeps only `run` keeps the arguments too.
-            vars(self.run)["kept"] = [self._words, kept]
+            vars(self.run)["kept"] = self._words, kept
         else:
             self._words = array("Q", bytes(8 * _ARGUMENTS))
             rows = [(number, *_as_expect(step)) for number, step in enumerate([*steps] * repeats, 1)]
@@ -127,21 +127,14 @@ def run_steps(steps: Sequence[Step]) -> bool:
 def for_each(record: Any, records: "array[int]", test: Expect) -> Expect:
     """A step that copies each of `records` in turn to the ctypes object `record`, and stops if `test` does."""
     size, (start, count) = ctypes.sizeof(record), records.buffer_info()
-    addresses = range(start, start + count * records.itemsize, size)
-    fetch = partial(_libc("memcpy"), ctypes.byref(record), source := Cell(), SIZE(size))
-    if not (compiled_replay() and _is_prepared(test)):
-
-        def run(kept: object = records) -> bool:
-            for source.value in addresses:
-                fetch()
-                if (test.call() or 0) & test.mask != test.value:
-                    return True
-            return False
-
-        return Expect(run)
-    calls = CallList([partial(fetch.func, fetch.args[0], 0, size), test], len(addresses))
-    calls._words[_ARGUMENTS + 1 :: 2 * (_ARGUMENTS + _MOST_ARGUMENTS)] = array("Q", addresses)
-    vars(calls.run)["kept"].append(records)
+    addresses, target = range(start, start + count * records.itemsize, size), ctypes.byref(record)
+    if compiled_replay() and _is_prepared(test):
+        calls = CallList([partial(_libc("memcpy"), target, 0, size), test], len(addresses))
+        calls._words[_ARGUMENTS + 1 :: 2 * (_ARGUMENTS + _MOST_ARGUMENTS)] = array("Q", addresses)
+    else:
+        fetches = (partial(_libc("memcpy"), target, PTR(address), SIZE(size)) for address in addresses)
+        calls = CallList([step for fetch in fetches for step in (fetch, test)])
+    vars(calls.run)["records"] = records
     return Expect(calls.run)
 
 

@@ -3,7 +3,6 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 
 from gfxbridge._core import cl as CL
@@ -155,7 +154,7 @@ class GLContext(Graphics):
         # An interrupt loses at most the action that it cuts short. Running one twice could delete a reused name.
         waiting = _postponed.get(self.handle, deque())
         for _ in range(len(waiting)):
-            with suppress(IndexError):  # An action may have run the rest.
+            if waiting:  # An action may have run the rest.
                 owner, action = waiting.popleft()
                 owner.when_current(action)
         if not waiting:

@@ -4,7 +4,7 @@ import ctypes
 from functools import cached_property, partial
 
 from gfxbridge._ffi import Call, Functions
-from gfxbridge._ffi.call_list import CallList, Cell, Expect, Step, assign, expect_equal, unless, when
+from gfxbridge._ffi.call_list import CallList, Cell, Expect, Step, assign, expect_equal, when
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._graphics.gl.calls.errors import ErrorTrap, delete, generate
 from gfxbridge._graphics.gl.calls.features import Features
@@ -29,10 +29,9 @@ class Obstacles:
         if self._can_own_a_query and not self._query:
             self._query = generate(partial(self._gl.glCreateQueries, GL.SAMPLES_PASSED))
         trial, code = self._settings.row(self._describe_trial), self._refusal.code
-        # With no query of our own, the trial is refused either way, and the error tells why.
-        is_free = expect_equal(code, Cell(0 if self._query else GL.INVALID_VALUE))
+        # With no query of our own, the trial is refused either way: for that query's name, if for nothing else.
         other_error = when(code, [assign(self._errors.code, code)], differs_from=GL.INVALID_OPERATION)
-        verdict = unless(is_free, [other_error, is_free])
+        verdict = when(code, [other_error, expect_equal(code, Cell(0))], differs_from=GL.INVALID_VALUE)
         return CallList([self._errors.step, trial.borrow, *giving_back([trial]), verdict]).run
 
     def _describe_trial(self, settings: Settings, trial: Setting) -> None:

@@ -136,8 +136,7 @@ class Scope:
     # Changes
 
     def borrow(self, setting: Setting) -> None:
-        if not setting.is_borrowed:
-            setting.borrow.call()
+        setting.borrow.call()
 
     def defer(self, key: Hashable, undo: Call) -> None:
         """Call before a change. `undo`, which must be repeatable, runs at the scope's end or at `undo(key)`."""

@@ -99,9 +99,12 @@ class Setting:
     def seal(self, rank: int, is_borrowed: Cell) -> None:
         self.rank, self.is_borrowed = rank, is_borrowed
         # The flag is set before anything changes, and cleared only once all is back, so an interrupt loses nothing.
-        saving = [*(each.borrow for each in self.needs), *self.questions, assign(is_borrowed, Cell(1))]
-        self.borrow = when(is_borrowed, [*saving, *self.on_borrow], differs_from=1)
-        self.give_back = when(is_borrowed, [*self.on_return, assign(is_borrowed, Cell(0))])
+        saving = when(is_borrowed, [*self.questions, assign(is_borrowed, Cell(1)), *self.on_borrow], differs_from=1)
+        # Another setting that has the same needs may have given them back meanwhile.
+        needs: list[Step] = [each.borrow for each in self.needs]
+        self.borrow = Expect(CallList([*needs, saving]).run) if needs else saving
+        restoring = needs + self.on_return if self.on_return else []
+        self.give_back = when(is_borrowed, [*restoring, assign(is_borrowed, Cell(0))])
 
 
 def giving_back(settings: Iterable[Setting]) -> list[Step]:
