@@ -16,12 +16,12 @@ from gfxbridge._graphics.gl.state.settings import giving_back
 
 
 def takes_stores(origin: Storage) -> bool:
-    """Whether a shader may have stored into it, with no barrier since."""
+    """Whether a shader can store into `origin`, so that reading it needs a barrier first."""
     return isinstance(origin, TextureStorage) and origin.driver.features.memory_barriers
 
 
 class Blit:
-    """A blit of one box between two framebuffers of our own. Make one inside a scope."""
+    """A blit of one box between two framebuffers of our own. Create it inside a scope."""
 
     def __init__(self, origin: Storage, box: Box, corner: tuple[int, int], owner: ExitStack) -> None:
         self._driver = driver = origin.driver
@@ -58,7 +58,7 @@ class Blit:
             binding,
             self._attaching(origin, z),
         ]
-        # Only drawing fills a multisampled image, so nothing in it lies outside the area that its framebuffer reads.
+        # The host's framebuffer can serve a multisampled source, since only drawing through it fills the image.
         if not (origin.samples and origin.attached_at):
             return steps
         # A renderer usually leaves the source bound. Binding our own framebuffer takes NVIDIA longer than the blit.
@@ -93,7 +93,7 @@ class Blit:
         target.attach(GL.DRAW_FRAMEBUFFER, target.pixels.attachment, z)
 
     def run(self, rows: int | None = None) -> None:
-        """Of the whole box, or of its first `rows`."""
+        """Blit the whole box, or its first `rows`."""
         for bottom, top in zip(self._bottoms, self._tops, strict=True):
             top.value = bottom + (rows or self._height)
         self._run()

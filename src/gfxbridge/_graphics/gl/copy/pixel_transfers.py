@@ -64,7 +64,7 @@ def get_texture(storage: TextureStorage, pointer: int, box: Box) -> None:
     elif box[3:] == (storage.width, storage.height, storage.depth):
         storage.texture.bind()
         gl.glGetTexImage(storage.target, storage.level, *data, pointer)
-    # A framebuffer may give one spelling of a signed normalised -1 for both.
+    # Signed normalised formats have two codes for -1, and glReadPixels may give the same one for both.
     elif not pixel_formats.is_snorm(pixels.shared) and (readback := readback_for(storage)):
         read_pixels(storage, readback, pointer, box)
         return
@@ -94,7 +94,7 @@ def _get_box(storage: TextureStorage, data: tuple[int, int], pointer: int, box: 
 
 
 def _get_out_of_whole(storage: TextureStorage, data: tuple[int, int], pointer: int, box: Box) -> None:
-    """GL 3.3 reads a texture that no framebuffer takes only whole. That much stays on the device."""
+    """GL 3.3 can read an unattachable texture only whole, so it goes to a buffer, from which the box is cut."""
     driver, texel = storage.driver, storage.pixels.transfer_bytes
     gl, scope, pixel_buffer, row_bytes = driver.gl, driver.scope, driver.scope.pixel_buffer, box.width * texel
     rows = [z * storage.height + y for z in range(box.z, box.z + box.depth) for y in range(box.y, box.y + box.height)]
@@ -168,7 +168,7 @@ def readback_for(storage: Storage) -> Readback | None:
     preferred = (GL.IMPLEMENTATION_COLOR_READ_FORMAT, GL.IMPLEMENTATION_COLOR_READ_TYPE)
     if own[:2] == tuple(get_integer(driver.gl, parameter) for parameter in preferred):
         return own
-    # ES promises one other way for each encoding.
+    # Besides the driver's preferred layout, ES promises only RGBA, in one type for each encoding.
     wide = shared.dtype if shared.encoding == Encoding.NORMALISED else np.dtype(f"{shared.dtype.kind}4")
     if shared.packing and shared.packing.number == Number.NORMALISED:
         if shared.name == "RGB10_A2":

@@ -36,7 +36,7 @@ def strip_capacity(origin: Storage, box: Box, count: int) -> int:
 class Strip:
     """Pictures of `box` in `origin`, one above another with all their samples, on their way to layers of `array`.
 
-    Make one inside a scope.
+    Create it inside a scope.
     """
 
     def __init__(self, origin: Storage, box: Box, array: TextureStorage, capacity: int, owner: ExitStack) -> None:
@@ -59,7 +59,7 @@ class Strip:
         )
 
     def capture(self, slot: int) -> None:
-        """Inside a scope."""
+        """Call inside a scope."""
         self._copy_in()
         self._driver.scope.raise_errors()  # Or an older picture would go to the slot.
         self._slots.append(slot)

@@ -19,10 +19,10 @@ _ALL_LAYERS = 1 << 30  # A view is cut down to those that there are.
 
 
 class TextureAccess:
-    """It holds until the texture's `parameters` change."""
+    """The shader and the bindings that reach one texture. They stay right until its `parameters` change."""
 
     image: tuple[int, ...] = ()  # glBindImageTexture's arguments after the unit
-    # Around its dispatches. With a shader of one unit, `before` binds the texture too.
+    # Calls to make around its dispatches. For a shader of one unit, `before` also binds the texture.
     before: Sequence[Call] = ()
     after: Sequence[Call] = ()
 
@@ -45,7 +45,7 @@ def access_to(
     pixels = storage.pixels.shared
     # Through an array of samplers, llvmpipe sets a bit in a 32-bit alpha that looks like a signalling NaN.
     spoils_alpha = storage.driver.features.is_mesa and pixels.texel_bytes == 16
-    # There are more texture units than image units.
+    # A list is read through samplers where it can be, since there are more texture units than image units.
     if samples and listed and shaders.texture_units > 1 and storage.target == GL.TEXTURE_2D and not spoils_alpha:
         overrides, parameters = fetch_overrides(storage)
         if not overrides:
@@ -101,10 +101,10 @@ def _by_view(shaders: Shaders, storage: TextureStorage, outward: bool) -> Textur
     layers = _ALL_LAYERS if target in _ARRAYS else len(CUBE_FACES) if storage.target in CUBE_FACES else 1
 
     def bind_a_view() -> None:
-        # One that was kept would go on showing a deleted texture whose name has passed to another.
+        # A view is made in each frame: a kept one would still show a deleted texture whose name has been reused.
         view = driver.scope.temporary("Textures")
         driver.gl.glTextureView(view, target, storage.name, GL.RGBA8, storage.level, 1, 0, layers)
-        # If that failed, the unit may hold a texture of the host's.
+        # If the view failed, the dispatch would store into whatever texture the host has on the unit.
         driver.scope.raise_errors()
         driver.gl.glBindImageTexture(IMAGE_UNIT, view, 0, *access.image[2:])
 

@@ -42,7 +42,7 @@ def allocate(
         else:
             gl.glTexImage3D(target, 0, like.internal, width, height, depth, 0, *like.whole_texels, None)
     finally:
-        # An upload may be under way.
+        # The caller may be in the middle of an upload from that buffer.
         scope.bind_buffer(GL.PIXEL_UNPACK_BUFFER, pixel_buffer)
     for parameter in (GL.TEXTURE_MIN_FILTER, GL.TEXTURE_MAG_FILTER):
         gl.glTexParameteri(target, parameter, GL.NEAREST)
@@ -57,7 +57,7 @@ def allocate(
 
 
 def allocate_renderbuffer(driver: Driver, owner: ExitStack, like: Storage, width: int, height: int) -> Storage:
-    """Of undefined contents, with the sized format and the samples of `like`. `owner` deletes it."""
+    """A new renderbuffer with the sized format and the samples of `like`, of undefined contents. `owner` deletes it."""
     gl, name = driver.gl, generate(driver.gl.glGenRenderbuffers)
     owner.callback(delete, gl.glDeleteRenderbuffers, name)
     driver.scope.bind_renderbuffer(name)

@@ -123,7 +123,7 @@ class PixelFormat:
 
     @property
     def transfer_bytes(self) -> int:
-        """Of one texel in a pixel transfer, which leaves packed words as they are."""
+        """The size of one texel in a pixel transfer, which leaves packed words as they are."""
         return self.shared.packing.word.itemsize if self.shared.packing else self.shared.texel_bytes
 
     def for_new_texture(self) -> "PixelFormat":
@@ -137,7 +137,7 @@ class PixelFormat:
 
 
 def of_format(pixels: Format) -> PixelFormat:
-    """Of a texture that is made in `pixels`."""
+    """The format of a new texture that holds `pixels`."""
     return PixelFormat(pixels, layout_of(pixels, pixels.order), _type_of(pixels), True, pixels.gl)
 
 

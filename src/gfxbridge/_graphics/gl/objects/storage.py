@@ -30,7 +30,7 @@ def missing(label: str) -> ResourceError:
 
 
 def ask_about(driver: Driver, questions: Questions, name: int, bind: Call | None) -> list[int]:
-    """`bind` is for contexts that can ask only about bound objects."""
+    """The answers for one object. Pass `bind` where the context can ask only about an object that is bound."""
     if bind is None:
         return questions.ask(name)
     with driver.scope("inspecting an object"):
@@ -51,9 +51,8 @@ class Watched:
         change: str = "resized or given another format",
     ) -> None:
         self._driver, self._label, self._change = driver, label, change
-        self._name, self._bind = name, bind
-        self.questions = questions if bind is None else None  # if a list can ask them
-        self._questions = questions
+        self._questions, self._name, self._bind = questions, name, bind
+        self.needs_python = bind is not None  # If not, a list of calls can ask the questions.
         self.answers = ask_about(driver, questions, name, bind)
 
     def changed(self) -> bool:
@@ -78,7 +77,7 @@ def guard_of(watched: Iterable[Watched]) -> list[Step]:
     """Steps that stop a list if any has `changed`."""
     alike: dict[Questions | None, list[Watched]] = {}
     for each in watched:
-        alike.setdefault(each.questions, []).append(each)
+        alike.setdefault(None if each.needs_python else each._questions, []).append(each)
     steps: list[Step] = []
     for questions, group in alike.items():
         if questions:

@@ -60,7 +60,7 @@ def has_target(driver: Driver, name: int, target: int) -> bool | None:
 
 @lru_cache(256)
 def _queries(parameters: tuple[Parameter, ...], bound_to: int | None) -> tuple[Query, ...]:
-    """Of the texture that is bound to a target, or else of one by its name."""
+    """The queries for the texture that is `bound_to` a target or, with None, for one that is named."""
     queries: list[Query] = []
     for parameter in parameters:
         if isinstance(parameter, int):
@@ -105,7 +105,7 @@ class Texture:
         self.driver.scope.bind_texture(self.bind_target, self.name)
 
     def override(self, parameters: dict[int, tuple[int, int]]) -> None:
-        """Bind it, and give each parameter its first value until `scope.undo(self)`, which gives it its second."""
+        """Bind the texture and change `parameters`, each a (new, old) pair, until `scope.undo(self)` restores them."""
 
         def set_each(which: int) -> None:
             self.bind()
@@ -120,7 +120,7 @@ class Texture:
         return ask_about(self.driver, questions, self.name, self.bind if self._asked_as else None)
 
     def watch(self, parameters: Sequence[Parameter], *, is_checked: bool = True) -> Watched:
-        """One that `is_checked` is asked about only once the texture is known to exist."""
+        """With `is_checked`, the caller always checks first that the texture exists, so the result need not."""
         exists = None if is_checked else "glIsTexture"
         questions = self.driver.questions(_queries(tuple(parameters), self._asked_as), exists)
         return Watched(self.driver, self.label, questions, self.name, self.bind if self._asked_as else None)
@@ -249,7 +249,8 @@ class Sampling:
         if base >= texture.most_levels:
             self.levels, self.is_complete, self._has_mipmaps = range(0), False, False
             return
-        # Otherwise image units drop every store, whatever the filter, and on Mesa even where GL clamps the two.
+        # With the base level above the last, image units drop every store, whatever the filter.
+        # Mesa does so even for an immutable texture, whose two levels GL clamps.
         self._has_mipmaps = base <= top
         if texture.driver.features.texture_storage and texture.ask(GL.TEXTURE_IMMUTABLE_FORMAT)[0]:
             widths = (texture.ask((texture.target, n, GL.TEXTURE_WIDTH))[0] for n in range(texture.most_levels))
@@ -258,7 +259,7 @@ class Sampling:
             self.levels = range(base, min(max(base, top), defined - 1) + 1)
         else:
             self._inspect_chain(base, top)
-        # Each of these is asked at every hand-off, so those that cannot matter go.
+        # Each parameter is asked for at every hand-off, so drop those that cannot change the result.
         if texture.level == 0 and self._filters[0] in (GL.NEAREST, GL.LINEAR):
             self.parameters.remove(GL.TEXTURE_MAX_LEVEL)
         if self._is_filterable:
@@ -300,7 +301,7 @@ class Sampling:
 
     @property
     def suits_image_units(self) -> bool:
-        """Otherwise loads give zeros and stores are dropped, with no error."""
+        """Whether an image unit can reach the level. If not, loads give zeros and stores vanish, with no error."""
         storage = self._storage
         unfiltered = all(mode in (GL.NEAREST, GL.NEAREST_MIPMAP_NEAREST) for mode in self._filters)
         return (
@@ -312,7 +313,7 @@ class Sampling:
 
 
 def fetch_overrides(storage: TextureStorage) -> tuple[dict[int, tuple[int, int]], list[Parameter]]:
-    """The parameters to set, and to set back, for a fetch to see the level as it is stored; and all that matter."""
+    """What `Texture.override` must change for a fetch to see the level as stored, and the parameters to watch."""
     pixels = storage.pixels.shared
     wanted = dict(list(_SWIZZLE.items())[: pixels.channels])
     if storage.target != GL.TEXTURE_RECTANGLE:
@@ -331,6 +332,6 @@ def fetch_overrides(storage: TextureStorage) -> tuple[dict[int, tuple[int, int]]
         del wanted[GL.DEPTH_TEXTURE_MODE]
     watched: list[Parameter] = [*actual]
     if not storage.driver.features.es:
-        # A long list spends most of its time on these questions.
+        # One query takes the place of four, since a long list spends most of its time on these.
         watched = [GL.TEXTURE_SWIZZLE_RGBA, *(name for name in actual if name not in _SWIZZLE)]
     return {name: (value, actual[name]) for name, value in wanted.items() if value != actual[name]}, watched

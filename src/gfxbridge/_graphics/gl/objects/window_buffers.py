@@ -42,7 +42,7 @@ class _WatchedSurface(Watched):
 
     def __init__(self, label: str, surface: Surface, current: Callable[[], Surface | None]) -> None:
         self._label, self._surface, self._current = label, surface, current
-        self.questions = None
+        self.needs_python = True
 
     def changed(self) -> bool:
         return self._current() != self._surface
@@ -60,7 +60,7 @@ class _WatchedSurface(Watched):
 
 
 class WindowStorage(Storage):
-    """Make one inside a scope. "color" is the back buffer, or the only one."""
+    """One buffer of the window: "color" is its back buffer, or its only one. Create it inside a scope."""
 
     name = target = 0
     is_window = True
@@ -80,7 +80,7 @@ class WindowStorage(Storage):
         self.samples = get_integer(driver.gl, GL.SAMPLES)
         self._colour: int | None = None
         stored = self._depth_and_stencil(attachment) if attachment in ("depth", "stencil") else self._back(attachment)
-        # It has no name to copy it by.
+        # A window's buffer has no GL name, which image copies need.
         self.pixels = replace(pixel_formats.of_format(formats.for_image(stored) if image else stored), sized=False)
 
     def _ask(self, buffer: int, *parameters: int) -> list[int]:

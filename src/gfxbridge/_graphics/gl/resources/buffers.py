@@ -201,7 +201,7 @@ class GLBuffer(Resource):
         return bind_and_copy
 
     def steps_after_foreign_use(self, spare: "GLBuffer", *, written: bool) -> list[Step]:
-        """They tell GL that another API has used this buffer.
+        """The steps that tell GL that another API has used this buffer.
 
         NVIDIA's glBufferSubData overtakes that API's work unless GL has some of its own pending on the buffer, so
         one byte is copied out. It also serves the CPU's reads of an imported buffer from a copy in host memory until
@@ -209,9 +209,9 @@ class GLBuffer(Resource):
         """
         out = self.copying_to(spare, 0, 0, 1)
         if not written:
-            # It may have been deleted, and binding its name could make a new one.
+            # The host may have deleted a buffer that is not stored, and binding its name could make a new one.
             return [CallList([Expect(self._exists, 1), out]).run]
-        # After an error, another byte would come back.
+        # If the copy out failed, the copy back would overwrite the byte with a stale one.
         return [out, self._driver.scope.no_error, spare.copying_to(self, 0, 0, 1)] if self.is_imported else [out]
 
     def _can_map(self, flags: int) -> bool:

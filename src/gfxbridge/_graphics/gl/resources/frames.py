@@ -36,9 +36,9 @@ _Capture = Callable[[int], None]
 
 class _Way(NamedTuple):
     capture: _Capture  # inside a scope
-    unscoped: _Capture | None = None  # the same with no checks, if it can do without a scope
+    unscoped: _Capture | None = None  # `capture` without its checks, if it can run outside a scope
     blits: bool = False
-    sampling: Watched | None = None  # It holds until these parameters of the source change.
+    sampling: Watched | None = None  # The way must be chosen again if these parameters of the source change.
 
 
 def create_frames(
@@ -69,7 +69,7 @@ def _zeros(driver: Driver, owner: ExitStack, like: PixelFormat, width: int, heig
 
 
 class GLFrames(GLImage, FrameArray):
-    """Make one inside a scope. `source` is `box` of `origin`."""
+    """An array texture for pictures of `source`, which is `box` of `origin`. Create it inside a scope."""
 
     def __init__(
         self,
@@ -144,7 +144,7 @@ class GLFrames(GLImage, FrameArray):
         return _Way(self._through_the_host)
 
     def _blit_is_exact(self) -> bool:
-        """A blit may convert each texel to floats and back. A resolve is a blit in `read` too."""
+        """A blit may convert texels to floats and back. That is accepted for a resolve, which `read` blits too."""
         pixels = self._origin.pixels
         shared = pixels.shared
         is_snorm = shared.encoding == Encoding.NORMALISED and shared.dtype.kind == "i"

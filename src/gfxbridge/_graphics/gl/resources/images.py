@@ -34,7 +34,7 @@ _Transfer = Callable[[int, Box], None]
 
 
 class GLImage(Resource):
-    """Make one inside a scope."""
+    """A texture level, a renderbuffer or a window's buffer, as a resource. Create it inside a scope."""
 
     def __init__(self, storage: Storage, shaders: Shaders, pool: "ScratchTextures", attachment: Watched | None = None):
         self.storage = storage
@@ -53,8 +53,8 @@ class GLImage(Resource):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
         self._accesses: dict[tuple[bool, bool], TextureAccess] = {}
-        # The last transfer with host memory in each direction, by its address and place.
-        self._last_transfers: dict[bool, tuple[int, Band | Box, Replay]] = {}
+        # The last transfer with host memory in each direction, by its address and box.
+        self._last_transfers: dict[bool, tuple[object, Replay]] = {}
         self._doing = f"writing {storage.label}", f"reading {storage.label}"
         self._mipmaps: Mipmaps | None = None
         self._reads_bands = True
@@ -67,7 +67,7 @@ class GLImage(Resource):
         cannot_unpack = packing and not features.compute_shaders
         self.stays_on_device = not (drifts or cannot_unpack or (features.es and depth_bits))
         try:
-            # Like `put`, it moves a packed format's words.
+            # For a packed format, `_get` and `put` move the words, which `PackedTransfer` converts.
             self._get: _Transfer = self._choose_download()
         except BaseException:
             self.close()
@@ -138,7 +138,7 @@ class GLImage(Resource):
         return self.description.bands(limit) if self._reads_bands else [self.description.whole]
 
     def access(self, *, outward: bool, listed: bool = False) -> TextureAccess | None:
-        """`access_to` the texture, as its parameters are now. Inside a scope."""
+        """How a shader can reach the texture with the parameters that it has now, if one can. Call inside a scope."""
         access = self._accesses.get((outward, listed))
         if access and not access.relies_on.changed():
             return access
@@ -147,27 +147,26 @@ class GLImage(Resource):
             self._accesses[outward, listed] = access
         return access
 
-    def read(self, address: int, band: Band | Box) -> None:
-        self._transfer_with_host(address, band, outward=True)
+    def read(self, address: int, band: Band) -> None:
+        self._transfer_with_host(address, (0, band.y, band.z, self.storage.width, band.height, band.depth), True)
 
-    def write(self, address: int, band: Band | Box) -> None:
-        self._transfer_with_host(address, band, outward=False)
+    def write(self, address: int, band: Band) -> None:
+        self._transfer_with_host(address, (0, band.y, band.z, self.storage.width, band.height, band.depth), False)
 
     def read_box(self, address: int, box: Box) -> None:
-        self.read(address, box)
+        self._transfer_with_host(address, box, True)
 
     def write_box(self, address: int, box: Box) -> None:
-        self.write(address, box)
+        self._transfer_with_host(address, box, False)
 
-    def _transfer_with_host(self, address: int, place: Band | Box, *, outward: bool) -> None:
+    def _transfer_with_host(self, address: int, box: tuple[int, ...], outward: bool) -> None:
         last = self._last_transfers.get(outward)
         with self._driver.scope(self._doing[outward]) as scope:
-            if last and last[0] == address and last[1] == place and type(last[1]) is type(place):
-                scope.play(last[2].again)
+            if last and last[0] == (address, box):
+                scope.play(last[1].again)
                 return
-            box = place if isinstance(place, Box) else Box(0, place.y, place.z, self.storage.width, *place[-2:])
-            steps = [self._driver.barrier] * (not outward) + self.transfer_steps(0, address, box, outward=outward)
-            self._last_transfers[outward] = address, place, (replay := Replay(steps))
+            steps = [self._driver.barrier] * (not outward) + self.transfer_steps(0, address, Box(*box), outward=outward)
+            self._last_transfers[outward] = (address, box), (replay := Replay(steps))
             scope.play(replay.first)
 
     def transfer_steps(self, buffer: int, pointer: int, box: Box, *, outward: bool) -> list[Step]:
@@ -185,14 +184,14 @@ class GLImage(Resource):
         ]
 
     def scratch(self, images: int = 1) -> "GLImage":
-        """A texture that so many `images` like this one pass through, a layer for each. It lasts until `close`."""
+        """A texture through which this image is copied, with a layer for each of `images`. It lasts until `close`."""
         own, pixels = self.description, self.storage.pixels
         row_bytes = own.width * (pixels.holder.texel_bytes if pixels.holder else pixels.transfer_bytes)
         layers = 1
         if images > 1 and not self._driver.features.es:  # ES cannot read every format out of an array texture.
             layers = max(1, min(images, _SCRATCH_BYTES // (row_bytes * own.height), _MOST_LAYERS))
         if layers not in self._scratches:
-            # A resolve may have to keep its place in the image.
+            # ES resolves a texel only to the same coordinates, so a multisampled image needs its full height.
             rows = own.height if self.storage.samples else max(1, _SCRATCH_BYTES // row_bytes)
             self._scratches[layers] = self._pool.take(self._scratch_format, own.width, min(rows, own.height), layers)
         return self._scratches[layers]

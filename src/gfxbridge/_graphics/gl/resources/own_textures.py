@@ -16,7 +16,7 @@ from gfxbridge._graphics.gl.state.driver import Driver
 
 
 class OwnTexture(GLImage):
-    """Make one inside a scope. Its storage is mutable, so it takes room for mipmaps only once it has them."""
+    """A new texture, created inside a scope. Its storage is mutable, so mipmaps take room only once they are built."""
 
     def __init__(self, shaders: Shaders, pool: ScratchTextures, like: Description) -> None:
         driver, extent = shaders.driver, (like.width, like.height, like.depth)

@@ -50,14 +50,14 @@ class Driver:
                 self.gl.glDeleteSync(sync)
 
     def new_sync(self) -> ctypes.c_void_p:
-        """Inside a scope."""
+        """Call inside a scope."""
         self.barrier()
         sync = ctypes.c_void_p(self.gl.glFenceSync(GL.SYNC_GPU_COMMANDS_COMPLETE, 0))
         self.scope.raise_errors()
         return sync
 
     def wait_for(self, sync: ctypes.c_void_p) -> None:
-        """Inside a scope."""
+        """Call inside a scope."""
         slice_ns = int(min(_WAIT_SLICE_NS, self.timeout * 1e9))
 
         def signalled() -> bool:

@@ -209,7 +209,7 @@ class Scope:
             )
 
     def transfer_steps(self, target: int, buffer: int) -> list[Step]:
-        """They make pixel transfers tight and exact, with `buffer` as the pack or the unpack buffer."""
+        """Steps that make pixel transfers tight and exact, with `buffer` as the pack or the unpack buffer."""
         steps: list[Step] = [self.settings.transfers(target).borrow, self._gl.prepare("glBindBuffer", target, buffer)]
         return [self._lift_pixel_operations, *steps] if self._features.compatibility else steps
 

@@ -100,7 +100,7 @@ class Setting:
         self.rank, self.is_borrowed = rank, is_borrowed
         # The flag is set before anything changes, and cleared only once all is back, so an interrupt loses nothing.
         saving = when(is_borrowed, [*self.questions, assign(is_borrowed, Cell(1)), *self.on_borrow], differs_from=1)
-        # Another setting that has the same needs may have given them back meanwhile.
+        # The needs are borrowed each time, since another setting that shares them may have given them back.
         needs: list[Step] = [each.borrow for each in self.needs]
         self.borrow = Expect(CallList([*needs, saving]).run) if needs else saving
         restoring = needs + self.on_return if self.on_return else []
@@ -168,14 +168,14 @@ class Settings:
 
     @_row
     def texture(self, setting: Setting, target: int) -> None:
-        """Of unit 0, which it makes active."""
+        """The texture at `target` of unit 0, which is active while this is borrowed."""
         setting.needs.append(self._active_unit())
         setting.restore_by("glActiveTexture", GL.TEXTURE0)  # `texture_units` may have left another active.
         setting.restore_by("glBindTexture", target, setting.ask(_TEXTURE_BINDINGS[target]))
 
     @_row
     def sampler(self, setting: Setting) -> None:
-        """Of unit 0."""
+        """The sampler of unit 0."""
         setting.needs.append(self._active_unit())
         setting.restore_by("glBindSampler", 0, setting.ask(GL.SAMPLER_BINDING))
 
@@ -215,13 +215,13 @@ class Settings:
 
     @_row
     def program(self, setting: Setting) -> None:
-        """With storage buffer 0. Borrow it only if `Obstacles.to_dispatch` finds nothing."""
+        """The current program, with storage buffer 0. Borrow it only if `Obstacles.to_dispatch` finds nothing."""
         setting.needs.append(self.storage_buffer(0))
         setting.restore_by("glUseProgram", setting.ask(GL.CURRENT_PROGRAM))
 
     @_row
     def image_units(self, setting: Setting, first: int) -> None:
-        """From `first` to `IMAGE_UNIT`, where `first` is that or 0. Borrow it while a program of ours is in use."""
+        """The units from `first`, which is 0 or `IMAGE_UNIT`, to that. Borrow them while our program is in use."""
         setting.needs.append(self.program() if first else self.image_units(IMAGE_UNIT))
         for unit in [IMAGE_UNIT] if first else range(IMAGE_UNIT):
             setting.restore_by("glBindImageTexture", unit, *(setting.ask(each, unit) for each in _IMAGE_BINDING))
@@ -232,7 +232,7 @@ class Settings:
 
     @_row
     def switch(self, setting: Setting, capability: int) -> None:
-        """It is off while it is borrowed."""
+        """A capability of glEnable, which is off while this is borrowed."""
         # The plain calls would switch the scissor test of every viewport.
         index = [0] * (capability == GL.SCISSOR_TEST and self._features.viewport_arrays)
         is_on, suffix = setting.ask(capability), "i" * len(index)
@@ -278,7 +278,7 @@ class Settings:
 
     @_row
     def pixel_operations(self, setting: Setting) -> None:
-        """Of compatibility contexts. Its calls take floats, which only Python can pass, so see `are_pixels_altered`."""
+        """What compatibility contexts do to pixels. C cannot replay its floats, so borrow it only when needed."""
         prepare = self._gl.prepare
         for name, neutral in self._pixel_factors().items():
             setting.questions.append(prepare("glGetFloatv", name, ctypes.byref(theirs := F32())))
