@@ -6,6 +6,10 @@ import pytest
 _QUIET = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
 
 
+def pytest_ignore_collect(config):
+    return config.option.gpu or None
+
+
 @pytest.fixture(scope="session")
 def chromium():
     from playwright.sync_api import sync_playwright

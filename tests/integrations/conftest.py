@@ -1,4 +1,4 @@
-import importlib
+import importlib.util
 import os
 from unittest import mock
 
@@ -18,11 +18,14 @@ _NOT_FOR_A_GPU = (
     "test_warp.py",
     "test_wgpu_examples.py",
 )
+_CODECS = {"test_viewer_recording.py": ["av"], "test_viewer_server.py": ["simplejpeg", "websockets"]}
 
 
 def pytest_ignore_collect(collection_path, config):
-    """A GPU machine has no display, and need not have the windowing libraries."""
-    return (config.option.gpu and collection_path.name in _NOT_FOR_A_GPU) or None
+    """A GPU machine has no display, and need not have the windowing libraries or the codecs."""
+    name = collection_path.name
+    is_left_out = name in _NOT_FOR_A_GPU or not all(map(importlib.util.find_spec, _CODECS.get(name, ())))
+    return (config.option.gpu and is_left_out) or None
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """What the viewer draws, with no window, so that it runs on a GPU too. The oracles are matplotlib and NumPy."""
 
+import inspect
+
 import cmap
 import numpy as np
 import pytest
@@ -123,7 +125,8 @@ def test_a_colour_map_as_an_object(screen):
 
 
 def test_cmap_s_own_colour_for_nan(screen):
-    colormap = cmap.Colormap(["black", "white"], bad="red", nan="blue")
+    own = {"nan": "blue"} if "nan" in inspect.signature(cmap.Colormap).parameters else {}  # Older ones have only `bad`.
+    colormap = cmap.Colormap(["black", "white"], bad="red", **own)
     values = np.float32([[0, 1, np.nan]])
     assert_near(screen.show(values, colormap=colormap), colormap(values))
 

@@ -1,13 +1,17 @@
 """A viewer among other libraries, finalizers and interrupts."""
 
 import gc
+import io
 import os
 import threading
 
+import av
 import numpy as np
 import pytest
+from PIL import Image
 from support import interrupts
 from support.desktop import eventually, python
+from websockets.sync.client import connect
 
 import gfxbridge as gb
 
@@ -88,6 +92,30 @@ def test_ctrl_c_leaves_it_working_and_the_caller_s_context_current(desktop, cont
             if number % 20 == 0:
                 assert_shows(desktop, RGB)
         assert_shows(desktop, RGB)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_spoils_neither_a_stream_nor_a_recording(context, tmp_path):
+    def work():
+        viewer.show({"a": RGB, "b": [RGB, RGB / 255]})
+        viewer.show(RGB[::-1])
+
+    def next_picture():
+        while isinstance(message := visitor.recv(20), str):
+            pass
+        visitor.send("drawn")
+        return Image.open(io.BytesIO(message))
+
+    with gb.connect(compute="cpu") as bridge, gb.Viewer(display="browser", record=tmp_path / "run.mp4") as viewer:
+        own = bridge.buffer(3, "u1")
+        with connect(viewer.url.replace("http", "ws").replace("/?", "/socket?")) as visitor:
+            for number in interrupts.at_random(work, INTERRUPTS):
+                assert contents(own).tolist() == [0, 0, 0]
+                assert viewer.show(RGB + np.uint8(number % 256))
+                while not np.array_equal(next_picture(), RGB + np.uint8(number % 256)):
+                    pass
+    with av.open(tmp_path / "run.mp4") as file:
+        assert sum(1 for _ in file.decode(video=0)) > INTERRUPTS
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

@@ -1,4 +1,4 @@
-"""`record=`. The oracle is PyAV's decoder, told nothing but what the file says of itself."""
+"""`record=`. The oracle is the ffmpeg program, told nothing but what the file says of itself."""
 
 import signal
 import subprocess
@@ -23,7 +23,9 @@ def card(number, height=48, width=64):
 
 def decoded(path):
     with av.open(f"file:{path}") as file:
-        return [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
+        shape = -1, file.streams.video[0].height, file.streams.video[0].width, 3
+    command = ["ffmpeg", "-i", f"file:{path}", "-vsync", "passthrough", "-pix_fmt", "rgb24", "-f", "rawvideo", "-"]
+    return np.frombuffer(subprocess.run(command, capture_output=True, check=True).stdout, "u1").reshape(shape)
 
 
 def assert_like(frame, picture):
@@ -82,6 +84,18 @@ PROGRAM = """if True:
 
 def test_a_program_may_fail_without_closing_it(tmp_path):
     assert python("-c", PROGRAM + "    1 / 0", tmp_path / "run.mp4").stderr.endswith("division by zero\n")
+    assert len(decoded(tmp_path / "run.mp4")) == 150
+
+
+def test_a_daemon_thread_s_recording_is_finished_at_exit(tmp_path):
+    work = PROGRAM + "    shown.set(); time.sleep(60)"
+    program = f"""if True:
+        import threading
+        shown = threading.Event()
+        threading.Thread(target=exec, args=({work!r}, globals()), daemon=True).start()
+        shown.wait()
+    """
+    assert python("-c", program, tmp_path / "run.mp4").stderr == ""
     assert len(decoded(tmp_path / "run.mp4")) == 150
 
 

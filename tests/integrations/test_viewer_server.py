@@ -17,8 +17,10 @@ import pytest
 import torch
 from PIL import Image
 from support.desktop import eventually, python
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
+from websockets.uri import parse_uri
 
 import gfxbridge as gb
 from gfxbridge._viewer import encoders
@@ -123,12 +125,16 @@ def test_a_stalled_visitor_holds_no_queue_and_no_one_up(viewer, visit):
     assert np.array_equal(stalled.picture(), SMALL + 19)
 
 
-def test_a_visitor_who_reads_nothing_holds_up_neither_show_nor_close(viewer, visit):
-    visit(viewer, max_queue=1)
-    for _ in range(8):
-        assert viewer.show(noise(1000, 1000, 3))
-        time.sleep(0.05)
-    viewer.close()
+def test_a_visitor_who_reads_nothing_holds_up_neither_show_nor_close(viewer):
+    address = urlsplit(viewer.url)
+    handshake = ClientProtocol(parse_uri(f"ws://{address.netloc}/socket?{address.query}")).connect()
+    with socket.create_connection((address.hostname, address.port)) as deaf:
+        deaf.sendall(handshake.serialize())
+        assert deaf.recv(12) == b"HTTP/1.1 101"
+        for _ in range(4):
+            assert viewer.show(noise(1200, 1200, 3))
+            time.sleep(0.05)
+        viewer.close()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("gfxbridge")]
 
 

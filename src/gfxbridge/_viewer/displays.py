@@ -4,10 +4,11 @@ import atexit
 import os
 import time
 from collections.abc import Hashable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from gfxbridge._api.gl_context import Context
 from gfxbridge._api.viewing import attach_moderngl
+from gfxbridge._core.errors import ContextError, OwnershipError
 from gfxbridge._viewer.controls import Controls
 from gfxbridge._viewer.extras import require
 from gfxbridge._viewer.grid import Size
@@ -150,6 +151,8 @@ class NoDisplay(Display):
             self.close()
 
     def close(self) -> None:
-        if self._context:
+        if self._context and self.painter:
+            with suppress(ContextError, OwnershipError), self._context:  # It may be gone, or closed already.
+                self.painter.close()
             self._context.close()
         atexit.unregister(self._close_at_exit)

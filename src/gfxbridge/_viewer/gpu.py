@@ -47,3 +47,10 @@ class GPU:
             triangle.program[name] = value
         texture.use(0)
         triangle.render(self.gl.TRIANGLES, 3, instances=instances)
+
+    def close(self) -> None:
+        """moderngl's objects would outlive their context."""
+        self._triangle.cache_clear()
+        self.gl.fbo = None
+        self.gl.gc()
+        self.gl.release()

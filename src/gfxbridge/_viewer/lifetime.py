@@ -7,13 +7,15 @@ from collections.abc import Callable
 _dropped: list[tuple[threading.Thread, Callable[[], None]]] = []
 
 
-def close_with(viewer: object, close: Callable[[], None]) -> None:
+def close_with(viewer: object, close: Callable[[], None], *, is_tied_to_thread: bool) -> None:
     """Call `close`, which must not refer to `viewer`, once `viewer` is gone."""
-    weakref.finalize(viewer, _drop, threading.current_thread(), close)
+    weakref.finalize(viewer, _drop, threading.current_thread(), close, is_tied_to_thread)
 
 
-def _drop(owner: threading.Thread, close: Callable[[], None]) -> None:
-    _dropped.append((owner, close))
+def _drop(owner: threading.Thread, close: Callable[[], None], is_tied_to_thread: bool) -> None:
+    main = threading.main_thread()
+    # At exit, a daemon thread that owns it will not come round again.
+    _dropped.append((owner if is_tied_to_thread or main.is_alive() else main, close))
     close_dropped()
 
 

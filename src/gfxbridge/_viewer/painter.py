@@ -34,6 +34,7 @@ class Painter:
         self._gpu = gpu = GPU(gl)
         self._bridges: dict[Hashable, Bridge] = {}
         self._shown: _Shown | None = None
+        self.route: Route | None = None
         self._spare: list[Upload] = []
         self._palette = lru_cache(MOST_PANELS)(lambda rgba: gpu.texture((len(rgba) // 4, 1), RGBA8, 1, rgba))
         self._label = lru_cache(MOST_PANELS)(partial(_label, gpu))
@@ -42,10 +43,6 @@ class Painter:
     @property
     def picture(self) -> Picture | None:
         return self._shown and self._shown.picture
-
-    @property
-    def route(self) -> Route | None:
-        return self._shown and self._shown.uploads[0].shared.route
 
     @property
     def bridge(self) -> Bridge:
@@ -74,9 +71,10 @@ class Painter:
         is_opaque_rgb = uploads[0].needs.format == RGBA8 and first.parts[0].channels in (1, 3)
         is_verbatim = is_one_write and is_opaque_rgb and first.grid.images == 1
         self._spare, self._shown = [] if is_one_write else old, _Shown(picture, uploads, is_verbatim)
+        self.route = uploads[0].shared.route
         for upload in free:
             upload.shared.close()
-        return uploads[0].shared.route
+        return self.route
 
     def _upload(self, subject: Subject, free: list[Upload]) -> Upload:
         needs = needs_of(subject)
@@ -154,12 +152,13 @@ class Painter:
             )
 
     def close(self) -> None:
-        """The GL objects go with their context."""
-        for bridge in [*self._bridges.values(), *(upload.bridge for upload in self._spare)]:
+        in_use = [upload.bridge for upload in self._spare + (self._shown.uploads if self._shown else [])]
+        for bridge in {*self._bridges.values(), *in_use}:
             bridge.close()
-        for upload in self._shown.uploads if self._shown else ():
-            upload.bridge.close()
-        self._canvas.cache_clear()
+        self._shown, self._spare = None, []
+        for textures in (self._palette, self._label, self._canvas):
+            textures.cache_clear()
+        self._gpu.close()
 
 
 def _alone(tile: Tile) -> Picture:

@@ -76,7 +76,7 @@ class Viewer:
         self._recorder = None if record is None else Recorder(record, fps, size)
         self._display = _open_display(display, title, size, host, int(port), vsync=vsync)
         self._close = partial(_close, os.getpid(), self._display, self._recorder)
-        lifetime.close_with(self, self._close)
+        lifetime.close_with(self, self._close, is_tied_to_thread=isinstance(self._display, WindowDisplay))
         if self._recorder:
             self._recorder.start()
         self._display.start()
