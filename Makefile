@@ -41,15 +41,15 @@ LOWER_BOUNDS = $(shell sed -n '/^cuda\(13\)\? =/d; /^dependencies/,/^\[project.s
 	grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/')
 OLDEST_PYTHON = $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
 
-OLDEST_LEAVES := $(patsubst %,tests/integrations/test_%.py,batch_renderer world_models pixel_observations shader) \
-	$(wildcard tests/integrations/test_viewer*.py)
+OLDEST_LEAVES := $(patsubst %,tests/integrations/test_%.py,batch_renderer world_models pixel_observations shader \
+	viewer viewer_drawing viewer_recording viewer_server)
 
 # Longest first, so that the cores finish together.
 SUITES := test-reliability test-contract test-profiles test-cli test-integrations test-release test-wgpu test-cuda test-khronos test-unit
 
 .PHONY: demo doctor check check-contract check-fronts test $(SUITES) lint
-.PHONY: test-installs test-oldest test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu
-.PHONY: python setup setup-demo setup-test setup-oldest setup-toolkits setup-windows demo-packages test-packages
+.PHONY: test-browser test-installs test-oldest test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu
+.PHONY: python setup setup-demo setup-test setup-browser setup-oldest setup-toolkits setup-windows demo-packages test-packages
 
 demo doctor: setup-demo
 	$(DEMO)/bin/gfxbridge $@ $(ARGS)
@@ -113,6 +113,9 @@ test-release:
 test-installs:
 	$(PYTEST) tests/release/test_installs.py
 
+test-browser: setup-browser
+	$(PYTEST) tests/browser
+
 # wgpu has normalised 16-bit formats only from 0.32.
 test-oldest: setup-oldest
 	$(OLDEST_PYTEST) tests/contract tests/compat $(OLDEST_LEAVES) --sides cpu-mapped
@@ -164,7 +167,7 @@ lint:
 
 # Set-up
 
-setup: setup-test setup-oldest setup-toolkits setup-windows $(INTEL)/vendors/intel.icd
+setup: setup-test setup-browser setup-oldest setup-toolkits setup-windows $(INTEL)/vendors/intel.icd
 
 python:
 	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
@@ -198,6 +201,13 @@ $(VENV)/groups.installed: pyproject.toml | $(VENV)/pip.installed
 # This compiles the OpenCL layer, so it waits for the compiler.
 $(VENV)/gfxbridge.installed: setup.py $(wildcard $(addsuffix /*.[ch],$(LAYER) $(FFI) $(WGPU))) $(VENV)/groups.installed | test-packages
 	$(BIN)/python $(PIP_INSTALL) --editable .
+	@touch $@
+
+setup-browser: $(VENV)/browser.installed
+	@command -v google-chrome >/dev/null || scripts/apt-install chromium
+
+$(VENV)/browser.installed: $(VENV)/gfxbridge.installed
+	$(BIN)/python $(PIP_INSTALL) --group browser
 	@touch $@
 
 # The tests take the C parts from src, where setup-test builds them.
