@@ -4,6 +4,7 @@ The baseline, which may be an earlier release, runs this file too.
 """
 
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from importlib.metadata import version
 
 import moderngl
@@ -13,7 +14,6 @@ import torch
 import gfxbridge as gb
 from gfxbridge._cli.bench import table
 from gfxbridge._cli.bench.timing import medians, pipelined
-from gfxbridge._cli.headless import headless_context
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 
 SIZES = {"256": (256, 256), "1080p": (1920, 1080), "4k": (3840, 2160)}
@@ -51,7 +51,8 @@ class Bench(ExitStack):
         super().__init__()
         self.seconds, self.children, self._verdicts = seconds, children, []
         self.later = self.callback
-        self.enter_context(headless_context())
+        is_old = not hasattr(gb.gl, "Context")
+        self.enter_context(import_module("gfxbridge._cli.headless").headless_context() if is_old else gb.gl.Context())
         self.ctx = ctx = attach_moderngl()
         self._word = torch.zeros(1, device="cuda")
         self.bridge = self.enter_context(gb.connect(compute="cuda"))

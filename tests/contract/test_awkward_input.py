@@ -45,16 +45,6 @@ def test_one_buffer_shared_twice_is_acquired_once(side, objects):
     assert_same_bits(side.get(second.read()), buffer.read())
 
 
-def test_a_numpy_view_of_freed_memory_is_empty(context):
-    with gb.connect(compute="cpu") as bridge:
-        shared = bridge.buffer(1 << 20, "u1", route="mapped")
-        with shared.acquire() as earlier:
-            pass
-        with shared.acquire() as view:
-            shared.close()
-            assert (view.size, earlier.size) == (0, 0)
-
-
 def test_a_batch_of_one_fills_a_buffer(side, objects):
     buffer, data = objects.buffer(np.zeros((5, 3), "f4")), random_array((1, 5, 3), "f4")
     shared = side.share(buffer, dtype="f4", shape=(5, 3))

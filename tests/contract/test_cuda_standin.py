@@ -94,7 +94,7 @@ def test_the_legacy_stream_spoils_a_blocking_stream_s_capture():
 
 def test_a_driver_older_than_the_bindings_is_named_with_the_way_out(state, monkeypatch):
     monkeypatch.setattr(state, "version", 12040)
-    with pytest.raises(gb.UnavailableError, match=r"up to 12\.4.* 580 or later.*pip install 'cuda-bindings\[all\]<13'"):
+    with pytest.raises(gb.UnavailableError, match=r"up to 12\.4.* 580 or later.*pip install '\.\[cuda12\]'"):
         gb.connect(compute="cuda")
 
 

@@ -1,4 +1,4 @@
-"""A write of an array like the last takes a short cut, which must notice every way in which it is not."""
+"""A write reuses the conversion of an array like the last, so it must notice every way in which one is not."""
 
 import sys
 from types import SimpleNamespace
@@ -16,7 +16,7 @@ SHAPE = (8, 8, 4)
 
 
 class ImitatedCuPy:
-    """What gfxbridge asks of CuPy, over raw CUDA memory, so that the stand-in takes the short cut too."""
+    """What gfxbridge asks of CuPy, over raw CUDA memory."""
 
     class ndarray:
         def __init__(self, raw):

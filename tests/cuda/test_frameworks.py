@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import gfxbridge as gb
-from gfxbridge._compute.cuda.driver import cu, primary
+from gfxbridge._compute.cuda.driver import context_in_use, cu
 from gfxbridge._compute.cuda.pool import Pool
 
 pytestmark = pytest.mark.gpu
@@ -279,7 +279,7 @@ def test_results_outlive_their_bridge(image, bridge, shared):
 
 
 def test_a_pool_with_no_bridge_keeps_nothing(bridge):
-    device = primary(0)
+    device = context_in_use(0)
     pool = Pool(device)
     pool.join(bridge)
     pool.allocate(1 << 20, 1)

@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -220,8 +221,8 @@ def test_without_the_bindings_torch_gets_the_host_and_cupy_an_error(context, mon
 
 
 def test_bad_choices_are_refused(context, monkeypatch):
-    for name in "numpy", "", torch, ["torch"]:
-        with pytest.raises(gb.ArgumentError, match='Pass "torch" or "cupy"'):
+    for name in "jax", "", torch, ["torch"]:
+        with pytest.raises(gb.ArgumentError, match='Pass "torch", "cupy" or "numpy"'):
             gb.connect(arrays=name)
     with pytest.raises(gb.ArgumentError, match='pass compute="cuda" or compute="cpu"'):
         gb.connect(compute="opencl", arrays="torch")
@@ -242,3 +243,81 @@ def test_opencl_s_arrays_say_what_to_pass(objects, consumer):
                     consumer(array)
         other.share(image.handle).write(result)
     image.assert_holds(image.data[::-1])
+
+
+@every_side
+def test_slices_keep_their_frames_and_their_memory(side, objects):
+    image, history = objects.image(), []
+    shared = side.share(image)
+    for frame in range(4):
+        image.fill(image.random(frame))
+        with shared.acquire() as view:
+            history.append(view[..., :3])
+            late = view[:1]
+        history[-1] = history[-1][1:]
+        late += 1
+        image.assert_holds(image.random(frame))
+    with side.bridge.buffer(1 << 24, "f4").acquire() as view:
+        view += 1
+        points = view[::4096]
+    side.bridge.close()
+    del view, shared
+    gc.collect()
+    for frame, kept in enumerate(history):
+        np.testing.assert_array_equal(
+            side.get(kept + 0 if side.name == "torch" else kept.copy()), image.random(frame)[1:, :, :3]
+        )
+    assert points.sum().item() == 4096
+
+
+@every_side
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_write_to_a_read_only_buffer_raises_or_is_lost(side, objects, mode):
+    buffer = objects.buffer(np.ones(16, "f4"))
+    shared = side.share(buffer, dtype="f4", access="r")
+    with shared.acquire() as view:
+        copy = view * 2
+        copy += 1
+    is_seen = side.name == "cupy" or shared.route.copies == "none"
+    with (
+        pytest.raises(gb.OwnershipError, match='access="r"') if is_seen else nullcontext(),
+        mode(),
+        shared.acquire() as view,
+    ):
+        view[4:] *= 3
+    if side.name == "cupy" or not is_seen:
+        assert buffer.read().tolist() == [1] * 16
+    assert side.get(shared.read())[0] == 1
+
+
+@with_torch
+def test_autograd_hears_of_a_read_into_out(side, objects):
+    image = objects.image("R32F")
+    image.fill(np.full(image.shape, 2, "f4"))
+    shared = side.share(image)
+    pixels = shared.read()
+    weight = torch.ones((), device=pixels.device, requires_grad=True)
+    loss = (weight * pixels).sum()
+    shared.read(pixels)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    # What is overwritten passes no gradient on, as after `copy_`.
+    both = weight * torch.stack([pixels, pixels])
+    shared.read(both[0])
+    both.sum().backward()
+    assert weight.grad.item() == 2 * pixels.numel()
+
+
+@with_torch
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_tensor_with_no_memory_of_its_own_is_refused(side, objects):
+    image = objects.image("R32F")
+    shared = side.share(image)
+    plain = torch.ones_like(shared.read())
+    for tensor in torch.masked.masked_tensor(plain, plain > 0), torch.quantize_per_tensor(plain, 1.0, 0, torch.quint8):
+        for use in shared.write, shared.read:
+            with pytest.raises(gb.ArgumentError, match="plain"):
+                use(tensor)
+    with pytest.raises(gb.ArgumentError, match="plain"):
+        torch.vmap(shared.write)(plain[None])
+    image.assert_holds(image.data)

@@ -57,7 +57,13 @@ class StandIn:
     def call(self, function, *arguments):
         return self.run(function, *arguments)[-1]
 
-    free = call
+    free = manage = call
+
+    def relaxed(self, function, *arguments):
+        return function(*arguments)
+
+    def require_usable(self, *, by_caller):
+        pass
 
     def names(self, *prefixes):
         return [name for name, *_ in self.calls if name.startswith(prefixes)]
@@ -66,7 +72,7 @@ class StandIn:
 @pytest.fixture
 def device(monkeypatch):
     made = StandIn()
-    monkeypatch.setattr(context, "primary", lambda ordinal: made)
+    monkeypatch.setattr(context, "context_in_use", lambda ordinal: made)
     monkeypatch.setattr(pool, "checked", lambda version: 13000)
     monkeypatch.setattr(streams, "torch_stream", lambda ordinal: LEGACY)
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
@@ -229,7 +235,7 @@ def test_an_export_to_the_host_says_that_it_is_a_copy(arrays, queue):
 def test_bfloat16_reaches_the_host_by_its_bits(queue, dtype):
     """float16 stands for the bfloat16 dtype of ml_dtypes, which casts by value."""
     bits = np.array(0xC040, "u2")
-    array = Owned(Linear(bits.ctypes.data, None), (), np.dtype(dtype), BFLOAT16, queue)
+    array = Owned(bits.ctypes.data, None, (), np.dtype(dtype), BFLOAT16, queue)
     array.written(queue)
     assert isinstance(array.get(), np.ndarray)
     assert array.get() == -3
@@ -304,7 +310,7 @@ def test_no_kernel_runs_on_misaligned_elements(device, queue, monkeypatch, strid
     assert len(device.names("cuLaunchKernel")) == aligned
 
 
-def test_a_pool_keeps_memory_only_for_its_users_and_never_waits(device):
+def test_a_pool_keeps_memory_only_for_its_users_and_never_synchronises(device):
     results = pool.pool_of(device)
     results.join("a bridge")
     results.allocate(16, OURS)
@@ -317,7 +323,7 @@ def test_a_pool_keeps_memory_only_for_its_users_and_never_waits(device):
 def test_a_device_without_pools_gives_results(device):
     device.has_pools = False
     pool.pool_of(device).allocate(16, OURS)
-    assert device.names("cu") == ["cuMemAlloc", "cuCtxSynchronize", "cuMemFree"]
+    assert device.names("cu") == ["cuMemAlloc", "cuMemFree"]
 
 
 @pytest.mark.parametrize("name", ["CONTAINED", "TENSOR_MEMORY_LEAK", "MPS_CLIENT_TERMINATED", "DEVICE_UNAVAILABLE"])

@@ -88,4 +88,4 @@ def test_a_missing_driver_is_not_blamed_on_a_machine_without_an_nvidia_gpu(monke
         devices.list_devices()
     without, _, with_one = str(refusal.value).partition("With one")
     assert 'compute="opencl"' in without and "install" not in without.lower()
-    assert "580 or later" in with_one and "pip install 'cuda-bindings[all]<13'" in with_one
+    assert "580 or later" in with_one and "pip install '.[cuda12]'" in with_one

@@ -6,7 +6,6 @@ import pytest
 from support.desktop import the_desktop
 
 import gfxbridge as gb
-from gfxbridge._cli.headless import headless_context
 from gfxbridge._graphics.gl.window_system import context_set_aside
 from gfxbridge._integrations.moderngl_context import attach_moderngl
 
@@ -41,7 +40,7 @@ def desktop(monkeypatch):
 @pytest.fixture
 def host():
     """moderngl, unless a library's tests define their own."""
-    with headless_context():
+    with gb.gl.Context():
         gl = attach_moderngl()
         yield gl
         gl.release()

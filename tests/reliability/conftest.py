@@ -9,6 +9,7 @@ from support.matrix import *  # noqa: F403
 import gfxbridge as gb
 from gfxbridge._graphics.vulkan import exporter as vulkan
 from reliability import spy
+from reliability.faults import InterruptAfterCall
 from reliability.ledger import ImportedMemory, Ledger, PretendSemaphores, Semaphores
 
 
@@ -41,8 +42,9 @@ class Rig:
         with spy.watching(*faults, ledger, semaphores, imported, *[PretendSemaphores(self._gl)] * self.pretends):
             yield ledger
         assert not ledger.violations + semaphores.violations
-        # A lost device takes no release.
-        assert not imported.violations or any(getattr(fault, "lost", None) == "cl" for fault in faults)
+        # A lost device takes no release, and one that Ctrl-C may have cut short is made again.
+        is_excused = any(getattr(each, "lost", None) == "cl" or isinstance(each, InterruptAfterCall) for each in faults)
+        assert not imported.violations or is_excused
 
 
 @pytest.fixture

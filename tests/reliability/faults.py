@@ -19,7 +19,9 @@ _GL_ALLOCATES = re.compile(
     r"gl(Gen[A-Z]|Create|FenceSync|Buffer(Data|SubData|Storage)|Clear|Copy|Blit|Map|Tex(Buffer|Image|SubImage)|"
     r"Get(BufferSubData|TexImage|TextureSubImage)|ReadPixels|Shader|Compile|Link|Dispatch|Import|(Signal|Wait)Sem)"
 )
-_NEVER_FAILS = re.compile(r"glGetError|cuCtx(Get|Pop)Current|clGetExtension|vkGet(Physical|Buffer|DeviceProc)")
+_NEVER_FAILS = re.compile(
+    r"glGetError|cuCtx(Get|PopCurrent)|cuThreadExchange|clGetExtension|vkGet(Physical|Buffer|DeviceProc)"
+)
 
 
 def site(depth):
@@ -154,7 +156,7 @@ class InterruptAfterCall(Fault):
     def applies_to(self, call):
         within = set(callers())
         # Python ignores what a finalizer raises.
-        return within & {"acquire", "release", "_import"} and not within & {"free", "__del__"}
+        return within & {"acquire", "release", "take_back", "_import"} and not within & {"free", "_release_event"}
 
     def strike(self, call):
         self.is_active = False

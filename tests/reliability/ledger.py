@@ -90,7 +90,7 @@ class Ledger:
 
 
 class ImportedMemory:
-    """OpenCL's acquires and releases must alternate, and end with a release, or NVIDIA's driver hangs later."""
+    """OpenCL's acquires and releases must alternate, and end with a release."""
 
     def __init__(self):
         self._acquired = set()

@@ -111,20 +111,34 @@ def exit_while_acquired_with_no_context(binding, side):
     return world
 
 
-def exit_beside_another_thread_s_context(binding, side):
-    world, parked = World(binding, side), threading.Event()
-    world.batch[0].read()
-    other = world.context.another(shared=True)
+def _park(context):
+    """Leave `context` current on a thread that outlives the program."""
+    parked = threading.Event()
 
     def park():
-        other.make_current()
-        other.gl.Finish()
+        context.make_current()
+        context.gl.Finish()
         parked.set()
         threading.Event().wait()
 
-    world.context.make_current()
     threading.Thread(target=park, daemon=True).start()
     assert parked.wait(60)
+
+
+def exit_beside_another_thread_s_context(binding, side):
+    world = World(binding, side)
+    world.batch[0].read()
+    other = world.context.another(shared=True)
+    world.context.make_current()
+    _park(other)
+    return world
+
+
+def exit_while_another_thread_has_the_context(binding, side):
+    world = World(binding, side)
+    world.batch[0].read()
+    world.context.release()
+    _park(world.context)
     return world
 
 

@@ -281,8 +281,6 @@ def sweep(new_fault, try_one):
             gc.collect()
 
 
-# On a device that only seems lost, imported memory cannot be released, and NVIDIA's clReleaseContext then hangs.
-@pytest.mark.only(lambda case: (case.gpu, case.side_name, case.kind) != (True, "opencl-external", faults.DeviceLost))
 @pytest.mark.parametrize("kind", ERRORS)
 def test_each_call_fails_in_turn(rig, context, kind, pytestconfig, monkeypatch, count):
     """A place is the call and the two lines that led to it or, with `--exhaustive`, all of them."""

@@ -27,6 +27,7 @@ def run(program, binding, side, **variables):
         "exit_under_running_kernels",
         "exit_while_acquired_with_no_context",
         "exit_beside_another_thread_s_context",
+        "exit_while_another_thread_has_the_context",
         "ctrl_c_in_a_block",
         "fork",
     ],

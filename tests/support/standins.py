@@ -17,7 +17,9 @@ from support.sides import STOOD_IN, copy_image
 _EXTENSIONS, _UUID, DRIVER_UUID, _LUID_VALID, _CONTEXT_PROPERTIES = 0x1030, 0x106A, 0x106B, 0x106C, 0x1082
 _TYPE, _NAME, _UNIFIED_MEMORY, _GPU = 0x1000, 0x102B, 0x1035, 4
 _PLATFORM_VENDOR = 0x0903
-_READ_WRITE, _USE_HOST_PTR = 1, 8
+_READ_WRITE, _USE_HOST_PTR, _REFERENCE_COUNT = 1, 8, 0x1105
+
+_outliving = []  # Mappings of buffers that PyOpenCL still has, and releases without our seeing it.
 
 
 def answer(value, capacity, destination, size):
@@ -117,6 +119,8 @@ class ImportsMemory(StandIn):
         return handle
 
     def clReleaseMemObject(self, handle):
+        if self.real.number("clGetMemObjectInfo", handle, _REFERENCE_COUNT) > 1 and handle in self._mappings:
+            _outliving.append(self._mappings[handle])
         self._mappings.pop(handle, None)
         return self.real.clReleaseMemObject(handle)
 

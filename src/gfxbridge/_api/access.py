@@ -2,17 +2,18 @@
 
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, Generic, overload
+from typing import Any, Generic, NoReturn, overload
 
 import numpy as np
 from typing_extensions import TypeVar
 
-from gfxbridge._api.block import Block, arrays_of
+from gfxbridge._api.block import Block
 from gfxbridge._api.indexing import Selection
 from gfxbridge._api.interpretation import DType
 from gfxbridge._api.placement import Parts
 from gfxbridge._api.transfer import Transfers
 from gfxbridge._core.conversion import Channels, Layout, Matrix, Options
+from gfxbridge._core.errors import ArgumentError
 from gfxbridge._integrations.torch_compile import graph_break
 
 # The type of views and results. Type checkers take a bare `Shared` or `Bridge` to have any.
@@ -29,6 +30,12 @@ class Readable(Generic[ArrayT]):
         self._transfers = transfers
         self._parts = parts
         self._selection = selection
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError(
+            f"{self!r} belongs to this process's drivers, and cannot be pickled or copied. "
+            "Send the array that read() gives, or connect and share in the other process."
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,8 +93,8 @@ class Readable(Generic[ArrayT]):
         `layout` is "HWC" or "CHW", `flip` reverses the rows, and `channels` names the array's channel
         order, such as "BGR". Normalised integers read as floats run from 0 to 1.
 
-        `channels` may also be "NV12", "P010" or "I420", for a video frame of shape (H * 3 // 2, W). `matrix` and
-        `full_range` say how its samples stand for colours.
+        `channels` may also name a video format: "NV12", "NV21", "P010", "I420", "I010", "I422", "I444", "YUYV" or
+        "UYVY". `matrix` and `full_range` say how its samples stand for colours.
 
         Raises:
             ArgumentError: `out` or an option does not fit the resource.
@@ -96,9 +103,8 @@ class Readable(Generic[ArrayT]):
         Example:
             picture = camera.read(flip=True, channels="RGB", dtype="f4")
         """
-        members = arrays_of([self], exclusive=False)
-        options = _options((layout, bool(flip), channels, matrix, full_range))
-        return self._transfers.read(members, [out], [options], [dtype], stream)[0]
+        transfers, options = self._transfers, _options((layout, bool(flip), channels, matrix, full_range))
+        return transfers.engine.call(transfers.read, ((self, out, options, dtype),), stream)[0]
 
 
 class Writable(Readable[ArrayT]):
@@ -106,7 +112,9 @@ class Writable(Readable[ArrayT]):
 
     @graph_break
     def acquire(self, discard: bool = False, *, stream: object = None) -> AbstractContextManager[ArrayT]:
-        """Give the resource to compute for a `with` block, which yields a view that is valid only inside it.
+        """Give the resource to compute for a `with` block, which yields a view of it.
+
+        What is made from an image's view, such as a slice, keeps that block's picture afterwards.
 
         The view is a `pyopencl.array.Array` or `pyopencl.Image`, a NumPy array, on CUDA a `DeviceArray`, or
         an array of the library that `connect` was given as `arrays`.
@@ -120,8 +128,7 @@ class Writable(Readable[ArrayT]):
             with points.acquire() as view:
                 view += velocity
         """
-        transfers = self._transfers
-        return Block(transfers.engine, transfers.arrays, (self,), discard, stream, True)
+        return Block(self._transfers, (self,), discard, stream, alone=True)
 
     @graph_break
     def write(
@@ -131,8 +138,8 @@ class Writable(Readable[ArrayT]):
         layout: Layout = "HWC",
         flip: bool = False,
         channels: Channels | None = None,
-        matrix: Matrix = "bt709",
-        full_range: bool = False,
+        matrix: Matrix | None = None,
+        full_range: bool | None = None,
         mipmaps: bool = False,
         stream: object = None,
     ) -> None:
@@ -140,7 +147,10 @@ class Writable(Readable[ArrayT]):
 
         The options are those of `read`. Floats written to normalised integers are clamped and rounded.
         Grey fills red, green and blue, and a missing alpha is opaque. `mipmaps=True` then rebuilds a texture's
-        smaller levels. A video frame may also be a tuple of its planes: Y and UV, or for I420 Y, U and V.
+        smaller levels.
+
+        A video frame may also be a tuple of its planes, or a PyAV `VideoFrame`, whose own format, matrix and range
+        hold unless an option says otherwise. Other video is BT.709 in the limited range by default.
 
         Raises:
             ArgumentError: `array` or an option does not fit the resource.
@@ -149,11 +159,8 @@ class Writable(Readable[ArrayT]):
         Example:
             screen.write(model(latent), layout="CHW", flip=True)
         """
-        member = self._parts.place_alone(self._selection) if self._selection else self._parts.whole
-        write = self._transfers.write_with_mipmaps if mipmaps else self._transfers.write
-        write(member, array, _options((layout, bool(flip), channels, matrix, full_range)), stream)
-        for announce in member.after_write:
-            announce()
+        transfers, options = self._transfers, _options((layout, bool(flip), channels, matrix, full_range))
+        transfers.engine.call(transfers.write, self, array, options, mipmaps, stream)
 
     def __getitem__(self, index: object) -> "Part[ArrayT]":
         """The part at a NumPy index, in the view's own coordinates.

@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from gfxbridge._api import backends, interpretation
 from gfxbridge._api.access import ArrayT, Part, Readable
-from gfxbridge._api.block import Block, arrays_of
+from gfxbridge._api.block import Block
 from gfxbridge._api.indexing import Texels
 from gfxbridge._api.interpretation import DType
 from gfxbridge._api.linked_array import LinkedArray
@@ -149,9 +149,14 @@ class Bridge(Generic[ArrayT]):
 
         link = self._engine.share(open_resource, Request(access, image, route, require))
         member = LinkedArray(link, self._arrays, *interpretation.of_resource(link.description, dtype, shape))
-        member.guard(objects, [each.is_alive for each in adopted if each.is_alive])
-        member.after_write = [each.after_write for each in adopted if each.after_write]
-        return Shared(self, self._transfers, member)
+        member.adopted = list(zip(objects, adopted, strict=True))
+        return self._shared(member)
+
+    def _shared(self, member: LinkedArray) -> Shared[Any]:
+        shared: Shared[Any] = Shared(self, self._transfers, member)
+        if member.writable:
+            self._transfers.twins.add(member.link)
+        return shared
 
     def buffer(
         self,
@@ -166,13 +171,13 @@ class Bridge(Generic[ArrayT]):
         The result's `name` or `resource` is the buffer, and closing the result deletes it. It raises as `share` does.
         """
         extents, element, nbytes = interpretation.of_new_buffer(dtype, shape)
-        link = self._engine.new_buffer(nbytes, Request(route=route, require=require))
-        return Shared(self, self._transfers, LinkedArray(link, self._arrays, extents, element))
+        link = self._engine.call(self._engine.new_buffer, nbytes, Request(route=route, require=require))
+        return self._shared(LinkedArray(link, self._arrays, extents, element))
 
     def texture(
         self, shape: Sequence[int], dtype: DType, *, route: RouteName | None = None, require: Copies | None = None
     ) -> Shared[ArrayT]:
-        """Make a texture of zeros, of shape (H, W, C) or (D, H, W, C), ready to sample.
+        """Make a texture of zeros, of shape (H, W, C) or (D, H, W, C), ready to sample. (H, W) means (H, W, 1).
 
         8 and 16-bit unsigned types are normalised, and other integers are not. The result's `name` or `resource`
         is the texture, and closing the result deletes it. It raises as `share` does.
@@ -187,7 +192,7 @@ class Bridge(Generic[ArrayT]):
             return graphics.create_texture(like)
 
         link = self._engine.share(open_texture, Request(route=route, require=require))
-        return Shared(self, self._transfers, LinkedArray(link, self._arrays, like.shape, like.dtype))
+        return self._shared(LinkedArray(link, self._arrays, like.shape, like.dtype))
 
     def frames(self, source: Shared | Part, count: int) -> Frames[ArrayT]:
         """Room on the graphics side for `count` pictures of `source`, a 2D image or a part of one.
@@ -239,7 +244,7 @@ class Bridge(Generic[ArrayT]):
                 blur(bridge.queue, size, None, pixels.data, blurred.data)
         """
         self._require_ours(resources)
-        return Block(self._engine, self._arrays, resources, discard, stream, False)
+        return Block(self._transfers, resources, discard, stream, alone=False)
 
     @graph_break
     def read(
@@ -280,7 +285,8 @@ class Bridge(Generic[ArrayT]):
             options = [
                 each if is_video(each.channels) else Options(each.layout, each.flip, each.channels) for each in options
             ]
-        return tuple(self._transfers.read(arrays_of(resources, exclusive=False), targets, options, dtypes, stream))
+        reads = list(zip(resources, targets, options, dtypes, strict=True))
+        return tuple(self._engine.call(self._transfers.read, reads, stream)) if reads else ()
 
     def _require_ours(self, resources: Sequence[object]) -> None:
         for resource in resources:
@@ -301,6 +307,8 @@ class Bridge(Generic[ArrayT]):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+    __reduce__: Any = Readable.__reduce__
 
     def __repr__(self) -> str:
         engine = self._engine

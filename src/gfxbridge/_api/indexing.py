@@ -56,9 +56,13 @@ class Texels(NamedTuple):
         shape = (*[extent[axis] for axis in axes], self.shape[-1])
         return Texels(tuple(start), tuple(extent), tuple(axes), shape, self.dtype)
 
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """Where it starts and ends on each axis."""
+        return [(start, start + extent) for start, extent in zip(self.start, self.extent, strict=True)]
+
     def overlaps(self, other: "Texels") -> bool:
-        spans = zip(self.start, self.extent, other.start, other.extent, strict=True)
-        return all(max(a, b) < min(a + m, b + n) for a, m, b, n in spans)
+        return all(a < d and c < b for (a, b), (c, d) in zip(self.spans, other.spans, strict=True))
 
 
 class Elements(NamedTuple):
@@ -77,6 +81,10 @@ class Elements(NamedTuple):
     def end(self) -> int:
         last = sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
         return self.offset + last + self.dtype.itemsize
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        return [(self.offset, self.end)]
 
     @property
     def has_gaps(self) -> bool:

@@ -1,6 +1,6 @@
 """A link's memory as an array."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Stored
 from gfxbridge._core.elements import element_of
 from gfxbridge._core.errors import ArgumentError, InteropError, OwnershipError, ResourceError
+from gfxbridge._integrations.adopted import Adopted
 from gfxbridge._routes.base import Link
 
 
 class LinkedArray:
-    """Its shape and type, the view that blocks yield, and the conversions and writes that were prepared for it.
+    """Its shape and type, the view that blocks yield, and the conversions that were prepared for it.
 
     A part's may be empty, and so move nothing, or have a `packing`, whose memory kernels use in place of the link's.
     """
@@ -35,22 +36,21 @@ class LinkedArray:
         self.shares_memory = False
         self.view = arrays.view(self.label, shape, dtype, self.writable)
         self.conversions: dict[Hashable, Any] = {}
-        self.last_writes: dict[Hashable, Any] = {}  # by their options
-        self.after_write: Sequence[Callable[[], None]] = ()  # Each tells a library that its object has changed.
-        self._objects: Sequence[object] = ()
-        self._alive: Sequence[Callable[[], bool]] = ()
+        # The objects that it covers, which are held so that they are not collected, and their libraries' hooks.
+        self.adopted: Sequence[tuple[object, Adopted]] = ()
 
     def memory(self, image: bool, queue: Queue) -> Memory[Any]:
         return self.packing.memory(queue) if self.packing else self.link.memory_as(image)
 
-    def guard(self, objects: Sequence[object], alive: Sequence[Callable[[], bool]]) -> None:
-        """Keep a library's objects from being collected, and notice when it deletes them."""
-        self._objects, self._alive = objects, alive
-
     def check_alive(self) -> None:
-        for is_alive in self._alive:
-            if not is_alive():
+        for _, each in self.adopted:
+            if each.is_alive and not each.is_alive():
                 raise ResourceError(f"{self.label} was deleted after it was shared. Close it here first.")
+
+    def announce_write(self) -> None:
+        for _, each in self.adopted:
+            if each.after_write:
+                each.after_write()
 
     def not_writable(self) -> InteropError:
         if why := self.link.description.read_only:

@@ -1,6 +1,7 @@
 """A packed copy of buffer elements that do not start their memory, or that have gaps between them."""
 
 import math
+from functools import partial
 from typing import Any
 
 from gfxbridge._api.indexing import Elements
@@ -9,6 +10,7 @@ from gfxbridge._core import conversion
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry, Options, Stored
 from gfxbridge._core.elements import ELEMENTS
+from gfxbridge._core.keeping import take_unkept
 
 
 class Scratch:
@@ -16,22 +18,26 @@ class Scratch:
 
     def __init__(self, arrays: Arrays[Any]) -> None:
         self._compute = arrays.compute
-        self._memory: Memory[Any] | None = None
+        self._turns: list[Memory[Any]] = []  # the one in use comes first
         self._nbytes = 0
 
     def reserve(self, nbytes: int, queue: Queue) -> Memory[Any]:
-        if self._memory is None or self._nbytes < nbytes:
-            if self._memory:
+        if not self._turns or self._nbytes < nbytes:
+            if self._turns:
                 queue.finish()  # Earlier work may still be using it.
                 nbytes += nbytes // 8  # What has grown once will grow again.
             self.close()
-            self._memory, self._nbytes = self._compute.allocate(nbytes), nbytes
-        return self._memory
+            self._nbytes = nbytes
+            self._turns.append(self._compute.allocate(nbytes))
+        return self._turns[0]
+
+    def leave_if_kept(self) -> None:
+        if self._turns and self._turns[0].keeper():
+            take_unkept(self._turns, partial(self._compute.allocate, self._nbytes), self._compute.finish)
 
     def close(self) -> None:
-        if self._memory is not None:
-            self._memory.close()
-            self._memory = None
+        while self._turns:
+            self._turns.pop().close()
 
 
 class Packing:

@@ -1,9 +1,8 @@
 """Finding a link and an array for each part of a hand-off."""
 
+from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from functools import partial
-from itertools import combinations
-from typing import Any
+from typing import Any, Protocol
 
 from gfxbridge._api.indexing import Elements, Selection, Texels
 from gfxbridge._api.linked_array import LinkedArray
@@ -14,7 +13,7 @@ from gfxbridge._core.records import Box
 from gfxbridge._engine.engine import Engine
 from gfxbridge._routes.base import Link
 
-_MOST_ARRAYS = 64
+_SPARE_ARRAYS = 64
 
 
 class Parts:
@@ -24,14 +23,13 @@ class Parts:
         self._engine, self._arrays = engine, arrays
         self.whole = whole
         self.everything: Selection = (Texels if whole.stored.format else Elements).whole(whole.shape, whole.dtype)
-        self._kept: dict[Hashable, LinkedArray] = {}
-        self._links: set[Link] = set()
+        self._kept: OrderedDict[Hashable, LinkedArray] = OrderedDict()  # oldest first
+        self._room = _SPARE_ARRAYS
         self._scratches: list[Scratch] = []
-        whole.link.on_close += [whole.view.close, self._close]
+        whole.link.on_close.append(self._close)
 
     def place(self, selections: Sequence[Any]) -> list[LinkedArray]:
         """An array for each selection of one hand-off, where None is the whole."""
-        self.whole.check_alive()
         root = self.whole.link
         moved = {n: each for n, each in enumerate(selections) if each is not None and 0 not in each.shape}
         if isinstance(self.everything, Texels):
@@ -51,7 +49,6 @@ class Parts:
         """`place` for a hand-off of one part, as a frame loop makes."""
         if not isinstance(selection, Texels) or 0 in selection.shape:
             return self.place([selection])[0]
-        self.whole.check_alive()
         (link,) = self._engine.parts(self.whole.link, [selection.box])
         return self._array(0, link, selection)
 
@@ -75,38 +72,52 @@ class Parts:
         key = number, link, part.shape, part.dtype, layout, offset
         array = self._kept.get(key)
         if array is None:
-            if link not in self._links:
-                self._links.add(link)
-                link.on_close.append(partial(self._forget, link))
-            if len(self._kept) >= _MOST_ARRAYS + number:
-                self._kept.pop(next(iter(self._kept))).view.close()
             is_column = isinstance(part, Texels) and part.is_column
-            array = self._kept[key] = LinkedArray(link, self._arrays, part.shape, part.dtype, is_column)
-            array.after_write = self.whole.after_write
+            array = LinkedArray(link, self._arrays, part.shape, part.dtype, is_column)
             if isinstance(part, Elements) and not array.is_empty and (offset or part.has_gaps):
                 self._scratches += [Scratch(self._arrays) for _ in range(number + 1 - len(self._scratches))]
                 array.packing = Packing(self._arrays, part._replace(offset=offset), self._scratches[number])
                 array.shares_memory = part.has_gaps
+            self._room = max(self._room, _SPARE_ARRAYS + 2 * number)
+            if len(self._kept) >= self._room:
+                self._kept.popitem(last=False)
+            self._kept[key] = array
+        if array.packing:
+            self._scratches[number].leave_if_kept()
+        array.adopted = self.whole.adopted
+        if len(array.adopted) > 1 and isinstance(part, Texels):  # A list has an object for each layer.
+            array.adopted = array.adopted[part.start[0] : part.start[0] + part.extent[0]]
         return array
-
-    def _forget(self, link: Link) -> None:
-        self._links.remove(link)
-        for key in [key for key, array in self._kept.items() if array.link is link]:
-            self._kept.pop(key).view.close()
 
     def _close(self) -> None:
         for scratch in self._scratches:
             scratch.close()
 
 
-def place(wanted: Sequence[tuple[Parts, Selection | None]], *, exclusive: bool) -> list[LinkedArray]:
-    """The arrays of one hand-off. If it is `exclusive`, parts that compute may write must not overlap."""
+class Target(Protocol):
+    """What a hand-off takes. Collecting it may close the resource."""
+
+    _parts: Parts
+    _selection: Selection | None
+
+
+def array_of(target: Target) -> LinkedArray:
+    return target._parts.place_alone(target._selection) if target._selection else target._parts.whole
+
+
+def arrays_of(targets: Sequence[Target], *, exclusive: bool) -> list[LinkedArray]:
+    """The arrays of one hand-off. If it is `exclusive`, parts that compute may write must not overlap.
+
+    Parts take turns with their links, so these arrays are good only until the end of the engine's call, or of a block.
+    """
+    if len(targets) == 1:
+        return [array_of(targets[0])]
     positions: dict[Parts, list[int]] = {}
-    for position, (parts, _) in enumerate(wanted):
-        positions.setdefault(parts, []).append(position)
-    arrays = [parts.whole for parts, _ in wanted]
+    for position, target in enumerate(targets):
+        positions.setdefault(target._parts, []).append(position)
+    arrays = [target._parts.whole for target in targets]
     for parts, members in positions.items():
-        selections = [wanted[position][1] for position in members]
+        selections = [targets[position]._selection for position in members]
         if selections.count(None) > 1:
             raise OwnershipError(f"{parts.whole.label} is in the batch twice. List it once.")
         if exclusive and parts.whole.writable and len(selections) > 1:
@@ -120,8 +131,21 @@ def place(wanted: Sequence[tuple[Parts, Selection | None]], *, exclusive: bool) 
 
 def _require_apart(parts: Parts, selections: Sequence[Selection | None]) -> None:
     filled: list[Any] = [each or parts.everything for each in selections if not (each and 0 in each.shape)]
-    if any(first.overlaps(second) for first, second in combinations(filled, 2)):
+    if _any_overlap(filled):
         raise OwnershipError(
             f"Two parts of {parts.whole.label} in the batch overlap, so one's writes would undo the other's. "
             "Acquire one part that covers both."
         )
+
+
+def _any_overlap(selections: list[Any]) -> bool:
+    """A sweep along the axis on which they start most variously, so that only neighbours are compared."""
+    axes = zip(*(each.spans for each in selections), strict=True)
+    spans = max(axes, key=lambda axis: len({start for start, _ in axis}), default=())
+    reached: list[tuple[int, Any]] = []
+    for (start, end), each in sorted(zip(spans, selections, strict=True), key=lambda item: item[0]):
+        reached = [(stop, other) for stop, other in reached if stop > start]
+        if any(each.overlaps(other) for _, other in reached):
+            return True
+        reached.append((end, each))
+    return False

@@ -114,4 +114,5 @@ class Frames(_Linked[ArrayT]):
         if not -count <= number < count or isinstance(slot, bool):
             raise ArgumentError(f"There is no slot {slot!r}. Pass an integer from 0 to {count - 1}.")
         self._source.check_alive()
-        self._transfers.engine.on_graphics_side(self._links, partial(self._capture, number % count))
+        engine = self._transfers.engine
+        engine.call(engine.on_graphics_side, self._links, partial(self._capture, number % count))

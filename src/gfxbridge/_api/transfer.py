@@ -9,22 +9,26 @@ import numpy as np
 from gfxbridge._api.host_transfer import HostTransfers, is_dense
 from gfxbridge._api.interpretation import to_element
 from gfxbridge._api.linked_array import LinkedArray
+from gfxbridge._api.placement import Target, array_of, arrays_of
+from gfxbridge._api.twins import Twins
 from gfxbridge._compute import host_arrays
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, Recogniser, VideoConverter
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter
 from gfxbridge._core import conversion, video
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry, Options, Plan
 from gfxbridge._core.elements import ELEMENTS, Element
 from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._engine.engine import Engine
-from gfxbridge._routes.base import Link
+from gfxbridge._integrations import decoded_frames
 
 _MOST_CONVERSIONS = 64
 
-# Enqueues one array's conversion, given the resource's memory.
-_Step = Callable[[Memory[Any], Queue], None]
 # One array's, or those of a video frame's planes.
 _Geometries = Geometry | tuple[Geometry, ...]
+# What to read, into which array or None, how, and as which type.
+Read = tuple[Target, Any, Options, Any]
+# A resource; whether its memory is wanted as an image; the conversion; and the array, unless the conversion has it.
+_Job = tuple[LinkedArray, bool, Callable[[Any, Memory[Any], Queue], None], Operand | None]
 
 
 class _Conversion(NamedTuple):
@@ -33,101 +37,92 @@ class _Conversion(NamedTuple):
     is_copy: bool
 
 
-class _LastWrite(NamedTuple):
-    """What a frame loop would otherwise work out again for each array."""
-
-    recognise: Recogniser
-    convert: Converter
-    queue: Queue
-
-
 class Transfers:
+    """`write` and `read` run inside the engine's call."""
+
     def __init__(self, engine: Engine, arrays: Arrays[Any]) -> None:
         self.engine = engine
         self.arrays = arrays
+        self.twins = Twins(engine)
         self._host = HostTransfers(arrays)
         self.close = self._host.close
 
-    def write(self, member: LinkedArray, array: Any, options: Options, stream: object) -> None:
-        link, arrays = member.link, self.arrays
-        self.engine.require_usable(link)
+    def write(self, target: Target, array: Any, options: Options, mipmaps: bool, stream: object) -> None:
+        engine, arrays, member = self.engine, self.arrays, array_of(target)
+        link = member.link
+        engine.require_usable(link)
         member.check_alive()
-        try:
-            last: _LastWrite | None = member.last_writes.get(options)
-        except TypeError:
-            last = None  # An option that cannot be hashed is refused below.
-        if last and stream is None and (operand := last.recognise(array)):
-            work = partial(_convert_into, link, last.convert, operand, last.queue)
-            self.engine.transfer((link,), (False,), last.queue, work, False, True)
-            return
         if not member.writable:
             raise member.not_writable()
+        if engine.holders:
+            self.twins.require_apart([member])
+        rebuild = mipmaps and engine.on_graphics_side((link,), link.resource.prepare_mipmaps)
+        array, options, is_borrowed = decoded_frames.unpack(array, options)
         if member.is_empty:
             _check_empty(member, array, options, writes=True)
             return
         queue = arrays.begin(stream)
         try:
-            step: _Step
             if isinstance(array, video.PLANES) and video.is_video(options.channels):
-                image, step = self._from_planes(member, array, options, queue)
+                job = self._from_planes(member, array, options, queue)
             elif operand := arrays.adopt(array, queue, writable=False):
                 convert, image, _ = self._conversion(member, operand.geometry, options, True, queue)
-                step = partial(self._on_device, convert, operand)
-                is_plain = stream is None and not (image or member.packing or link.memory.is_image)
-                if is_plain and (recognise := arrays.recogniser(array, operand, queue)):
-                    member.last_writes[options] = _LastWrite(recognise, convert, queue)
+                job = member, image, convert, operand
             else:
-                image, step = self._from_host(member, array, options, queue)
-            work = partial(_fill, member, image, step, queue)
-            self.engine.transfer((link,), (image,), queue, work, member.shares_memory, True)
+                job = self._from_host(member, array, options, queue)
+            work = partial(self._run, (job,), queue, True)
+            engine.transfer((link,), (job[1],), queue, work, load=member.shares_memory, store=True)
+            if is_borrowed:
+                queue.finish()
         finally:
             arrays.end(queue)
+        if rebuild:
+            engine.on_graphics_side((link,), rebuild)
+        member.announce_write()
 
-    def write_with_mipmaps(self, member: LinkedArray, array: Any, options: Options, stream: object) -> None:
-        root = member.link.root
-        member.check_alive()
-        rebuild = self.engine.on_graphics_side((root,), root.resource.prepare_mipmaps)
-        self.write(member, array, options, stream)
-        self.engine.on_graphics_side((root,), rebuild)
-
-    def read(
-        self,
-        members: Sequence[LinkedArray],
-        outs: Sequence[Any],
-        options: Sequence[Options],
-        dtypes: Sequence[Any],
-        stream: object,
-    ) -> list[Any]:
+    def read(self, reads: Sequence[Read], stream: object) -> list[Any]:
+        engine, arrays = self.engine, self.arrays
+        members = arrays_of([each[0] for each in reads], exclusive=False)
         for member in members:
-            self.engine.require_usable(member.link)
+            engine.require_usable(member.link)
             member.check_alive()
             if "r" not in member.link.request.access:
                 raise OwnershipError(f'{member.label} is shared with access="w". Use "r" or "rw" to read it.')
-        if not members:
-            return []
-        elements = [None if dtype is None else to_element(dtype) for dtype in dtypes]
-        queue = self.arrays.begin(stream)
+        results, jobs, forms = [], [], {}
+        queue = arrays.begin(stream, gives_arrays=reads[0][1] is None)
         try:
-            results, jobs, images = [], [], {}
-            for member, out, each, wanted in zip(members, outs, options, elements, strict=True):
+            for member, (_, out, options, dtype) in zip(members, reads, strict=True):
+                wanted = None if dtype is None else to_element(dtype)
                 if member.is_empty:
-                    results.append(self._nothing(member, out, each, wanted, queue))
+                    results.append(self._nothing(member, out, options, wanted, queue))
                     continue
-                result, images[member.link], step = self._into(member, host_arrays.reachable(out), each, wanted, queue)
+                result, job = self._into(member, out, options, wanted, queue)
                 results.append(result)
-                jobs.append((member, images[member.link], step))
+                jobs.append(job)
+                forms[member.link] = job[1]
             if jobs:
-                work = partial(_drain, jobs, queue)
-                self.engine.transfer(tuple(images), tuple(images.values()), queue, work, True, False)
+                work = partial(self._run, jobs, queue, False)
+                engine.transfer(tuple(forms), tuple(forms.values()), queue, work, load=True, store=False)
         finally:
-            self.arrays.end(queue)
-        return list(map(host_arrays.delivered, results, outs))
+            arrays.end(queue)
+        for position, (_, out, _, _) in enumerate(reads):
+            if out is not None:
+                host_arrays.deliver(results[position], out)
+                results[position] = out
+        return results
 
-    def _on_device(self, convert: Converter, operand: Operand, memory: Memory[Any], queue: Queue) -> None:
-        convert(operand, memory, queue)
-        self.arrays.used(operand, queue)
+    def _run(self, jobs: Sequence[_Job], queue: Queue, writes: bool) -> None:
+        """The work between acquire and release."""
+        for member, image, convert, operand in jobs:
+            if member.packing and not writes:
+                member.packing.copy(member.link.memory, queue, packs=True)
+            convert(operand, member.memory(image, queue), queue)
+            if operand:
+                self.arrays.used(operand, queue)
+            if member.packing and writes:
+                member.packing.copy(member.link.memory, queue, packs=False)
 
-    def _from_host(self, member: LinkedArray, array: Any, options: Options, queue: Queue) -> tuple[bool, _Step]:
+    def _from_host(self, member: LinkedArray, array: Any, options: Options, queue: Queue) -> _Job:
         host, element = host_arrays.readable(array)
         is_unsupported = not self.arrays.supports(element.name) and element != member.stored.element
         if is_unsupported or not is_dense(host):
@@ -135,11 +130,9 @@ class Transfers:
             _plan(member, host_arrays.geometry_of(host, element), options, writes=True)
             host, element = (host.astype(np.float32), ELEMENTS["float32"]) if is_unsupported else (host, element)
             host = host if is_dense(host) else np.ascontiguousarray(host)
-        return self._host_step(member, host, element, options, True, queue)
+        return self._host_job(member, host, host, element, options, True, queue)
 
-    def _from_planes(
-        self, member: LinkedArray, planes: Sequence[Any], options: Options, queue: Queue
-    ) -> tuple[bool, _Step]:
+    def _from_planes(self, member: LinkedArray, planes: Sequence[Any], options: Options, queue: Queue) -> _Job:
         """Each plane may lie on the device or on the host."""
         adopted = [self.arrays.adopt(plane, queue, writable=False) for plane in planes]
         on_host = {n: host_arrays.readable(planes[n]) for n, operand in enumerate(adopted) if not operand}
@@ -150,45 +143,50 @@ class Transfers:
         convert, image, _ = self._conversion(member, geometries, options, True, queue)
         hosts = [(np.ascontiguousarray(host), geometries[n]) for n, (host, _) in on_host.items()]
 
-        def step(memory: Memory[Any], queue: Queue) -> None:
+        def convert_planes(_: None, memory: Memory[Any], queue: Queue) -> None:
             uploaded = iter(self._host.upload(hosts, queue) if hosts else ())
             convert([operand or next(uploaded) for operand in adopted], memory, queue)
             for operand in filter(None, adopted):
                 self.arrays.used(operand, queue)
 
-        return image, step
+        return member, image, convert_planes, None
 
-    def _host_step(
-        self, member: LinkedArray, host: Any, element: Element, options: Options, writes: bool, queue: Queue
-    ) -> tuple[bool, _Step]:
-        geometry = host_arrays.geometry_of(host, element)
+    def _host_job(
+        self, member: LinkedArray, host: Any, dense: Any, element: Element, options: Options, writes: bool, queue: Queue
+    ) -> _Job:
+        """`dense` is `host`, or for a read what is filled first in its place."""
+        geometry = host_arrays.geometry_of(dense, element)
         convert, image, is_copy = self._conversion(member, geometry, options, writes, queue)
-        return image, partial(self._host.move, host, geometry, None if is_copy and not image else convert, writes)
+
+        def move(_: None, memory: Memory[Any], queue: Queue) -> None:
+            self._host.move(dense, geometry, None if is_copy and not image else convert, writes, memory, queue)
+            if dense is not host:
+                host[...] = dense
+
+        return member, image, move, None
 
     def _into(
         self, member: LinkedArray, out: Any, options: Options, wanted: Element | None, queue: Queue
-    ) -> tuple[Any, bool, _Step]:
-        """The result of one read, the form of memory that it is read from, and the step that fills it."""
+    ) -> tuple[Any, _Job]:
+        """The array that one read fills, and the job that fills it."""
         operand: Operand | None
         if out is None:
             geometry = _result_geometry(member, wanted, options)
             convert, image, _ = self._conversion(member, geometry, options, False, queue)
             out, operand = self._empty(member, geometry, queue)
-            return out, image, partial(self._on_device, convert, operand)
+            return out, (member, image, convert, operand)
+        out = host_arrays.reachable(out)
         if operand := self.arrays.adopt(out, queue, writable=True):
             _check_out(operand.geometry, wanted)
             convert, image, _ = self._conversion(member, operand.geometry, options, False, queue)
-            return out, image, partial(self._on_device, convert, operand)
+            return out, (member, image, convert, operand)
         host, element = host_arrays.writable(out)
         _check_out(host_arrays.geometry_of(host, element), wanted)
-        dense = host if is_dense(host) else np.empty(host.shape, host.dtype)
-        image, download = self._host_step(member, dense, element, options, False, queue)
-
-        def download_and_spread(memory: Memory[Any], queue: Queue) -> None:
-            download(memory, queue)
-            host[...] = dense
-
-        return out, image, download if dense is host else download_and_spread
+        dense = host
+        if not is_dense(host):
+            _plan(member, host_arrays.geometry_of(host, element), options, writes=False)  # I420 refuses padded rows.
+            dense = np.empty(host.shape, host.dtype)
+        return out, self._host_job(member, host, dense, element, options, False, queue)
 
     def _empty(self, member: LinkedArray, geometry: Geometry, queue: Queue) -> tuple[Any, Operand]:
         return self.arrays.empty(geometry, member.dtype if geometry.element == member.stored.element else None, queue)
@@ -219,7 +217,7 @@ class Transfers:
             convert = self.arrays.video_converter(plan, member.memory(image, queue))
             prepared = _Conversion(_of_one_array(convert) if isinstance(geometry, Geometry) else convert, image, False)
         if len(member.conversions) >= _MOST_CONVERSIONS:
-            member.conversions.clear()
+            del member.conversions[next(iter(member.conversions))]
         member.conversions[key] = prepared
         return prepared
 
@@ -242,23 +240,6 @@ def _result_geometry(member: LinkedArray, wanted: Element | None, options: Optio
 
 def _of_one_array(convert: VideoConverter) -> Converter:
     return lambda operand, memory, queue: convert((operand,), memory, queue)
-
-
-def _convert_into(link: Link, convert: Converter, operand: Operand, queue: Queue) -> None:
-    convert(operand, link.memory, queue)
-
-
-def _fill(member: LinkedArray, image: bool, step: _Step, queue: Queue) -> None:
-    step(member.memory(image, queue), queue)
-    if member.packing:
-        member.packing.copy(member.link.memory, queue, packs=False)
-
-
-def _drain(jobs: Sequence[tuple[LinkedArray, bool, _Step]], queue: Queue) -> None:
-    for member, image, step in jobs:
-        if member.packing:
-            member.packing.copy(member.link.memory, queue, packs=True)
-        step(member.memory(image, queue), queue)
 
 
 def _check_out(geometry: Geometry, wanted: Element | None) -> None:

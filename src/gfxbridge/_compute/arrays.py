@@ -1,7 +1,9 @@
 """What a compute API must offer the Python API: its own kind of array, and conversions."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -25,22 +27,63 @@ class Operand(NamedTuple):
 Converter = Callable[[Operand, Memory[Any], Any], None]
 # Takes a whole frame, or each of its planes.
 VideoConverter = Callable[[Sequence[Operand], Memory[Any], Any], None]
-# Gives an array as an operand of the same geometry, on the same queue, with no need of `begin`, `used` or `end`.
-# It gives None for any other array, or if the caller's queues have changed.
-Recogniser = Callable[[Any], Operand | None]
 
 
 class View(ABC):
-    """What one resource's `with` blocks yield."""
+    """Makes what one resource's `with` blocks yield."""
 
     @abstractmethod
-    def open(self, memory: Memory[Any], queue: Any) -> Any: ...
+    def open(self, memory: Memory[Any], queue: Any) -> Any:
+        """A new array. It, and whatever is made from it, must refer to `memory.keep()`."""
 
     @abstractmethod
-    def revoke(self) -> None: ...
+    def expire(self, view: Any) -> bool:
+        """Make the view refuse later writes, and if it can, reads. Returns whether anything else may still write."""
 
-    def close(self) -> None:  # noqa: B027
-        """Let go of the memory, which a driver might otherwise hand out again for another object."""
+    def was_written(self, view: Any) -> bool:
+        """For a library that has no read-only arrays, but counts writes."""
+        return False
+
+
+def is_referred_to(view: object) -> bool:
+    """In `expire`: whether more than the `with` statement's own variable has the view."""
+    return sys.getrefcount(view) > _passing_references() + 1
+
+
+@cache
+def _passing_references() -> int:
+    """How many references an object gains on its way through those two calls, which differs between Pythons."""
+
+    def count(view: object) -> int:
+        return sys.getrefcount(view)
+
+    def expire(view: object) -> int:
+        return count(view)
+
+    return expire(object())
+
+
+# What writes to an array of PyOpenCL or CuPy in place, short of a kernel of the program's own.
+_IN_PLACE = ("setitem", "iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow", "iand", "ior", "ixor")
+
+
+@cache
+def write_protected(array_type: type, is_protected: Callable[[Any], bool]) -> type:
+    """A subclass that refuses writes. The results of its arithmetic inherit it, so `is_protected` tells them apart."""
+
+    def guarded(write: Callable[..., Any]) -> Callable[..., Any]:
+        def guard(array: Any, *arguments: Any, **options: Any) -> Any:
+            if is_protected(array):
+                raise OwnershipError(
+                    'This view is read-only: it has access="r", or its `with` block has ended. Write to a copy of it.'
+                )
+            return write(array, *arguments, **options)
+
+        return guard
+
+    names = [name for name in ("fill", "set", *(f"__{each}__" for each in _IN_PLACE)) if hasattr(array_type, name)]
+    guards = {name: guarded(getattr(array_type, name)) for name in names}
+    return type(array_type.__name__, (array_type,), {"__slots__": (), **guards})
 
 
 def expired(label: str) -> OwnershipError:
@@ -67,8 +110,8 @@ class Arrays(ABC, Generic[Q]):
         """Before any use: make views and results those of one of the back end's `libraries`, which is imported."""
         raise NotImplementedError
 
-    def begin(self, stream: object) -> Q:
-        """The queue for one hand-off, ordered after the caller's work."""
+    def begin(self, stream: object, gives_arrays: bool = False) -> Q:
+        """The queue for one hand-off, ordered after the caller's work, which will use our memory if `gives_arrays`."""
         if stream is not None:
             raise ArgumentError('stream= is for CUDA. Drop it, or connect with compute="cuda".')
         return self.compute.queue
@@ -91,10 +134,6 @@ class Arrays(ABC, Generic[Q]):
 
     def used(self, operand: Operand, queue: Q) -> None:
         """Note that work just enqueued uses an adopted or new array."""
-
-    def recogniser(self, array: Any, operand: Operand, queue: Q) -> Recogniser | None:
-        """After `array` was read on `queue` as `operand`: a short cut for more arrays like it, if there is one."""
-        return None
 
     @abstractmethod
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Q) -> tuple[Any, Operand]:

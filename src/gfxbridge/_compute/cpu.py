@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,7 @@ from gfxbridge._compute.numpy_conversion import convert, strided
 from gfxbridge._core.backend import Found, Listing
 from gfxbridge._core.compute import Compute, Memory
 from gfxbridge._core.conversion import Geometry, Plan
-from gfxbridge._core.elements import BFLOAT16, element_of
+from gfxbridge._core.elements import BFLOAT16
 from gfxbridge._core.errors import OutOfMemoryError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
@@ -40,13 +39,17 @@ class _Immediate:
 
 
 class HostMemory(Memory[_Immediate]):
-    def __init__(self, block: NDArray[np.uint8]) -> None:
-        self.block = block
+    def __init__(self, block: NDArray[np.uint8], owner: object) -> None:
+        self.block, self.owner = block, owner
         self.address = block.ctypes.data
         self.nbytes = block.nbytes
+        self._bytes: Any = ctypes.c_uint8 * block.nbytes
 
     def view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.ndarray(shape, dtype, self.block)
+        # NumPy gives a slice the base of its array, so that base must hold the keeper.
+        base = self._bytes.from_address(self.address)
+        base.keeper = self.keep()
+        return np.ndarray(shape, dtype, base)
 
     def upload(self, queue: _Immediate, address: int, band: Band) -> None:
         ctypes.memmove(self.address + band.offset, address, band.nbytes)
@@ -61,27 +64,7 @@ class HostMemory(Memory[_Immediate]):
         pass
 
     def close(self) -> None:
-        self.block = np.empty(0, np.uint8)
-
-
-class _Borrowed(HostMemory):
-    """Memory that graphics frees. Views that outlive it are emptied, since reading them would crash."""
-
-    def __init__(self, address: int, nbytes: int) -> None:
-        super().__init__(np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address)))
-        self._views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
-
-    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        array = super().view(shape, dtype)
-        self._views[id(array)] = array
-        return array
-
-    def close(self) -> None:
-        for array in list(self._views.values()):
-            empty: Any = (1, (0,), array.dtype, False, b"")  # as pickled
-            array.__setstate__(empty)
-            array.flags.writeable = False
-        super().close()
+        self.block, self.owner = np.empty(0, np.uint8), None
 
 
 class CPU(Compute[_Immediate]):
@@ -102,7 +85,7 @@ class CPU(Compute[_Immediate]):
 
     def allocate(self, nbytes: int, *, host_visible: bool = False) -> HostMemory:
         try:
-            return HostMemory(np.zeros(nbytes, np.uint8))
+            return HostMemory(block := np.zeros(nbytes, np.uint8), block)
         except MemoryError:
             raise OutOfMemoryError(f"No room for {nbytes} bytes of host memory. Free some first.") from None
 
@@ -110,7 +93,7 @@ class CPU(Compute[_Immediate]):
         return self.allocate(nbytes)
 
     def adopt_host(self, address: int, nbytes: int) -> HostMemory:
-        return _Borrowed(address, nbytes)
+        return HostMemory(np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address)), None)
 
     def close(self) -> None:
         pass
@@ -119,34 +102,23 @@ class CPU(Compute[_Immediate]):
 class _View(View):
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> None:
         self._shape, self._dtype, self._writable = shape, dtype, writable
-        self._array: NDArray[Any] | None = None
-
-    def open(self, memory: Memory[Any], queue: Any) -> NDArray[Any]:
-        assert isinstance(memory, HostMemory)
-        self._array = memory.view(self._shape, self._dtype)
-        self._array.flags.writeable = self._writable
-        return self._array
-
-    def revoke(self) -> None:
-        # NumPy can be made to refuse writes, but not reads.
-        if self._array is not None:
-            self._array.flags.writeable = False
-            self._array = None
-
-
-class _TensorView(_View):
-    _tensor: Any = None
 
     def open(self, memory: Memory[Any], queue: Any) -> Any:
-        tensors.dtype_of(element_of(self._dtype))
-        self._tensor = sys.modules["torch"].from_numpy(super().open(memory, queue))
-        return self._tensor
+        assert isinstance(memory, HostMemory)
+        array = memory.view(self._shape, self._dtype)
+        if not self._writable:
+            array.setflags(write=False)
+        return array
 
-    def revoke(self) -> None:
-        tensor, self._tensor = self._tensor, None
-        super().revoke()
-        if tensor is not None:
-            tensors.revoke(tensor)
+    def expire(self, view: Any) -> bool:
+        view.setflags(write=False)  # NumPy cannot be made to refuse reads.
+        return True
+
+
+class _TensorView(tensors.TensorView):
+    def _wrap(self, memory: Memory[Any], queue: Any) -> Any:
+        assert isinstance(memory, HostMemory)
+        return self._torch.from_numpy(memory.view(self._shape, self._dtype))
 
 
 class NumPyArrays(Arrays[_Immediate]):
@@ -159,8 +131,7 @@ class NumPyArrays(Arrays[_Immediate]):
         self._gives_tensors = True
 
     def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
-        # torch has no read-only tensors.
-        return _TensorView(shape, dtype, True) if self._gives_tensors else _View(shape, dtype, writable)
+        return _TensorView(shape, dtype) if self._gives_tensors else _View(shape, dtype, writable)
 
     def adopt(self, array: Any, queue: _Immediate, *, writable: bool) -> Operand:
         host, element = host_arrays.writable(array) if writable else host_arrays.readable(array)

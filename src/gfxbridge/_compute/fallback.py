@@ -4,7 +4,6 @@ import sys
 from typing import Any, NoReturn
 
 from gfxbridge._compute.cpu import CPU, NumPyArrays, NumPyBackend
-from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.records import NativeContext
 
@@ -26,13 +25,6 @@ class FallbackArrays(NumPyArrays):
 
     def __init__(self, reason: str) -> None:
         self.compute = _FallbackCPU(reason)
-
-
-def without_torch(compute: Any) -> Any:
-    """A `torch.device` as the name that `connect` takes, and anything else as it is."""
-    if not is_instance(compute, "torch", "device"):
-        return compute
-    return "cpu" if compute.type == "cpu" else str(compute)
 
 
 def why_torch_needs_the_host(device_type: str) -> str | None:

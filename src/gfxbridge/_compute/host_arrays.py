@@ -38,7 +38,23 @@ def plain_tensor(tensor: Any, *, writable: bool) -> Any:
     return tensor.to_dense().resolve_conj().resolve_neg()
 
 
+def address_of(tensor: Any) -> int:
+    """Of a tensor's first element. Some kinds have a shape and a device, but keep their values elsewhere or nowhere."""
+    try:
+        address: int = tensor.data_ptr()
+        if (address or not tensor.numel()) and not (tensor.is_nested or tensor.is_quantized):
+            return address
+    except RuntimeError:
+        pass
+    raise ArgumentError(
+        f"This {type(tensor).__name__} has no plain memory of its own, as with masked, nested, distributed and "
+        "quantised tensors, and those inside vmap. Pass a plain tensor."
+    )
+
+
 def _is_on_host(array: Any) -> bool:
+    if is_instance(array, "torch", "Tensor"):
+        return bool(array.is_cpu)
     try:
         return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in dlpack.HOST
     except (BufferError, ValueError):  # It is spread over several devices, or on one that DLPack does not know.
@@ -85,26 +101,40 @@ def writable(array: Any) -> tuple[NDArray[Any], Element]:
 
 
 def reachable(out: Any) -> Any:
-    """What a read fills for `out`: itself, or a host tensor in place of one on ROCm, XPU, MPS or the like."""
+    """What a read fills for `out`: itself, or a stand-in that torch then copies.
+
+    That is for a tensor on ROCm, XPU, MPS or the like, and for one whose history autograd must cut.
+    """
     if not is_instance(out, "torch", "Tensor"):
         return out
     torch = sys.modules["torch"]
-    if (out.is_cuda and not torch.version.hip) or out.is_cpu or out.is_meta:
+    is_here = (out.is_cuda and not torch.version.hip) or out.is_cpu or out.is_meta
+    if is_here and not (out.requires_grad and _is_recorded(out)):
         return out
     _require_no_capture(plain_tensor(out, writable=True))
     # A broadcast tensor stays one, and is refused as any other is.
     extents = [min(extent, 1) if step == 0 else extent for extent, step in zip(out.shape, out.stride(), strict=True)]
-    return torch.empty(extents, dtype=out.dtype, device="cpu").expand(out.shape)
+    return torch.empty(extents, dtype=out.dtype, device=out.device if is_here else "cpu").expand(out.shape)
 
 
-def delivered(filled: Any, out: Any) -> Any:
-    """The result of a read that has filled `reachable(out)`."""
-    if out is None or out is filled:
-        return filled
-    # The one mode in which parameters and inference tensors can both be written.
-    with sys.modules["torch"].inference_mode():
+def _is_recorded(tensor: Any) -> bool:
+    """Whether a write to it is a step of a computation. One to a parameter, or to a slice of one, is not."""
+    base = tensor if tensor._base is None else tensor._base
+    return base.grad_fn is not None and sys.modules["torch"].is_grad_enabled()
+
+
+def deliver(filled: Any, out: Any) -> None:
+    """Complete a read that has filled `reachable(out)`."""
+    if not is_instance(out, "torch", "Tensor"):
+        return
+    torch = sys.modules["torch"]
+    if out is filled:
+        # A backward pass that saved the old values then raises, as after any other write.
+        torch.autograd.graph.increment_version(out)
+        return
+    # Only in inference mode can parameters and inference tensors both be written.
+    with torch.inference_mode(not _is_recorded(out)):
         out.copy_(filled)
-    return out
 
 
 def _require_no_capture(tensor: Any) -> None:
@@ -117,6 +147,8 @@ def _as_numpy(array: Any) -> tuple[NDArray[Any], Element | None]:
     if is_instance(array, "torch", "Tensor"):
         torch = sys.modules["torch"]
         _require_no_capture(array)
+        if array.is_cpu:
+            address_of(array)
         if array.dtype == torch.bfloat16:
             return array.detach().cpu().view(torch.uint16).numpy(force=True), BFLOAT16
         return array.numpy(force=True), None

@@ -13,9 +13,7 @@ LibraryName = Literal["torch", "cupy"]
 def load(name: object) -> None:
     """Import the library that `arrays=` names."""
     if not (isinstance(name, str) and name in get_args(LibraryName)):
-        raise ArgumentError(
-            f'arrays is {name!r}. Pass "torch" or "cupy". For NumPy\'s arrays, pass compute="cpu" instead.'
-        )
+        raise ArgumentError(f'arrays is {name!r}. Pass "torch", "cupy" or "numpy".')
     try:
         import_module(name)
     except ImportError as cause:

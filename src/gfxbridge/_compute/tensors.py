@@ -1,11 +1,15 @@
 """What torch's views and results have in common, on any device. The program has imported torch."""
 
 import sys
+from abc import abstractmethod
 from functools import cache
 from typing import Any, NoReturn
 
-from gfxbridge._compute.arrays import expired
-from gfxbridge._core.elements import Element
+import numpy as np
+
+from gfxbridge._compute.arrays import View, expired, is_referred_to
+from gfxbridge._core.compute import Memory
+from gfxbridge._core.elements import Element, element_of
 from gfxbridge._core.errors import ArgumentError
 
 
@@ -21,10 +25,31 @@ def dtype_of(element: Element) -> Any:
     return dtype
 
 
-def revoke(view: Any) -> None:
-    """Make any later use of a block's tensor raise, as well as a backward pass that saved it or a slice of it."""
-    sys.modules["torch"].autograd.graph.increment_version(view)
-    view.__class__ = _expired_type()
+class TensorView(View):
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self._torch = sys.modules["torch"]
+        self._shape, self._dtype, self._element = shape, dtype, element_of(dtype)
+
+    @abstractmethod
+    def _wrap(self, memory: Memory[Any], queue: Any) -> Any: ...
+
+    def open(self, memory: Memory[Any], queue: Any) -> Any:
+        dtype_of(self._element)
+        if not self._torch.is_inference_mode_enabled():
+            return self._wrap(memory, queue)
+        with self._torch.inference_mode(False):  # An inference tensor does not count its writes.
+            return self._wrap(memory, queue)
+
+    def was_written(self, view: Any) -> bool:
+        return bool(view._version)
+
+    def expire(self, view: Any) -> bool:
+        """Any later use raises, and so does a backward pass that saved the view or a slice of it."""
+        self._torch.autograd.graph.increment_version(view)
+        # The view has its storage, and so has the object through which we ask.
+        has_aliases = self._torch._C._storage_Use_Count(view.untyped_storage()._cdata) > 2 or view._use_count() > 1
+        view.__class__ = _expired_type()
+        return has_aliases or is_referred_to(view)
 
 
 @cache

@@ -1,11 +1,13 @@
 """What a compute API must offer the routes."""
 
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.identity import Adapter
+from gfxbridge._core.keeping import Keeper
 from gfxbridge._core.records import Access, Band, Copies, Description, Exported, NativeContext, NativeName
 from gfxbridge._core.waiting import Fence
 
@@ -27,6 +29,16 @@ class Memory(ABC, Generic[Q]):
     """Memory that kernels use: tightly packed bytes, or an image in the driver's own layout."""
 
     is_image = False
+    owner: object = None  # holds the bytes, even after `close`, where a reference to the driver's object does not
+    # Gives what arrays that refer to this memory hold, or None if there are none.
+    keeper: Callable[[], Keeper | None] = type(None)
+
+    def keep(self) -> Keeper:
+        """What a new view must hold."""
+        keeper = self.keeper()
+        if keeper is None:
+            self.keeper = weakref.ref(keeper := Keeper(self.owner))
+        return keeper
 
     def upload(self, queue: Q, address: int, band: Band) -> None:
         """Enqueue a copy from host memory into linear memory."""
@@ -63,6 +75,9 @@ class ImageCopy(ABC, Generic[Q]):
     @abstractmethod
     def store(self, queue: Q) -> None:
         """Enqueue a copy from `memory` back into the original."""
+
+    def keeper(self) -> Keeper | None:
+        return self.memory.keeper()
 
     def close(self) -> None:
         self.memory.close()
@@ -138,6 +153,8 @@ class Importer(ABC, Generic[Q]):
     """The compute side of the external route."""
 
     has_semaphores: bool
+    # Whether the driver loses host memory at each import, so that staging buffers are worth keeping for reuse.
+    leaks = False
 
     def is_compatible(self, driver_uuid: bytes) -> bool:
         """Whether it is known to understand what the Vulkan driver with this UUID exports."""

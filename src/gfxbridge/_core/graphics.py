@@ -135,6 +135,11 @@ class Graphics(ABC):
         """Run a clean-up now if this thread may call the API, else at the next call that may."""
         action()
 
+    def reach_at_exit(self, action: Callable[[], None]) -> None:
+        """Run a clean-up as the process ends, on a thread that may not have the API, if there is any way to."""
+        if self.is_current():
+            action()
+
     @abstractmethod
     def close(self) -> None:
         """Never raises; safe on any thread."""

@@ -33,6 +33,10 @@ class Resource(ABC):
         """Equal for two openings of the same storage."""
         return self.native or self
 
+    def place_of(self, box: Box) -> tuple[Hashable, Box]:
+        """The storage that holds `box`, and where it does. Two openings overlap only if these do."""
+        return self.identity, box
+
     @property
     def capacity(self) -> int:
         """The most bytes that `description` will ever have."""

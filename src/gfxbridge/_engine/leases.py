@@ -1,15 +1,22 @@
 """Which links compute holds, and the rules for taking them and giving them back."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 from gfxbridge._core.compute import Queue
 from gfxbridge._core.errors import OwnershipError
 from gfxbridge._routes.base import Link
 
-# Makes the front that holds a link give it back now, because it is being closed.
-Recall = Callable[[Link], None]
+
+class Holder(Protocol):
+    """A `with` block, which the engine may have to end."""
+
+    def is_over(self) -> bool:
+        """Whether the program has left the block."""
+
+    def end(self, root: Link | None = None) -> None:
+        """Under the lock: give back all that it still holds, or one resource that is being closed. Repeatable."""
 
 
 class Lease(NamedTuple):
@@ -24,7 +31,7 @@ class Leases:
     """Only the engine changes these, under its lock."""
 
     def __init__(self) -> None:
-        self.held: dict[Link, Recall | None] = {}  # by root
+        self.held: dict[Link, Holder | None] = {}  # by root
         # Their releases were asked for where graphics could not be reached.
         self.stranded: deque[Lease] = deque()
 
@@ -41,6 +48,11 @@ class Leases:
     def end(self, links: Iterable[Link]) -> None:
         for link in links:
             self.held.pop(link.root, None)
+
+    def strand(self, lease: Lease) -> None:
+        self.stranded.append(lease)
+        for link in lease.links:
+            self.held[link.root] = None
 
     def still_held(self, lease: Lease) -> Lease | None:
         kept = [(link, store) for link, store in zip(lease.links, lease.store, strict=True) if link.root in self.held]

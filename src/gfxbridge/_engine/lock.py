@@ -1,19 +1,26 @@
-"""One call at a time, with clean-ups that may arrive from any thread, a finalizer or a signal handler."""
+"""One call at a time, with clean-ups that may arrive from any thread, a finalizer or a signal handler.
+
+A signal handler can raise on entry to any function, after any call, and where a loop turns. So the lock is taken by a
+`with` that runs no Python, and `busy` changes only where none of those can come between it and its `try`.
+"""
 
 import threading
 from collections import deque
 from collections.abc import Callable
+from typing import Any, TypeVar
 
-from gfxbridge._core.errors import OwnershipError
+from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._engine.process import require_unforked
 
+T = TypeVar("T")
+
 
 class CallLock:
-    """`with lock:` is one call. A clean-up that meets a call runs as that call ends."""
+    """A clean-up that meets a call runs as that call ends. `recover` runs after a call that raises."""
 
-    def __init__(self, graphics: Graphics) -> None:
-        self._graphics = graphics
+    def __init__(self, graphics: Graphics, recover: Callable[[], None]) -> None:
+        self._graphics, self._recover = graphics, recover
         # A finalizer or a signal handler can interrupt the thread that holds it, which is then `busy`.
         self._lock = threading.RLock()
         self._clean_ups: deque[Callable[[], None]] = deque()
@@ -25,27 +32,32 @@ class CallLock:
         if self.closed:
             raise OwnershipError("The bridge is closed. Call connect() again.")
 
-    def __enter__(self) -> None:
+    def call(self, work: Callable[..., T], *arguments: Any) -> T:
         if self.forked:
             require_unforked()
-        self._lock.acquire()
-        if self.busy or self.closed:
-            self._lock.release()
-            self.require_open()
-            raise OwnershipError(
-                "The bridge was called in the middle of another of its calls, as by a signal handler "
-                "or a __del__. Only close() may be called there."
-            )
-        self.busy = True
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.busy = False
-        self._lock.release()
-        if self._clean_ups:
-            self._run_clean_ups(wait=False)
-        if kind and issubclass(kind, Exception) and not (self.closed or self._graphics.is_current()):
-            # A lost context denies that its objects exist, which is not the cause to report.
-            self._graphics.require_current()
+        try:
+            with self._lock:
+                if self.busy or self.closed:
+                    self.require_open()
+                    raise OwnershipError(
+                        "The bridge was called in the middle of another of its calls, as by a signal handler "
+                        "or a __del__. Only close() may be called there."
+                    )
+                try:
+                    self.busy = True
+                    return work(*arguments)
+                except BaseException as error:
+                    self._recover()
+                    is_misuse = isinstance(error, ArgumentError | OwnershipError)
+                    if isinstance(error, Exception) and not (is_misuse or self._graphics.is_current()):
+                        # A lost context denies that its objects exist, which is not the cause to report.
+                        self._graphics.require_current()
+                    raise
+                finally:
+                    self.busy = False
+        finally:
+            if self._clean_ups:
+                self._run_clean_ups(wait=False)
 
     def clean_up(self, action: Callable[[], None], *, wait: bool) -> None:
         """Run `action` alone. Without `wait`, another thread's call is left to run it."""
@@ -53,14 +65,21 @@ class CallLock:
         self._run_clean_ups(wait=wait)
 
     def _run_clean_ups(self, *, wait: bool) -> None:
-        while self._clean_ups and not self.forked and self._lock.acquire(blocking=wait):
-            if self.busy:
-                self._lock.release()
-                return
+        while self._clean_ups and not self.forked:
             try:
-                self.busy = True
-                while self._clean_ups:
-                    self._clean_ups.popleft()()
+                if not self._lock.acquire(wait) or self.busy:
+                    return
+                try:
+                    self.busy = True
+                    while self._clean_ups:
+                        self._clean_ups.popleft()()
+                except BaseException:
+                    self._recover()
+                    raise
+                finally:
+                    self.busy = False
             finally:
-                self.busy = False
-                self._lock.release()
+                try:  # noqa: SIM105, since entering `suppress` could be interrupted
+                    self._lock.release()
+                except RuntimeError:
+                    pass  # It was not taken.

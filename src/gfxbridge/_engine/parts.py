@@ -5,23 +5,24 @@ from collections.abc import Callable
 from gfxbridge._core.records import Box
 from gfxbridge._core.region import Region
 from gfxbridge._routes.base import Link
-from gfxbridge._routes.choice import Router
 
 _LEAST_CAPACITY = 64 << 10
 # Up to this size, capacities double. Past it, headroom stays under an eighth.
 _DOUBLING_BYTES = 8 << 20
 
 
-def place(router: Router, root: Link, boxes: list[Box], retire: Callable[[Link], None]) -> list[Link]:
-    """One of the root's part links on each box. One that is too small is given to `retire`, and replaced."""
+def place(
+    root: Link, boxes: list[Box], link: Callable[[Link, Region], Link], retire: Callable[[Link], None]
+) -> list[Link]:
+    """One of the root's part links on each box. One that is too small is replaced, and given to `retire`."""
     for number, box in enumerate(boxes):
         if number < len(root.parts) and _move(root.parts[number], box):
             continue
         if number < len(root.parts):
             retire(root.parts.pop(number))
-        link = router.link(Region(root.resource, box, _capacity(root, box)), root.request, beside=root)
-        link.root = root
-        root.parts.insert(number, link)
+        part = link(root, Region(root.resource, box, _capacity(root, box)))
+        part.root = root
+        root.parts.insert(number, part)
     return root.parts[: len(boxes)]
 
 

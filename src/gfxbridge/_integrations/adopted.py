@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from numpy.typing import DTypeLike
 
-from gfxbridge._core.errors import ArgumentError, ResourceError
+from gfxbridge._core.errors import ArgumentError, ContextError, ResourceError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Box
 from gfxbridge._core.region import Crop
@@ -34,6 +34,13 @@ class Adopted(NamedTuple):
 
 def already_deleted(library: str) -> ResourceError:
     return ResourceError(f"This {library} object was already deleted. Share a live one.")
+
+
+def of_another_context(library: str) -> ContextError:
+    return ContextError(
+        f"This {library} object belongs to another GL context than the current one, where its name means another "
+        "object or none. Make its own context current, and connect there."
+    )
 
 
 def whole_cube_map(name: object) -> ArgumentError:

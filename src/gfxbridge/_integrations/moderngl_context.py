@@ -1,8 +1,26 @@
-"""moderngl on the context that is current, whoever made it."""
+"""moderngl on the context that is current, whoever made it; and which context a moderngl object is of."""
 
+import ctypes
+from contextlib import nullcontext, suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from gfxbridge._graphics.gl.window_system import current_binding
+from gfxbridge._core.errors import ContextError, UnavailableError
+from gfxbridge._ffi import BYTE, I32, PTR, TEXT, U32, Functions
+from gfxbridge._graphics.gl.window_system import context_set_aside, current_binding, glx
+
+_VERTEX_SHADER, _SOURCE_LENGTH = 0x8B31, 0x8B88
+_SIGNATURES = {
+    "glCreateShader": (U32, U32),
+    "glDeleteShader": (None, U32),
+    "glGetShaderiv": (None, U32, U32, PTR),
+    "glIsShader": (BYTE, U32),
+    "glShaderSource": (None, U32, I32, PTR, PTR),
+}
+_TELLTALE = b" " * 10007
+
+# The GL context of each moderngl context, where that is known.
+_handles: WeakKeyDictionary[Any, int | None] = WeakKeyDictionary()
 
 
 class _Loader:
@@ -20,7 +38,50 @@ class _Loader:
 
 def attach_moderngl() -> Any:
     """A `moderngl.Context` for the current GL context."""
-    import moderngl
+    try:
+        import moderngl
+    except ImportError as cause:
+        raise UnavailableError("moderngl is not installed. Run: pip install moderngl") from cause
+    # `moderngl.get_context()` must go on giving the program's own.
+    default = moderngl._store.default_context
+    try:
+        moderngl.init_context(_Loader())
+        _handles[moderngl.get_context()] = current_binding().current()
+        return moderngl.get_context()
+    finally:
+        moderngl._store.default_context = default
 
-    moderngl.init_context(_Loader())
-    return moderngl.get_context()
+
+def is_foreign(context: Any, *, may_be_shared: bool) -> bool:
+    """Whether an object of a moderngl context is known not to exist in the GL context that is current.
+
+    A standalone context can be made current, and so be asked. A window's does not say which GL context it is.
+    """
+    if type(context.mglo).__name__ == "InvalidObject":
+        return context.screen is None  # It took its GL context with it.
+    binding = current_binding()
+    if _handles.get(context) == binding.current():
+        return False
+    if context.screen is not None:
+        return context in _handles
+    gl = Functions(_SIGNATURES, binding.resolve)
+    shader = gl.glCreateShader(_VERTEX_SHADER)
+    try:
+        gl.glShaderSource(shader, 1, (TEXT * 1)(_TELLTALE), None)
+        # It refuses while another thread has the context.
+        with glx._surviving_errors(binding.display()) if binding.name == "GLX" else nullcontext():
+            is_shared = _visit(context, shader)
+    finally:
+        gl.glDeleteShader(shader)
+    return is_shared is not None and _handles[context] != binding.current() and not (is_shared and may_be_shared)
+
+
+def _visit(context: Any, shader: int) -> bool | None:
+    """Notes the context's handle, and tells whether it sees `shader`. None if it cannot be made current."""
+    with context_set_aside(), context, suppress(ContextError):
+        binding, length = current_binding(), I32()
+        _handles[context], gl = binding.current(), Functions(_SIGNATURES, binding.resolve)
+        if gl.glIsShader(shader):
+            gl.glGetShaderiv(shader, _SOURCE_LENGTH, ctypes.byref(length))
+        return length.value == len(_TELLTALE) + 1
+    return None

@@ -5,7 +5,8 @@ from typing import Any
 
 from gfxbridge._graphics.gl import handles
 from gfxbridge._graphics.gl.calls import enums as GL
-from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube_map
+from gfxbridge._integrations.adopted import Adopted, already_deleted, of_another_context, whole_cube_map
+from gfxbridge._integrations.moderngl_context import is_foreign
 
 
 def adopt(resource: Any, classes: set[str]) -> Adopted | None:
@@ -30,5 +31,8 @@ def adopt(resource: Any, classes: set[str]) -> Adopted | None:
     for kind in classes & makers.keys():
         if "InvalidObject" in (own_type.__name__, attached_type.__name__):
             raise already_deleted("moderngl")
+        # GL shares no framebuffers between contexts.
+        if is_foreign(resource.ctx, may_be_shared=kind != "Framebuffer"):
+            raise of_another_context("moderngl")
         return Adopted(makers[kind](resource.glo), is_alive)
     return None

@@ -1,12 +1,13 @@
 """pyglet's textures, texture regions, buffers, renderbuffers and framebuffers."""
 
+import sys
 from typing import Any
 
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.records import Box
 from gfxbridge._graphics.gl import handles
 from gfxbridge._graphics.gl.calls import enums as GL
-from gfxbridge._integrations.adopted import Adopted, already_deleted, whole_cube_map
+from gfxbridge._integrations.adopted import Adopted, already_deleted, of_another_context, whole_cube_map
 from gfxbridge._integrations.deferred import in_this_context
 
 _HANDLES = {"AbstractBuffer": handles.Buffer, "Renderbuffer": handles.Renderbuffer, "Framebuffer": handles.Framebuffer}
@@ -32,6 +33,9 @@ def _name(resource: Any) -> int | None:
 def _live_name(resource: Any) -> int:
     if (name := _name(resource)) is None:
         raise already_deleted("pyglet")
+    own, current = getattr(resource, "_context", None), sys.modules["pyglet.gl"].current_context
+    if own and current and own.object_space is not current.object_space:
+        raise of_another_context("pyglet")
     return name
 
 

@@ -10,6 +10,7 @@ from gfxbridge._core.compute import Compute, ImageCopy, Memory, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import same_device
+from gfxbridge._core.keeping import take_unkept
 from gfxbridge._core.records import Access, Band, Copies, Description
 from gfxbridge._core.resource import Resource
 
@@ -46,6 +47,7 @@ class Link:
     memory: Memory[Any]  # in the route's own form: linear, or a driver's image
     choice: Route
     is_alias = False  # whether `memory` is the resource's own
+    stores_later = False  # whether graphics may still be reading `memory` after a release
 
     def __init__(self, route: "BaseRoute[Any]", resource: Resource, request: Request) -> None:
         self.route = route
@@ -56,7 +58,7 @@ class Link:
         self.parts: list[Link] = []
         self.check_held: Callable[[], None] = resource.check
         self.on_close: list[Callable[[], object]] = []
-        self._image_copy: ImageCopy[Any] | None = None
+        self.image_copies: list[ImageCopy[Any]] = []  # the one in use comes first
 
     @property
     def description(self) -> Description:
@@ -66,10 +68,17 @@ class Link:
         """The copy through which kernels get an image, or linear memory; None if the route gives that."""
         if self.memory.is_image == image:
             return None
-        if self._image_copy is None:
-            self._image_copy = self.route.compute.image_copy(self.memory, self.description, self.request.access)
-            self.on_close.append(self._image_copy.close)
-        return self._image_copy
+        if not self.image_copies:
+            self.image_copies.append(self._new_image_copy())
+        return self.image_copies[0]
+
+    def unkept_image_copy(self) -> ImageCopy[Any]:
+        if self.image_copies[0].keeper():
+            take_unkept(self.image_copies, self._new_image_copy, self.route.compute.finish)
+        return self.image_copies[0]
+
+    def _new_image_copy(self) -> ImageCopy[Any]:
+        return self.route.compute.image_copy(self.memory, self.description, self.request.access)
 
     def memory_as(self, image: bool) -> Memory[Any]:
         """What kernels use between acquire and release."""
@@ -80,6 +89,9 @@ class Link:
         """Call before replacing memory that stands for storage which the resource no longer has."""
         if self.request.fixed_memory:
             raise ResourceError(f"{self.description.label} has new storage. Share it again.")
+
+    def outlive_block(self) -> None:
+        """A block is ending, and arrays still refer to `memory`."""
 
     def trim(self) -> None:
         """Free memory that no hand-off has used, until `reserve`."""
@@ -96,6 +108,8 @@ class Link:
         """Free what the route made. No compute work may still use it."""
         while self.on_close:
             self.on_close.pop()()
+        while self.image_copies:
+            self.image_copies.pop().close()
         self._free_memory()
 
     def _free_memory(self) -> None:
@@ -118,7 +132,7 @@ class CopiedLink(Link):
         super().__init__(route, resource, request)
         self._band_bytes, self._host_visible = band_bytes, host_visible
         self._banded: Description | None = None
-        self._is_trimmed = True
+        self._turns: list[Memory[Any]] = []  # the one in use comes first
         self.reserve()
 
     @property
@@ -127,14 +141,22 @@ class CopiedLink(Link):
             self._bands, self._banded = self.resource.bands(self._band_bytes), self.resource.description
         return self._bands
 
+    def take_unkept_memory(self) -> None:
+        self.memory = take_unkept(self._turns, self._allocate, self.route.compute.finish, reserved=0)
+
+    def _allocate(self) -> Memory[Any]:
+        return self.route.compute.allocate(self.resource.capacity, host_visible=self._host_visible)
+
     def trim(self) -> None:
-        self._is_trimmed = True
-        self.memory.close()
+        self._free_memory()
 
     def reserve(self) -> None:
-        if self._is_trimmed:
-            self.memory = self.route.compute.allocate(self.resource.capacity, host_visible=self._host_visible)
-            self._is_trimmed = False
+        if not self._turns:
+            self.take_unkept_memory()
+
+    def _free_memory(self) -> None:
+        while self._turns:
+            self._turns.pop().close()
 
 
 L = TypeVar("L", bound=Link)
@@ -145,18 +167,20 @@ class Handoff(ABC):
 
     @abstractmethod
     def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
-        """Give the links to `queue`, with their contents if `load`. On failure, graphics keeps all of them.
+        """Give the links to `queue`, with their contents if `load`.
 
         With `one_way`, compute only reads what it loads or only fills what it does not, and will do so again.
         """
 
     @abstractmethod
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        """Give the links back, with the contents of those marked in `store`. On failure too."""
+        """Give the links back, with the contents of those marked in `store`."""
 
-    def fill(self, queue: Queue, work: Callable[[], None]) -> bool:
-        """A short cut for one link's whole one-way trip, in which `work` fills it. False if there is none."""
-        return False
+    def recover(self, queue: Queue) -> None:  # noqa: B027
+        """Give graphics the links, after an exception at any point from the start of `acquire` to the end of `release`.
+
+        It stores nothing, may be repeated, and does not wait again for what the exception stopped waiting for.
+        """
 
 
 class BaseRoute(ABC, Generic[L]):

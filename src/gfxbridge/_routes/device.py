@@ -1,11 +1,12 @@
 """What the two routes that stay on the GPU have in common: staging buffers that take turns."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from gfxbridge._core.compute import Queue
 from gfxbridge._core.errors import OutOfMemoryError
+from gfxbridge._core.keeping import take_unkept
 from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 from gfxbridge._routes.exchange import Exchange, Pending, SharedBuffer
@@ -26,43 +27,46 @@ class DeviceLink(Link):
         self.buffers = [buffer]  # the one in use comes first
         self.memory = buffer.memory
         self.is_alias = not buffer.is_staging
+        self.stores_later = buffer.is_staging and not request.image
         # An image is a copy of one buffer, and a third copy of the resource would be one too many.
         self._may_grow = buffer.is_staging and not request.image
         self._last_use: tuple[bool, bool] | None = None
 
     def choose_buffer(self, load: bool, one_way: bool) -> bool:
         """Put the buffer for the next hand-off first. Returns whether a second one was made for it."""
+        buffers, use = self.buffers, (load, one_way)
         has_grown = one_way and self._may_grow and self._grow()
-        if len(self.buffers) == 2:
-            use = load, one_way
-            if (one_way and use == self._last_use) or self._is_other_cheaper(load):
-                self.swap_buffers(use)
-            self._last_use = use
+        if len(buffers) > 1 and ((one_way and use == self._last_use) or self._is_other_cheaper(load)):
+            buffers[0], buffers[1] = buffers[1], buffers[0]
+        if buffers[0].memory.keeper() and not self.is_alias:
+            # One way, the second is the last frame's, and waiting for it would end the overlap.
+            take_unkept(buffers, self._new_buffer, self.route.compute.finish, reserved=1 + one_way)
+        self.memory, self._last_use = buffers[0].memory, use
         return has_grown
-
-    def swap_buffers(self, use: tuple[bool, bool]) -> None:
-        self.buffers.reverse()
-        self.memory, self._last_use = self.buffers[0].memory, use
 
     def _is_other_cheaper(self, load: bool) -> bool:
         costs = _COST_TO_LOAD if load else _COST_TO_FILL
-        current, other = (costs[each.exchange.pending if each.exchange else None] for each in self.buffers)
+        current, other = (costs[each.exchange.pending if each.exchange else None] for each in self.buffers[:2])
         return other < current
 
+    def _new_buffer(self) -> SharedBuffer:
+        return self.route.staging_buffer(self.resource, self.request)
+
     def _grow(self) -> bool:
-        with suppress(OutOfMemoryError):  # One buffer is only slower.
-            self.buffers.append(self.route.staging_buffer(self.resource, self.request))
+        if len(self.buffers) == 1:
+            with suppress(OutOfMemoryError):  # One buffer is only slower.
+                self.buffers.append(self._new_buffer())
         self._may_grow = False
-        return len(self.buffers) == 2
+        return len(self.buffers) > 1
 
     def trim(self) -> None:
         if not self.is_alias:
-            self.buffers.pop().close()
+            self._free_memory()
 
     def reserve(self) -> None:
         if not self.buffers:
-            self.buffers.append(self.route.staging_buffer(self.resource, self.request))
-            self.memory = self.buffers[0].memory
+            self.buffers.append(self._new_buffer())
+        self.memory = self.buffers[0].memory
 
     def _free_memory(self) -> None:
         with ExitStack() as closing:
@@ -82,29 +86,30 @@ class _Handoff(Handoff):
         for link in self._links:
             has_grown |= link.choose_buffer(load, one_way)
             buffers.append(link.buffers[0])
-        if has_grown and not load and all(len(link.buffers) == 2 for link in self._links):
-            self._exchange(tuple([link.buffers[1] for link in self._links])).lend_early(queue)
-        self._exchange(tuple(buffers)).acquire(queue, load, one_way)
+        if has_grown and not load and all(len(link.buffers) > 1 for link in self._links):
+            self._exchange([link.buffers[1] for link in self._links]).lend_early(queue)
+        self._exchange(buffers).acquire(queue, load, one_way)
 
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        self._exchange(tuple([link.buffers[0] for link in self._links])).release(queue, store)
+        self._exchange([link.buffers[0] for link in self._links]).release(queue, store)
 
-    def fill(self, queue: Queue, work: Callable[[], None]) -> bool:
-        link = self._links[0]
-        exchange = link.buffers[-1].exchange
-        if not (exchange and exchange.can_refill() and len(self._links) == 1):
-            return False
-        link.swap_buffers((False, True))
-        exchange.refill(queue, work)
-        return True
+    def recover(self, queue: Queue) -> None:
+        with ExitStack() as each:
+            each.callback(lambda: self._exchange([link.buffers[0] for link in self._links]).recover(queue))
+            # This hand-off may have been lending other buffers early, or taking its own from another batch.
+            for exchange in {buffer.exchange for link in self._links for buffer in link.buffers}:
+                if exchange and exchange.buffers != [link.buffers[0] for link in self._links]:
+                    each.callback(exchange.recover, queue)
 
-    def _exchange(self, buffers: tuple[SharedBuffer, ...]) -> Exchange:
-        exchange = self._exchanges.get(buffers)
+    def _exchange(self, buffers: list[SharedBuffer]) -> Exchange:
+        exchange = buffers[0].exchange
+        if exchange and exchange.buffers == buffers:
+            return exchange
+        exchange = self._exchanges.get(key := tuple(buffers))
         if exchange is None:
             if len(self._exchanges) >= _MOST_EXCHANGES:
-                self._exchanges.clear()
-            resources = [link.resource for link in self._links]
-            exchange = self._exchanges[buffers] = self._route.exchange(resources, buffers)
+                del self._exchanges[next(iter(self._exchanges))]
+            exchange = self._exchanges[key] = self._route.exchange([link.resource for link in self._links], buffers)
         return exchange
 
 

@@ -6,13 +6,15 @@ again at once, ahead of its later work; after a read, it reclaims them only when
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Literal
 
 from gfxbridge._core.compute import AcquireList, Memory, Queue
-from gfxbridge._core.errors import InteropError, OutOfMemoryError
-from gfxbridge._core.graphics import Graphics, GraphicsFence
+from gfxbridge._core.errors import DriverError, InteropError, OutOfMemoryError
+from gfxbridge._core.graphics import GraphicsFence
+from gfxbridge._core.keeping import Keeper
 from gfxbridge._core.resource import Resource
+from gfxbridge._routes.base import BaseRoute
 
 # Between hand-offs: lent and not yet claimed, left and not yet reclaimed, or simply with graphics.
 Pending = Literal["lent", "left"] | None
@@ -25,80 +27,111 @@ class SharedBuffer:
         self.resource = resource
         self.memory = memory
         self.is_staging = is_staging
-        self.exchange: Exchange | None = None  # the last that it took part in
+        self.exchange: Exchange | None = None  # the last that it took part in, unless another has broken that up
+        self.is_acquired = False  # whether the compute API may have it on an `AcquireList`
+
+    def keeper(self) -> Keeper | None:
+        return self.memory.keeper()
 
     def close(self) -> None:
         """Compute must be idle."""
-        exchange, self.exchange = self.exchange, None
-        if exchange:
-            exchange.abandon(then=self._free)
+        if self.exchange:
+            self.exchange.abandon(then=self.free)
         else:
-            self._free()
+            self.free()
 
-    def _free(self) -> None:
+    def free(self) -> None:
         self.memory.close()
         if self.is_staging:
             self.resource.close()
 
 
 class Exchange:
-    """One buffer for each resource of a batch. Here the host does the waiting; subclasses leave it to the device."""
+    """One buffer for each resource of a batch. Here the host does the waiting; subclasses leave it to the device.
+
+    `pending` is set only once `_wait` is right for it. So while it is set, an exception leaves nothing to repair.
+    """
 
     def __init__(
         self,
-        graphics: Graphics,
+        route: BaseRoute[Any],
         resources: Sequence[Resource],
         buffers: Sequence[SharedBuffer],
         objects: AcquireList[Any] | None,
     ) -> None:
         self.pending: Pending = None
-        self._graphics, self._buffers, self._objects = graphics, buffers, objects
+        self.buffers = buffers
+        self._graphics = graphics = route.graphics
+        self._own_queue, self._objects = route.compute.queue, objects
         pairs = [(resource, buffer.resource) for resource, buffer in zip(resources, buffers, strict=True)]
         self._copy: Callable[..., None] = graphics.staging_copy(pairs).run if graphics.has_staging_buffers else _no_copy
         self._is_staged = any(buffer.is_staging for buffer in buffers)
-        self._one_way = False
+        self._has_buffers = self._one_way = False
         self._fence: GraphicsFence | None = None
         self._wait: Callable[[], None] = graphics.finish  # for the step that is pending
 
     def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
-        self._take_over(queue)
+        if not self._has_buffers:
+            self._take_over(queue)
         if load or self.pending != "lent":
             self._lend(queue, load, False)
         self._claim(queue)
         self._one_way = one_way
 
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        self._take_over(queue)
+        if not self._has_buffers:
+            self._take_over(queue)
         one_way, self._one_way = self._one_way, False
         if one_way and True not in store:
             self._leave(queue)
         else:
             self._return(queue, store, one_way)
 
-    def can_refill(self) -> bool:
-        return False
-
-    def refill(self, queue: Queue, work: Callable[[], None]) -> None:
-        """All four steps of a write that follows a write, with nothing to decide on the way. Needs `can_refill`."""
-        raise NotImplementedError
-
     def lend_early(self, queue: Queue) -> None:
         self._take_over(queue)
         if self.pending != "lent":
             self._lend(queue, False, True)
 
+    def recover(self, queue: Queue) -> None:
+        """Compute may have the buffers, and work of its own on them, or graphics may."""
+        self._take_over(queue)
+        self._one_way = False
+        if self.pending:
+            return
+        try:
+            self._release_objects(queue)
+        finally:
+            self._mark_acquired(False)  # The driver refuses to release what it had not yet acquired.
+            self._note_left(queue)
+        if not all(buffer.is_staging for buffer in self.buffers):
+            # The program's next use of its own object must not overtake that work.
+            self._reclaim(queue)
+            self._copy(None, (False,) * len(self.buffers), False, None)
+
     def abandon(self, then: Callable[[], None]) -> None:
         """Give up what is pending, since a buffer is closing. Compute is idle, and graphics may be out of reach."""
-        self.pending = None
-        self._drop_fence()
-        then()
+        with ExitStack() as afterwards:
+            afterwards.callback(then)
+            self.pending = None
+            self._break_up()
+            self._drop_fence()
+            with suppress(InteropError):
+                self._release_objects(self._own_queue)
 
     def _take_over(self, queue: Queue) -> None:
-        for buffer in self._buffers:
-            if buffer.exchange is not self:
-                if buffer.exchange and buffer.exchange.pending:
-                    buffer.exchange._reclaim(queue)
-                buffer.exchange = self
+        for buffer in self.buffers:
+            if (earlier := buffer.exchange) and earlier is not self:
+                if earlier.pending:
+                    earlier._reclaim(queue)
+                earlier._break_up()
+            buffer.exchange = self
+        self._has_buffers = True
+
+    def _break_up(self) -> None:
+        self._has_buffers = False
+        for buffer in self.buffers:
+            if buffer.exchange is self:
+                buffer.exchange = None
 
     def _lend(self, queue: Queue, load: bool, early: bool) -> None:
         self._reclaim(queue)
@@ -114,10 +147,8 @@ class Exchange:
         self._acquire_objects(queue)
 
     def _leave(self, queue: Queue) -> None:
-        try:
-            self._release_objects(queue)
-        finally:
-            self._note_left(queue)
+        self._release_objects(queue)
+        self._note_left(queue)
 
     def _reclaim(self, queue: Queue) -> None:
         """Bring the buffers back to graphics from wherever they are pending."""
@@ -144,19 +175,22 @@ class Exchange:
             self._fence = None
             fence.close()
 
+    def _mark_acquired(self, is_acquired: bool) -> None:
+        for buffer in self.buffers:
+            buffer.is_acquired = is_acquired
+
     def _acquire_objects(self, queue: Queue) -> None:
         if not self._objects:
             return
+        self._mark_acquired(True)  # First, since Python raises a Ctrl-C after the driver's call has returned.
         try:
             self._objects.acquire(queue)
-        except KeyboardInterrupt:
-            # Python raises this after the driver's call has returned.
-            with suppress(InteropError):
-                self._objects.release(queue)
+        except DriverError:
+            self._mark_acquired(False)
             raise
 
     def _release_objects(self, queue: Queue) -> None:
-        if not self._objects:
+        if not (self._objects and self.buffers[-1].is_acquired):
             return
         try:
             self._objects.release(queue)
@@ -164,6 +198,7 @@ class Exchange:
             # Graphics would never get its objects back. An empty queue has room.
             queue.finish()
             self._objects.release(queue)
+        self._mark_acquired(False)
 
 
 def _no_copy(*_: object) -> None:

@@ -1,19 +1,22 @@
 """One allocation that graphics exports and compute imports, ordered by shared semaphores."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from gfxbridge._core.compute import Compute, Importer, Queue, Semaphore
-from gfxbridge._core.errors import InteropError, RouteError
+from gfxbridge._core.errors import RouteError
 from gfxbridge._core.graphics import Exporter, Graphics, GraphicsSemaphore
 from gfxbridge._core.records import Copies, Kind
 from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import Request
 from gfxbridge._routes.device import DeviceLink, DeviceRoute
-from gfxbridge._routes.exchange import Exchange, Pending, SharedBuffer
+from gfxbridge._routes.exchange import Exchange, SharedBuffer
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
+
+# Room for both staging buffers of a 4K texture.
+_MOST_SPARES, _SPARE_BYTES = 16, 64 << 20
 
 
 class _Semaphores(NamedTuple):
@@ -37,46 +40,42 @@ class _ImportedBuffer(SharedBuffer):
                 undo.callback(memory.close)
             undo.pop_all()
         super().__init__(buffer, memory, is_staging=is_staging)
-        self._spares = route.spare_semaphores
+        self.sizes, self._route = (nbytes, padded), route
         # A binary semaphore may not be signalled twice in a row, so buffers that can be in use at the same time
         # need their own. An exchange uses those of its first buffer.
         self.semaphores: _Semaphores | None = None
-        self._spoiled: list[_Semaphores] = []
+        self.spoiled: _Semaphores | None = None
 
     def spoil_semaphores(self) -> None:
         """They are out of step, or may be. Until there are new ones, the host does the waiting."""
-        self._spoiled += filter(None, [self.semaphores])
-        self.semaphores = None
+        self.spoiled, self.semaphores = self.semaphores or self.spoiled, None
 
-    def _free(self) -> None:
-        super()._free()
-        for semaphores in self._spoiled:
-            semaphores.close()
-        self._spares += filter(None, [self.semaphores])
+    def close_spoiled(self) -> None:
+        spoiled, self.spoiled = self.spoiled, None
+        if spoiled:
+            spoiled.close()
+
+    def free(self) -> None:
+        semaphores, self.semaphores = self.semaphores, None
+        self._route.spare_semaphores += filter(None, [semaphores])
+        self.close_spoiled()
+        if not self._route.set_aside(self):
+            super().free()
 
 
 class _SemaphoreOrdered(Exchange):
     def __init__(self, route: "External", resources: Sequence[Resource], buffers: Sequence[SharedBuffer]) -> None:
-        objects = route.importer.acquire_list([buffer.memory for buffer in buffers])
-        super().__init__(route.graphics, resources, buffers, objects)
+        super().__init__(route, resources, buffers, route.importer.acquire_list([each.memory for each in buffers]))
         assert isinstance(buffers[0], _ImportedBuffer)
         self._route, self._first = route, buffers[0]
-        self._is_simple = len(buffers) == 1 and not objects
 
-    def can_refill(self) -> bool:
-        return self._is_simple and self.pending == "lent" and self._first.semaphores is not None
-
-    def refill(self, queue: Queue, work: Callable[[], None]) -> None:
-        semaphores = self._first.semaphores
-        assert semaphores
-        self._step(queue, None, semaphores.compute_waits.wait, queue)
-        try:
-            work()
-        except BaseException:
-            self._note_left(queue)
-            raise
-        self._step(queue, "left", semaphores.compute_signals.signal, queue)
-        self._step(queue, "lent", self._copy, semaphores.graphics_waits, (True,), False, semaphores.graphics_signals)
+    def recover(self, queue: Queue) -> None:
+        self._take_over(queue)
+        if self._first.semaphores:
+            # No driver can be asked whether a signal or a wait was issued.
+            self.pending = None
+            self._first.spoil_semaphores()
+        super().recover(queue)
 
     def abandon(self, then: Callable[[], None]) -> None:
         if self.pending:
@@ -84,27 +83,31 @@ class _SemaphoreOrdered(Exchange):
         super().abandon(then)
 
     def _lend(self, queue: Queue, load: bool, early: bool) -> None:
-        if not (self._first.semaphores or self.pending):
-            self._first.semaphores = self._route.take_semaphores()
-        if semaphores := self._first.semaphores:
-            self._advance(queue, semaphores, (), load, True)
+        first = self._first
+        if not first.semaphores and self._route.has_semaphores:
+            super()._reclaim(queue)
+            if first.spoiled:
+                self._graphics.finish()
+                first.close_spoiled()
+            first.semaphores = self._route.take_semaphores()
+        if first.semaphores:
+            self._advance(queue, first.semaphores, (), load, True)
         else:
             super()._lend(queue, load, early)
 
     def _claim(self, queue: Queue) -> None:
-        if not (semaphores := self._first.semaphores):
+        if semaphores := self._first.semaphores:
+            semaphores.compute_waits.wait(queue)
+            self.pending = None
+            if self._objects:
+                self._acquire_objects(queue)
+        else:
             super()._claim(queue)
-            return
-        self._step(queue, None, semaphores.compute_waits.wait, queue)
-        try:
-            self._acquire_objects(queue)
-        except BaseException:
-            self._note_left(queue)
-            raise
 
     def _note_left(self, queue: Queue) -> None:
         if semaphores := self._first.semaphores:
-            self._step(queue, "left", semaphores.compute_signals.signal, queue)
+            semaphores.compute_signals.signal(queue)
+            self.pending = "left"
         else:
             super()._note_left(queue)
 
@@ -115,40 +118,21 @@ class _SemaphoreOrdered(Exchange):
             super()._reclaim(queue)
 
     def _return(self, queue: Queue, store: tuple[bool, ...], lends: bool) -> None:
-        if not (semaphores := self._first.semaphores):
-            super()._return(queue, store, lends)
-            return
-        try:
+        if semaphores := self._first.semaphores:
             self._leave(queue)
-        except BaseException:
-            # Graphics may not read what compute still holds, but must not overtake it either.
-            with suppress(InteropError):
-                self._reclaim(queue)
-            raise
-        self._advance(queue, semaphores, store, False, lends)
+            self._advance(queue, semaphores, store, False, lends)
+        else:
+            super()._return(queue, store, lends)
 
     def _advance(self, queue: Queue, semaphores: _Semaphores, store: tuple[bool, ...], load: bool, lends: bool) -> None:
         """Reclaim the buffers, copy, and lend them again if `lends`, all in one submission of graphics."""
         if self.pending == "lent":
             # Only a wait takes a signal back.
-            self._step(queue, None, semaphores.compute_waits.wait, queue)
+            semaphores.compute_waits.wait(queue)
             self._note_left(queue)
-        wait, signal = (
-            semaphores.graphics_waits if self.pending else None,
-            semaphores.graphics_signals if lends else None,
-        )
-        self._step(queue, "lent" if lends else None, self._copy, wait, store, load, signal)
-
-    def _step(self, queue: Queue, leads_to: Pending, call: Callable[..., None], *arguments: object) -> None:
-        try:
-            call(*arguments)
-            self.pending = leads_to
-        except BaseException:
-            self._first.spoil_semaphores()
-            self.pending = None
-            with suppress(InteropError):
-                queue.finish()
-            raise
+        wait = semaphores.graphics_waits if self.pending else None
+        self._copy(wait, store, load, semaphores.graphics_signals if lends else None)
+        self.pending = "lent" if lends else None
 
 
 class External(DeviceRoute):
@@ -160,6 +144,7 @@ class External(DeviceRoute):
         super().__init__(graphics, compute)
         # Semaphores are slow to import, so those of closed resources are used again.
         self.spare_semaphores: list[_Semaphores] = []
+        self._spare_buffers: list[_ImportedBuffer] = []  # oldest first
 
     @cached_property
     def importer(self) -> Importer[Any]:
@@ -171,6 +156,10 @@ class External(DeviceRoute):
         exporter = self.graphics.exporter()
         self.must_close_before_exit = exporter.must_close_before_exit
         return exporter
+
+    @cached_property
+    def has_semaphores(self) -> bool:
+        return all([self.importer.has_semaphores, self.exporter.has_semaphores])
 
     @cached_property
     def _fault(self) -> str | None:
@@ -189,7 +178,7 @@ class External(DeviceRoute):
     def take_semaphores(self) -> _Semaphores | None:
         if self.spare_semaphores:
             return self.spare_semaphores.pop()
-        if not all([self.importer.has_semaphores, self.exporter.has_semaphores]):
+        if not self.has_semaphores:
             return None
         made: list[Any] = []
         with ExitStack() as undo:
@@ -220,11 +209,28 @@ class External(DeviceRoute):
             raise RouteError(self._fault)
 
     def staging_buffer(self, resource: Resource, request: Request) -> SharedBuffer:
-        return _ImportedBuffer(self, resource.capacity, self.graphics.staging_bytes(resource), is_staging=True)
+        sizes = resource.capacity, self.graphics.staging_bytes(resource)
+        for spare in self._spare_buffers:
+            if spare.sizes == sizes and not spare.keeper():
+                self._spare_buffers.remove(spare)
+                return spare
+        return _ImportedBuffer(self, *sizes, is_staging=True)
+
+    def set_aside(self, buffer: _ImportedBuffer) -> bool:
+        """Keep a closed resource's staging buffer for the next one, where each new import would leak."""
+        spares = self._spare_buffers
+        if not (self.importer.leaks and buffer.is_staging and buffer.sizes[1] <= _SPARE_BYTES):
+            return False
+        spares.append(buffer)
+        while len(spares) > _MOST_SPARES or sum(each.sizes[1] for each in spares) > _SPARE_BYTES:
+            SharedBuffer.free(spares.pop(0))
+        return True
 
     def exchange(self, resources: Sequence[Resource], buffers: Sequence[SharedBuffer]) -> Exchange:
         return _SemaphoreOrdered(self, resources, buffers)
 
     def close(self) -> None:
+        while self._spare_buffers:
+            SharedBuffer.free(self._spare_buffers.pop())
         while self.spare_semaphores:
             self.spare_semaphores.pop().close()

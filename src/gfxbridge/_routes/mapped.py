@@ -3,43 +3,26 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Band, Copies
-from gfxbridge._core.resource import Resource
+from gfxbridge._core.resource import Resource, Shadowed
 from gfxbridge._routes.base import BaseRoute, CopiedLink, Handoff, Link, Request
 
 # Some drivers count a transfer's bytes in 32 bits.
 _BAND_BYTES = 1 << 30
 
 
-@runtime_checkable
-class _Shadowed(Protocol):
-    """A resource that the device can copy to and from a tightly packed, mappable shadow."""
-
-    def has_shadow(self) -> bool: ...
-
-    def map_shadow(self, load: bool) -> int: ...
-
-    def unmap_shadow(self, store: bool) -> None: ...
-
-
-@runtime_checkable
-class _Persistent(Protocol):
-    """A buffer whose storage may allow the program to map it at any time, and to keep that mapping."""
-
-    is_persistent: bool
-
-
 def _can_alias(resource: Resource, request: Request) -> bool:
     # An image is made of the memory once, so that memory must not move.
     if not resource.is_linear or request.image:
         return False
-    # A buffer has one mapping at a time, so it is left to the program unless copies are forbidden.
-    return not (isinstance(resource, _Persistent) and resource.is_persistent) or request.require == "none"
+    # A buffer has one mapping at a time, which the program may want. And what is made from a view may outlive it.
+    is_safe = not resource.is_persistent and (resource.can_pin or request.fixed_memory)
+    return is_safe or request.require == "none"
 
 
 class _Link(Link):
@@ -49,6 +32,9 @@ class _Link(Link):
     @abstractmethod
     def release(self, queue: Queue, store: bool) -> None: ...
 
+    def recover(self, queue: Queue) -> None:
+        pass
+
 
 class _Alias(_Link):
     """A buffer: compute's memory is the mapping itself."""
@@ -57,13 +43,14 @@ class _Alias(_Link):
 
     def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
         super().__init__(route, resource, request)
-        self._address = self._map(load=False)
+        self._may_be_mapped = False
         with ExitStack() as undo:
             try:
+                self._address = self._open(load=False)
                 self.memory = self._adopt(self._address)
                 undo.callback(self.memory.close)
             finally:
-                self._unmap(store=False)
+                self._shut(store=False)
             undo.pop_all()
 
     def _map(self, load: bool) -> int:
@@ -72,22 +59,39 @@ class _Alias(_Link):
     def _unmap(self, store: bool) -> None:
         self.resource.unmap()
 
-    def acquire(self, queue: Queue, load: bool) -> None:
-        address = self._map(load)
+    def _open(self, load: bool) -> int:
+        self._may_be_mapped = True
         try:
-            if address != self._address:
-                self.require_replaceable_memory()
-                stale, self.memory, self._address = self.memory, self._adopt(address), address
-                stale.close()
-            self.memory.note_host_writes(queue)
-        except BaseException:
-            self._unmap(store=False)
+            return self._map(load)
+        except InteropError:
+            self._may_be_mapped = False  # If it is, the mapping is not ours.
             raise
+
+    def _shut(self, store: bool) -> None:
+        if self._may_be_mapped:
+            self._unmap(store)
+            self._may_be_mapped = False
+
+    def acquire(self, queue: Queue, load: bool) -> None:
+        address = self._open(load)
+        if address != self._address:
+            self.require_replaceable_memory()
+            stale, self.memory, self._address = self.memory, self._adopt(address), address
+            stale.close()
+        self.memory.note_host_writes(queue)
 
     def _adopt(self, address: int) -> Memory[Any]:
         return self.route.compute.adopt_host(address, self.resource.description.nbytes)
 
+    def outlive_block(self) -> None:
+        if not self.memory.owner and (keeper := self.memory.keeper()) and self.route.graphics.is_current():
+            keeper.owner = self.memory.owner = self.resource.pin()
+
     def release(self, queue: Queue, store: bool) -> None:
+        self._finish(queue, store)
+        self._shut(store)
+
+    def _finish(self, queue: Queue, store: bool) -> None:
         try:
             if store:
                 # OpenCL promises that the host sees a device's writes only across a map.
@@ -95,32 +99,62 @@ class _Alias(_Link):
                 self.memory.unmap(queue)
             queue.finish()
         except BaseException:
-            self._unmap(store=False)
+            self._shut(store=False)
             raise
-        self._unmap(store)
+
+    def recover(self, queue: Queue) -> None:
+        if self._may_be_mapped:
+            self.release(queue, store=False)
 
 
 class _Shadow(_Alias):
-    """Compute's memory is the mapping of the resource's shadow, so the host copies nothing."""
+    """Compute's memory is the mapping of the resource's shadow, so the host copies nothing.
+
+    A shadow cannot be unmapped under an array that refers to it. After the first such array, the host copies after all.
+    """
 
     is_alias = False
 
     def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
-        assert isinstance(resource, _Shadowed)
-        self._shadowed: _Shadowed = resource
+        assert isinstance(resource, Shadowed)
+        self._shadowed: Shadowed = resource
+        self._copied: _KeptMapped | None = None
         super().__init__(route, resource, request)
 
     def _map(self, load: bool) -> int:
         return self._shadowed.map_shadow(load)
 
     def _unmap(self, store: bool) -> None:
-        self._shadowed.unmap_shadow(store)
+        if not (keeper := self.memory.keeper() if hasattr(self, "memory") else None):
+            self._shadowed.unmap_shadow(store)
+            return
+        keeper.owner = keeper.owner or self._shadowed.give_up_shadow()
+        if store:
+            self.resource.write(self._address, self.description.whole)
+
+    def outlive_block(self) -> None:
+        if not self._copied:
+            self._copied = _KeptMapped(self.route, self.resource, self.request)
+            self.on_close += self._copied.free, self.memory.close
+
+    def acquire(self, queue: Queue, load: bool) -> None:
+        if self._copied:
+            self._copied.acquire(queue, load)
+            self.memory = self._copied.memory
+        else:
+            super().acquire(queue, load)
+
+    def release(self, queue: Queue, store: bool) -> None:
+        if self._copied and not self._may_be_mapped:
+            self._copied.release(queue, store)
+        else:
+            super().release(queue, store)
 
 
 class _Direct(CopiedLink, _Link):
     """Graphics copies the resource straight into compute's memory, one copy each way."""
 
-    def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
+    def __init__(self, route: BaseRoute[Any], resource: Resource, request: Request) -> None:
         super().__init__(route, resource, request, _BAND_BYTES, host_visible=True)
 
     def acquire(self, queue: Queue, load: bool) -> None:
@@ -145,12 +179,15 @@ class _Direct(CopiedLink, _Link):
 class _KeptMapped(_Direct):
     """The host has the memory between hand-offs, so a round trip waits for compute once and not twice."""
 
-    def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
+    def __init__(self, route: BaseRoute[Any], resource: Resource, request: Request) -> None:
         self._address = 0
         self._is_host_ready = False
         super().__init__(route, resource, request)
 
     def acquire(self, queue: Queue, load: bool) -> None:
+        if self.memory.keeper():
+            self._unmap(queue)
+            self.take_unkept_memory()
         if load:
             self._move(queue, self.resource.read)
         self._unmap(queue)
@@ -176,10 +213,6 @@ class _KeptMapped(_Direct):
             self._address = address
             raise
 
-    def trim(self) -> None:
-        self._free_memory()
-        super().trim()
-
     def prepare_to_close(self) -> None:
         super().prepare_to_close()
         self._unmap_for_good()
@@ -204,22 +237,17 @@ class _Handoff(Handoff):
         if load or self._aliases:
             # Mapping and reading would wait too, but with no deadline.
             self._graphics.finish()
-        if len(self._links) == 1:
-            self._links[0].acquire(queue, load)
-            return
-        with ExitStack() as undo:
-            for link in self._links:
-                link.acquire(queue, load)
-                undo.callback(link.release, queue, False)
-            undo.pop_all()
+        for link in self._links:
+            link.acquire(queue, load)
 
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        if len(self._links) == 1:
-            self._links[0].release(queue, store[0])
-            return
+        for link, wanted in zip(self._links, store, strict=True):
+            link.release(queue, wanted)
+
+    def recover(self, queue: Queue) -> None:
         with ExitStack() as each:
-            for link, wanted in zip(self._links, store, strict=True):
-                each.callback(link.release, queue, wanted)
+            for link in self._links:
+                each.callback(link.recover, queue)
 
 
 class Mapped(BaseRoute[_Link]):
@@ -239,7 +267,7 @@ class Mapped(BaseRoute[_Link]):
         if _can_alias(resource, request):
             return _Alias(self, resource, request)
         # A shadow's address may change from one mapping to the next.
-        if isinstance(resource, _Shadowed) and not (request.fixed_memory or request.image) and resource.has_shadow():
+        if isinstance(resource, Shadowed) and not (request.fixed_memory or request.image) and resource.has_shadow():
             return _Shadow(self, resource, request)
         # Memory that is handed out may be used on any queue, and must not look mapped to its holder.
         return (_Direct if request.fixed_memory else _KeptMapped)(self, resource, request)

@@ -3,27 +3,17 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from gfxbridge._core.compute import Compute, NativeSharing, Queue
 from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Copies
-from gfxbridge._core.resource import Resource
+from gfxbridge._core.resource import Resource, Sampled
 from gfxbridge._routes.base import Request
 from gfxbridge._routes.device import DeviceLink, DeviceRoute
 from gfxbridge._routes.exchange import Exchange, SharedBuffer
 from gfxbridge._routes.proof import SAMPLE_BYTES, round_trip
-
-
-@runtime_checkable
-class _Sampled(Protocol):
-    @property
-    def sample_kind(self) -> Hashable:
-        """Equal for the resources for which one sample can vouch."""
-
-    def sample(self) -> Resource:
-        """A small new resource of the same kind and format."""
 
 
 def _is_direct(resource: Resource, request: Request) -> bool:
@@ -46,27 +36,21 @@ class _DirectLink(DeviceLink):
             # A driver goes on sharing the storage that an object had when it was registered.
             self.require_replaceable_memory()
             stale, self.buffers[0] = self.buffers[0], self.route.register(self.resource, self.request, is_staging=False)
-            self.memory = self.buffers[0].memory
             stale.close()
             self._is_stale = self.resource.storage_watch()
+        self.memory = self.buffers[0].memory
         return False
 
 
 class _HostOrdered(Exchange):
     def __init__(self, route: "Native", resources: Sequence[Resource], buffers: Sequence[SharedBuffer]) -> None:
-        self._sharing, self._own_queue = route.sharing, route.compute.queue
-        objects = self._sharing.acquire_list([buffer.memory for buffer in buffers])
-        super().__init__(route.graphics, resources, buffers, objects)
+        self._sharing = route.sharing
+        super().__init__(route, resources, buffers, self._sharing.acquire_list([buffer.memory for buffer in buffers]))
 
     def _acquire_objects(self, queue: Queue) -> None:
         super()._acquire_objects(queue)
         if self._sharing.calls_graphics_later:
-            try:
-                queue.finish()
-            except BaseException:
-                with suppress(InteropError):
-                    self._release_objects(queue)
-                raise
+            queue.finish()
 
 
 class _DriverOrdered(_HostOrdered):
@@ -76,17 +60,20 @@ class _DriverOrdered(_HostOrdered):
     to the caller's, a frame or two later: a wait between two queues would make an NVIDIA GPU spin out its time slice.
     """
 
+    def recover(self, queue: Queue) -> None:
+        if not self.pending and self._is_staged:
+            self._sharing.side_queue().finish()  # It may have an acquire that the release must not overtake.
+        super().recover(queue)
+
     def abandon(self, then: Callable[[], None]) -> None:
         def release() -> None:
             with ExitStack() as afterwards:  # Even after a Ctrl-C in the wait, or the buffer would leak.
-                afterwards.callback(then)
+                afterwards.callback(Exchange.abandon, self, then)
                 if self.pending:
-                    self.pending = None
-                    afterwards.enter_context(suppress(InteropError))
-                    afterwards.callback(self._release_objects, self._own_queue)
-                    self._wait()
+                    with suppress(InteropError):
+                        self._wait()
 
-        if self.pending and self._sharing.needs_graphics_current:
+        if self.pending and self._sharing.needs_graphics_current and not self._graphics.is_gone():
             self._graphics.when_current(release)
         else:
             release()
@@ -114,12 +101,8 @@ class _DriverOrdered(_HostOrdered):
 
     def _reclaim(self, queue: Queue) -> None:
         self._wait()
-        side, pending, self.pending = self._sharing.side_queue(), self.pending, None
-        try:
-            self._release_objects(side)
-        except InteropError:
-            self.pending = pending
-            raise
+        self.pending = None
+        self._release_objects(self._sharing.side_queue())
 
     def _return(self, queue: Queue, store: tuple[bool, ...], lends: bool) -> None:
         self._release_objects(queue)
@@ -199,9 +182,9 @@ class Native(DeviceRoute):
         """A driver that has not been seen to work with this code shows it on a resource of our own."""
         if self.sharing.is_proven or not resource.native:
             return
-        key = resource.sample_kind if isinstance(resource, _Sampled) else None
+        key = resource.sample_kind if isinstance(resource, Sampled) else None
         if key not in self._verdicts:
-            sample = resource.sample() if isinstance(resource, _Sampled) else self.graphics.create_buffer(SAMPLE_BYTES)
+            sample = resource.sample() if isinstance(resource, Sampled) else self.graphics.create_buffer(SAMPLE_BYTES)
             with closing(sample):
                 self._verdicts[key] = self._fault_in(sample)
         if fault := self._verdicts[key]:

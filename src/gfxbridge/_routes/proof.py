@@ -1,11 +1,11 @@
 """A small round trip by which a driver's sharing earns trust."""
 
 import ctypes
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 
-from gfxbridge._core.errors import RouteError
+from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._routes.base import Link
 
 SAMPLE_BYTES = 252
@@ -42,8 +42,8 @@ def _round_trip(link: Link) -> None:
         sample.write(host, whole)
         ctypes.memset(host, 0, whole.nbytes)
 
-        handoff.acquire(queue, True, False)
         try:
+            handoff.acquire(queue, True, False)
             # A driver may tell an image's layout only once it has been acquired.
             copy, linear = link.image_copy(image=False), link.memory_as(image=False)
             if copy:
@@ -55,8 +55,12 @@ def _round_trip(link: Link) -> None:
             linear.upload(queue, host, whole)
             if copy:
                 copy.store(queue)
-        finally:
             handoff.release(queue, (True,))
+        except BaseException:
+            with suppress(InteropError):
+                handoff.recover(queue)
+            raise
+        finally:
             queue.finish()
 
         graphics.finish()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gfxbridge._core.compute import Compute, HostBlock, Queue
-from gfxbridge._core.errors import DeadlineError
+from gfxbridge._core.errors import DeadlineError, DriverError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.records import Band, Copies
 from gfxbridge._core.resource import Resource
@@ -24,13 +24,14 @@ class _Slot:
 
     def address(self) -> int:
         """Waits until the host may use the block."""
-        wait, self._wait = self._wait, None
-        if wait:
+        if self._wait:
             try:
-                wait()
-            except (DeadlineError, KeyboardInterrupt):
-                self._wait = wait
+                self._wait()
+            except DriverError as error:
+                if not isinstance(error, DeadlineError):
+                    self._wait = None  # The copy has failed, and would fail every later wait.
                 raise
+            self._wait = None
         assert self.block is not None
         return self.block.address
 
@@ -68,6 +69,9 @@ class _Handoff(Handoff):
         return self._slots[0]
 
     def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
+        for link in self._links:
+            if link.memory.keeper():
+                link.take_unkept_memory()
         if not load:
             return
         self._graphics.finish()

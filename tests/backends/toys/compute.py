@@ -35,7 +35,7 @@ class Abacus(Compute):
     api_name, adapter, queue = "abacus", ADAPTER, Queue()
 
     def allocate(self, nbytes, *, host_visible=False):
-        return HostMemory(np.zeros(nbytes, np.uint8))
+        return HostMemory(block := np.zeros(nbytes, np.uint8), block)
 
     host_block = allocate
 
@@ -48,11 +48,11 @@ class BeadsView(View):
         self._form = shape, dtype
 
     def open(self, memory, queue):
-        self._beads = Beads(memory.view(*self._form))
-        return self._beads
+        return Beads(memory.view(*self._form))
 
-    def revoke(self):
-        self._beads.values = None
+    def expire(self, view):
+        view.values = None
+        return False
 
 
 class AbacusArrays(Arrays):

@@ -1,4 +1,4 @@
-/* The one device, its primary context, and what every call shares. */
+/* The one device, its contexts, which have all their objects in common, and what every call shares. */
 #include "driver.h"
 
 #include <dlfcn.h>
@@ -8,13 +8,16 @@ struct State standin = {.version = 13000};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool started;
-static char primary;
-static _Thread_local void *contexts[16];
+static struct Context { unsigned long long id; bool is_destroyed; } primary = {1};
+_Thread_local int capture_mode;
+static _Thread_local struct Context *contexts[16];
 static _Thread_local size_t depth;
 
 int enter(void) {
     pthread_mutex_lock(&lock);
-    return !started ? NOT_INITIALIZED : contexts[depth] != &primary ? INVALID_CONTEXT : standin.fault;
+    if (!started) return NOT_INITIALIZED;
+    if (contexts[depth] && contexts[depth]->is_destroyed) abort(); /* NVIDIA's driver crashes in some calls. */
+    return contexts[depth] ? standin.fault : INVALID_CONTEXT;
 }
 
 void leave(int *entered) { pthread_mutex_unlock(&lock); }
@@ -34,6 +37,8 @@ void *create(Kind kind, size_t nbytes) {
 int require(const void *object, Kind kind) { return object && *(Kind *)object == kind ? OK : INVALID_HANDLE; }
 
 int cuGetProcAddress_v2(const char *name, void **address, int version, uint64_t flags, int *status) {
+    /* Some bindings look this function up through itself. */
+    if (!strcmp(name, "cuGetProcAddress")) name = "cuGetProcAddress_v2";
     *address = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
     if (status) *status = !*address;
     return OK;
@@ -64,7 +69,7 @@ int cuDevicePrimaryCtxRetain(void **context, int device) { return *context = &pr
 int cuCtxGetCurrent(void **context) { return *context = contexts[depth], OK; }
 
 int cuCtxPushCurrent(void *context) {
-    if (context != &primary || depth + 1 == sizeof contexts / sizeof *contexts) return INVALID_CONTEXT;
+    if (!context || depth + 1 == sizeof contexts / sizeof *contexts) return INVALID_CONTEXT;
     contexts[++depth] = context;
     return OK;
 }
@@ -74,4 +79,24 @@ int cuCtxPopCurrent(void **context) {
     if (context) *context = contexts[depth];
     depth--;
     return OK;
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *flags = 0, *active = 1, OK; }
+int cuCtxGetDevice(int *device) { return *device = 0, contexts[depth] ? OK : INVALID_CONTEXT; }
+int cuCtxGetId(struct Context *own, unsigned long long *id) { return *id = own->id, own->is_destroyed ? DESTROYED_CONTEXT : OK; }
+
+int cuCtxCreate_v2(struct Context **context, unsigned flags, int device) {
+    static unsigned long long last = 1;
+    *(*context = malloc(sizeof **context)) = (struct Context){++last};
+    return cuCtxPushCurrent(*context);
+}
+
+int cuCtxDestroy_v2(struct Context *context) {
+    context->is_destroyed = true;
+    return contexts[depth] == context ? cuCtxPopCurrent(NULL) : OK;
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    int before = capture_mode;
+    return capture_mode = *mode, *mode = before, OK;
 }

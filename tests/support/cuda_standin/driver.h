@@ -11,7 +11,7 @@ enum {
     INVALID_CONTEXT = 201, ALREADY_MAPPED = 208, NOT_MAPPED = 211, INVALID_GRAPHICS_CONTEXT = 219,
     INVALID_HANDLE = 400, ILLEGAL_STATE = 401, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, MISALIGNED_ADDRESS = 716,
     LAUNCH_FAILED = 719, CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901, CAPTURE_ISOLATION = 905,
-    CAPTURE_IMPLICIT = 906,
+    CAPTURE_IMPLICIT = 906, DESTROYED_CONTEXT = 709,
 };
 
 #define TOTAL_BYTES ((size_t)4 << 30)
@@ -37,6 +37,7 @@ extern struct State {
 /* Both hold the one lock until the function returns. ENTER begins each call that needs the context. */
 #define LOCK __attribute__((cleanup(leave))) int entered_ = enter()
 #define ENTER LOCK; TRY(entered_)
+extern _Thread_local int capture_mode;
 int enter(void);
 void leave(int *);
 void fault(int code, const char *what, const void *address);

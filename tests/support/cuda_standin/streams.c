@@ -81,6 +81,7 @@ int require_uncaptured(Stream *stream) {
 
 /* For the calls that CUDA names "potentially unsafe": those that allocate, free or wait. */
 int require_safe_in_captures(void) {
+    if (capture_mode == RELAXED) return OK;
     EACH_STREAM(each) {
         bool ours = pthread_equal(each->capturer, pthread_self());
         if (each->capture && (each->capture_mode == GLOBAL || (each->capture_mode == THREAD_LOCAL && ours)))

@@ -1,1 +1,1 @@
-"""CUDA, through NVIDIA's own bindings, in the primary context that torch, CuPy and JAX use."""
+"""CUDA, through NVIDIA's own bindings, in the context that the program is using."""

@@ -1,7 +1,6 @@
 """The edge where CUDA memory meets torch, CuPy, JAX and anything else that speaks their protocols."""
 
 import math
-import sys
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,22 +10,24 @@ from typing import Any
 import numpy as np
 
 from gfxbridge._compute import dlpack
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, Recogniser, VideoConverter, View
+from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View
 from gfxbridge._compute.cuda import kernels, streams
+from gfxbridge._compute.cuda.array_type import DeviceArray
 from gfxbridge._compute.cuda.context import Context
 from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
 from gfxbridge._compute.cuda.devices import Device
 from gfxbridge._compute.cuda.driver import INVALID_VALUE, cu, failure
 from gfxbridge._compute.cuda.libraries import LIBRARIES, Library
-from gfxbridge._compute.cuda.memory import Linear, Owner
+from gfxbridge._compute.cuda.memory import Linear
 from gfxbridge._compute.cuda.pool import Pool, pool_of
 from gfxbridge._compute.cuda.streams import LEGACY, Event, Stream, StreamHandle
 from gfxbridge._compute.decoder import Decoder, sizes
-from gfxbridge._compute.host_arrays import is_instance, plain_tensor
+from gfxbridge._compute.host_arrays import address_of, is_instance, plain_tensor
 from gfxbridge._core.compute import Memory
 from gfxbridge._core.conversion import Geometry, Plan, packed
 from gfxbridge._core.elements import ELEMENTS, Element, element_of
 from gfxbridge._core.errors import ArgumentError
+from gfxbridge._core.keeping import Owner
 from gfxbridge._core.video import VideoPlan
 
 
@@ -45,17 +46,12 @@ class _View(View):
         self._label = label
         self._kind = Borrowed if writable else ReadOnly
         self._form = (shape, dtype, element_of(dtype))
-        self._array: Borrowed | None = None
 
     def open(self, memory: Any, queue: Any) -> Borrowed:
-        self._array = array = self._kind(memory, *self._form, queue)
-        array.expired_label = None
-        return array
+        return self._kind(memory, *self._form, queue)
 
-    def revoke(self) -> None:
-        if self._array is not None:
-            self._array.expire(self._label)
-            self._array = None
+    def expire(self, view: Borrowed) -> bool:
+        return view.expire(self._label)
 
 
 @lru_cache(256)
@@ -63,17 +59,6 @@ def _torch_geometry(dtype: Any, shape: tuple[int, ...], steps: tuple[int, ...]) 
     name = str(dtype).removeprefix("torch.")
     element = ELEMENTS.get(name) or Element(name, "V", dtype.itemsize)
     return Geometry(element, tuple(shape), tuple([step * element.size for step in steps]))
-
-
-def _describe_torch(tensor: Any) -> tuple[object, int]:
-    """All that `adopt` goes by, and the address."""
-    if not tensor.is_cuda or tensor.layout is not sys.modules["torch"].strided or tensor.is_neg() or tensor.is_conj():
-        return None, 0
-    return (tensor.get_device(), tensor.dtype, tensor.shape, tensor.stride()), tensor.data_ptr()
-
-
-def _describe_cupy(array: Any) -> tuple[object, int]:
-    return (array.device.id, array.dtype, array.shape, array.strides), array.data.ptr
 
 
 class CUDAArrays(Arrays[Stream]):
@@ -106,31 +91,25 @@ class CUDAArrays(Arrays[Stream]):
         pool.join(self)
         return pool
 
-    def begin(self, stream: object) -> Stream:
-        if stream is None and self._stays_on_legacy():
-            return Stream(self._device, LEGACY, self.compute.timeout, self.compute.spare_events)
+    def begin(self, stream: object, gives_arrays: bool = False) -> Stream:
+        self._device.require_usable(by_caller=gives_arrays)
         current = streams.current_streams(self._ordinal)
+        if stream is None and self.compute.is_on_legacy and not self._own_streams and max(current, default=0) <= LEGACY:
+            # Everything is on the default stream, so there is nothing to order.
+            streams.require_no_capture(self._device, (LEGACY,))
+            return Stream(self._device, LEGACY, self.compute.timeout, self.compute.spare_events)
         callers = current if stream is None else [streams.handle_of(stream)]
         # A side stream is a choice that the caller made; the legacy stream is only a default.
         queue = Stream(
             self._device, max(callers) if callers else LEGACY, self.compute.timeout, self.compute.spare_events
         )
+        queue.is_callers = stream is not None
         if len(callers) > 1 or self._own_streams:
             queue.others = frozenset({*callers, *self._own_streams} - {queue.handle})
         # Whatever `stream` is, a framework's array is ordered with that framework's current stream.
         self.compute.require_no_capture({queue.handle, *current, *self._own_streams})
         self.compute.continue_on(queue)
         return queue
-
-    def _stays_on_legacy(self) -> bool:
-        """Whether everything is on the default stream, so that there is nothing to order."""
-        if self._own_streams or not self.compute.is_on_legacy:
-            return False
-        for current in streams.current_streams(self._ordinal):
-            if current != LEGACY:
-                return False
-        streams.require_no_capture(self._device, (LEGACY,))
-        return True
 
     def opened(self, queue: Stream) -> None:
         for other in queue.others:
@@ -143,9 +122,11 @@ class CUDAArrays(Arrays[Stream]):
     def end(self, queue: Stream) -> None:
         if not (queue.handle == LEGACY and self.compute.is_on_legacy):
             self.compute.pause_on(queue)
+        if queue.must_finish:
+            queue.finish()
 
     def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
-        return self._library.view(shape, dtype) if self._library else _View(label, shape, dtype, writable)
+        return self._library.view(shape, dtype, writable) if self._library else _View(label, shape, dtype, writable)
 
     def adopt(self, array: Any, queue: Stream, *, writable: bool) -> Operand | None:
         if is_instance(array, "torch", "Tensor"):
@@ -154,11 +135,10 @@ class CUDAArrays(Arrays[Stream]):
             operand = self._from_cupy(array)
         else:
             operand = self._from_protocols(array, queue, writable)
-            if operand and writable and isinstance(array, Owned):
-                operand.owner.result = array
-            elif operand and is_instance(array, "warp", "array"):
-                # DLPack orders us after Warp's stream, but not that stream after us.
-                operand.owner.stream = streams.lasting(array.device.stream.cuda_stream or LEGACY)
+            if operand and isinstance(array, DeviceArray):
+                operand.owner.result = array if writable and isinstance(array, Owned) else None
+            elif operand:
+                self._find_owners_stream(array, operand.owner, queue)
         if operand is not None:
             if operand.owner.stream not in (None, queue.handle):
                 queue.follow(operand.owner.stream)
@@ -166,12 +146,19 @@ class CUDAArrays(Arrays[Stream]):
                 queue.follow(own)
         return operand
 
+    def _find_owners_stream(self, array: Any, source: _Source, queue: Stream) -> None:
+        """DLPack orders us after the array's owner, but not the owner's later work after us."""
+        if is_instance(array, "warp", "array"):
+            source.stream = streams.lasting(array.device.stream.cuda_stream or LEGACY)
+        elif source.holder is not array and not (source.stream or queue.is_callers):
+            queue.must_finish |= not is_instance(array, "jax", "Array")  # which never changes
+
     def _from_torch(self, tensor: Any, writable: bool) -> Operand | None:
         if not (tensor.is_cuda and tensor.get_device() == self._ordinal and streams.cuda_torch()):
             return None
         tensor = plain_tensor(tensor, writable=writable)
-        source = _Source(tensor, streams.torch_stream(self._ordinal), True)
-        return Operand(_torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), tensor.data_ptr(), source)
+        address, source = address_of(tensor), _Source(tensor, streams.torch_stream(self._ordinal), True)
+        return Operand(_torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), address, source)
 
     def _from_cupy(self, array: Any) -> Operand | None:
         if not (array.device.id == self._ordinal and streams.cuda_cupy()):
@@ -191,11 +178,14 @@ class CUDAArrays(Arrays[Stream]):
                 return None
             # DLPack cannot express every type or stride.
             with suppress(BufferError):
-                capsule = dlpack.request(array, queue.handle, writable=writable)
+                try:
+                    capsule, stream = dlpack.request(array, queue.handle, writable=writable), None
+                except NotImplementedError:  # PyAV's planes take no stream, which in DLPack means the legacy one.
+                    capsule, stream = array.__dlpack__(), LEGACY
                 geometry, address, flags = dlpack.describe(capsule)
                 if writable and flags & (dlpack.READ_ONLY | dlpack.IS_COPIED):
                     raise ArgumentError("out= is read-only, or gives out only copies. Pass a plain writable array.")
-                return Operand(geometry, address, _Source(capsule, None))
+                return Operand(geometry, address, _Source(capsule, stream))
         interface = getattr(array, "__cuda_array_interface__", None)
         return None if interface is None else self._from_interface(array, interface, writable)
 
@@ -242,29 +232,15 @@ class CUDAArrays(Arrays[Stream]):
             self._in_use.popleft()
         self._in_use.append((queue.event(), source.holder))
 
-    def recogniser(self, array: Any, operand: Operand, queue: Stream) -> Recogniser | None:
-        if not (operand.owner.frees_in_order and operand.owner.holder is array and queue.handle == LEGACY):
-            return None
-        describe = _describe_torch if is_instance(array, "torch", "Tensor") else _describe_cupy
-        kind, form, geometry = type(array), describe(array)[0], operand.geometry
-
-        def recognise(other: Any) -> Operand | None:
-            if type(other) is not kind:
-                return None
-            its_form, address = describe(other)
-            return Operand(geometry, address) if its_form == form and self._stays_on_legacy() else None
-
-        return recognise
-
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None, queue: Stream) -> tuple[Any, Operand]:
         if self._library:
             result, address, stream = self._library.empty(geometry, dtype)
             queue.follow(stream)  # Work there may still be using the memory for an array that was freed.
             return result, Operand(geometry, address, _Source(result, stream, True))
         element, shape, _ = geometry
-        memory = Linear(*self._pool.allocate(max(math.prod(shape), 1) * element.size, queue.handle))
-        array = Owned(memory, shape, element.storage if dtype is None else dtype, element, queue)
-        return array, Operand(geometry, memory.address, array)
+        address, owner = self._pool.allocate(max(math.prod(shape), 1) * element.size, queue.handle)
+        array = Owned(address, owner, shape, element.storage if dtype is None else dtype, element, queue)
+        return array, Operand(geometry, address, array)
 
     def operand_in(self, memory: Memory[Stream], geometry: Geometry, offset: int) -> Operand:
         assert isinstance(memory, Linear)

@@ -2,7 +2,7 @@
 
 from gfxbridge._compute.cuda import kernels
 from gfxbridge._compute.cuda.devices import Device
-from gfxbridge._compute.cuda.driver import Primary, primary
+from gfxbridge._compute.cuda.driver import Primary, context_in_use
 from gfxbridge._compute.cuda.external import CUDAImporter
 from gfxbridge._compute.cuda.memory import Linear, PinnedBlock
 from gfxbridge._compute.cuda.native import GraphicsSharing
@@ -39,7 +39,7 @@ class Context(Compute[Stream]):
 
     def __init__(self, device: Device, timeout: float) -> None:
         self.adapter = device.adapter
-        self.device = primary(device.ordinal)
+        self.device = context_in_use(device.ordinal)
         self.timeout = timeout
         self.spare_events: list[Event] = []
         self.queue = Stream(self.device, LEGACY, timeout, self.spare_events)
@@ -69,6 +69,7 @@ class Context(Compute[Stream]):
             self._last_work.record(stream.handle)
 
     def finish(self) -> None:
+        self.device.require_usable(by_caller=False)
         self._last_work.wait()
         self.queue.finish()
 

@@ -1,6 +1,7 @@
 """The arrays that a CUDA bridge gives out."""
 
 import math
+import weakref
 from abc import abstractmethod
 from typing import Any
 
@@ -25,13 +26,19 @@ class _Packed(DeviceArray):
     _flags = 0
 
     def __init__(
-        self, memory: Linear, shape: tuple[int, ...], dtype: np.dtype[Any], element: Element, stream: Stream
+        self,
+        address: int,
+        owner: object,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        element: Element,
+        stream: Stream,
     ) -> None:
         self._shape = shape
         self._dtype = dtype
         self._element = element
-        self._address = memory.address
-        self._owner = memory.owner
+        self._address = address
+        self._owner = owner
         self._stream = stream
 
     @abstractmethod
@@ -118,8 +125,14 @@ class _Packed(DeviceArray):
 class Borrowed(_Packed):
     """A view of a shared resource. The release waits for every stream that it was lent to."""
 
-    __slots__ = ("expired_label",)
-    expired_label: str | None
+    __slots__ = ("_has_given_address", "expired_label")
+
+    def __init__(
+        self, memory: Linear, shape: tuple[int, ...], dtype: np.dtype[Any], element: Element, stream: Stream
+    ) -> None:
+        super().__init__(memory.address, memory.keep(), shape, dtype, element, stream)
+        self.expired_label: str | None = None
+        self._has_given_address = False
 
     def _lend_to(self, stream: int | None) -> None:
         if self.expired_label is not None:
@@ -128,6 +141,7 @@ class Borrowed(_Packed):
             self._stream.admit(stream)
 
     def _interface_stream(self) -> int:
+        self._has_given_address = True
         return self._stream.handle
 
     def get(self) -> NDArray[Any]:
@@ -135,8 +149,12 @@ class Borrowed(_Packed):
             self._stream.follow(other)
         return super().get()
 
-    def expire(self, label: str) -> None:
-        self.expired_label, self._owner = label, None
+    def expire(self, label: str) -> bool:
+        """Returns whether anything may still refer to the memory."""
+        self.expired_label, keeper = label, weakref.ref(self._owner)
+        if not self._has_given_address:  # Who takes a bare address holds this object, and no capsule.
+            self._owner = None
+        return keeper() is not None
 
 
 class ReadOnly(Borrowed):

@@ -5,7 +5,10 @@ from typing import NamedTuple
 from gfxbridge._core.errors import DriverError, UnavailableError
 from gfxbridge._core.identity import Adapter
 
-INSTALL_HINT = "In a clone of gfxbridge, run: pip install '.[cuda]' (the gfxbridge[cuda] extra)."
+INSTALL_HINT = (
+    "In a clone of gfxbridge, run: pip install '.[cuda]' (the gfxbridge[cuda] extra). "
+    "With a driver before 580, or beside a torch for CUDA 12, install '.[cuda12]' instead."
+)
 _ELSEWHERE = 'Without an NVIDIA GPU, connect with compute="opencl" or "cpu".'
 
 

@@ -9,15 +9,17 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from gfxbridge._compute.cuda.d3d11 import luid_and_chain_bit
-from gfxbridge._core.errors import DeviceLostError, DriverError, OutOfMemoryError, UnavailableError
+from gfxbridge._core.errors import ContextError, DeviceLostError, DriverError, OutOfMemoryError, UnavailableError
 from gfxbridge._core.identity import Adapter, pci_address
 
-__all__ = ["INVALID_VALUE", "NOT_READY", "Primary", "checked", "cu", "failure", "needed_driver", "primary", "start"]
+__all__ = ["cu"]
 
 INVALID_VALUE = 1
 NOT_READY = 600
 _OUT_OF_MEMORY = 2
 _NO_DEVICE = 100
+_GLOBAL = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL
+_RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 # After one of these, every call in the process fails.
 _FATAL = frozenset({214, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810})
 # The first release of NVIDIA's driver that runs each major version of CUDA.
@@ -48,9 +50,8 @@ def needed_driver() -> str:
     need = f"the installed cuda-bindings are for CUDA {major}, and need NVIDIA's driver {release}."
     if major - 1 not in _FIRST_DRIVERS:
         return need
-    return (
-        f"{need} For an older one, from {_FIRST_DRIVERS[major - 1]} on, run: pip install 'cuda-bindings[all]<{major}'"
-    )
+    cure = f"run this in a clone of gfxbridge: pip install '.[cuda{major - 1}]'"
+    return f"{need} For an older one, from {_FIRST_DRIVERS[major - 1]} on, {cure}"
 
 
 def start() -> list[Adapter]:
@@ -83,9 +84,10 @@ def _identify(device: Any) -> Adapter:
 
 
 class Primary:
-    """A device's primary context. Calls run in it, and leave the thread's current context as it was."""
+    """A CUDA context. Calls run in it, and leave the thread's current context as it was."""
 
-    def __init__(self, ordinal: int) -> None:
+    def __init__(self, ordinal: int, context: Any = None) -> None:
+        """Without `context`, it is the device's primary one."""
         self.ordinal = ordinal
         device = checked(cu.cuDeviceGet, ordinal)
         self.total_bytes = int(checked(cu.cuDeviceTotalMem, device))
@@ -93,18 +95,39 @@ class Primary:
         self.architecture += _attribute(device, "COMPUTE_CAPABILITY_MINOR")
         self.has_pools = bool(_attribute(device, "MEMORY_POOLS_SUPPORTED"))
         # Never released: arrays that we gave out may outlive every bridge.
-        self.context = checked(cu.cuDevicePrimaryCtxRetain, device)
+        self.context = context or checked(cu.cuDevicePrimaryCtxRetain, device)
         self._handle = int(self.context)
+        # The program may destroy a context of its own, and the next one may have the same handle.
+        self._identity = context and checked(cu.cuCtxGetId, context)
+
+    def is_alive(self) -> bool:
+        return self._identity is None or cu.cuCtxGetId(self.context)[1:] == (self._identity,)
+
+    def require_usable(self, *, by_caller: bool) -> None:
+        """With `by_caller`, the thread's own kernels are about to use our memory."""
+        if not self.is_alive():
+            raise ContextError("The bridge's CUDA context was destroyed. Call connect() again in the new one.")
+        if by_caller and _current() not in (0, self._handle) and _current_ordinal() == self.ordinal:
+            raise ContextError(
+                "Another CUDA context is current than at connect(), and its kernels could not reach the bridge's "
+                "memory. Make your context first, as by importing pycuda.autoinit, and then call connect()."
+            )
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` in this context, and return what it returns."""
-        if int(cu.cuCtxGetCurrent()[1] or 0) == self._handle:
+        if _current() == self._handle:
             return function(*arguments)
-        checked(cu.cuCtxPushCurrent, self.context)
+        self.require_usable(by_caller=False)
+        code = 0
         try:
+            (code,) = cu.cuCtxPushCurrent(self.context)
+            if code:
+                raise failure("cuCtxPushCurrent", code)
             return function(*arguments)
         finally:
-            cu.cuCtxPopCurrent()
+            # No other call comes first, here or above, so a Ctrl-C cannot leave the context pushed.
+            if not code:
+                cu.cuCtxPopCurrent()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function of the driver's in this context, and return its results."""
@@ -114,10 +137,48 @@ class Primary:
             raise failure(function.__name__, result[0])
         return result[1] if len(result) == 2 else result[1:]
 
+    def manage(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`call`, for one that allocates or frees. By default it would spoil a graph capture on any thread."""
+        return self.relaxed(self.call, function, *arguments)
+
     def free(self, function: Callable[..., Any], *arguments: Any) -> None:
-        """A clean-up, which never raises."""
-        with suppress(DriverError):
-            self.call(function, *arguments)
+        """A clean-up, which never raises. A destroyed context has freed everything, and a second time would crash."""
+        with suppress(DriverError, ContextError):
+            if self.is_alive():
+                self.manage(function, *arguments)
+
+    @staticmethod
+    def relaxed(function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `function` in the mode in which this thread's calls do not concern graph captures."""
+        mode = _GLOBAL  # every thread's default, should a Ctrl-C lose the answer
+        try:
+            mode = cu.cuThreadExchangeStreamCaptureMode(_RELAXED)[-1] or mode
+            return function(*arguments)
+        finally:
+            cu.cuThreadExchangeStreamCaptureMode(mode)
 
 
-primary = cache(Primary)
+def _current() -> int:
+    return int(cu.cuCtxGetCurrent()[1] or 0)
+
+
+def _current_ordinal() -> int | None:
+    code, *device = cu.cuCtxGetDevice()
+    return None if code else int(device[0])
+
+
+_primary = cache(Primary)
+_of_the_program: dict[int, Primary] = {}
+
+
+def context_in_use(ordinal: int) -> Primary:
+    """The context that is current on this thread, if it is on that device, and else the device's primary one."""
+    handle = _current()
+    if not handle or _current_ordinal() != ordinal:
+        return _primary(ordinal)
+    # Retaining a primary context that is not in use would start it.
+    if checked(cu.cuDevicePrimaryCtxGetState, ordinal)[1] and int(_primary(ordinal).context) == handle:
+        return _primary(ordinal)
+    if not (handle in _of_the_program and _of_the_program[handle].is_alive()):
+        _of_the_program[handle] = Primary(ordinal, cu.CUcontext(handle))
+    return _of_the_program[handle]

@@ -3,9 +3,10 @@
 from typing import Any
 
 from gfxbridge._compute.cuda.driver import Primary, cu
-from gfxbridge._compute.cuda.memory import Linear, Owner
+from gfxbridge._compute.cuda.memory import Linear
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._core.compute import Importer, Semaphore
+from gfxbridge._core.keeping import Owner
 from gfxbridge._core.records import Exported
 
 _DEDICATED = 1
@@ -40,11 +41,11 @@ class CUDAImporter(Importer[Stream]):
         source.type = cu.CUexternalMemoryHandleType.CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD
         source.handle.fd, source.size, source.flags = memory.fd, memory.size, _DEDICATED * memory.dedicated
         with memory.importing():
-            imported = device.call(cu.cuImportExternalMemory, source)
+            imported = device.manage(cu.cuImportExternalMemory, source)
         span = cu.CUDA_EXTERNAL_MEMORY_BUFFER_DESC()
         span.size = nbytes
         try:
-            address = int(device.call(cu.cuExternalMemoryGetMappedBuffer, imported, span))
+            address = int(device.manage(cu.cuExternalMemoryGetMappedBuffer, imported, span))
         except BaseException:
             device.free(cu.cuDestroyExternalMemory, imported)
             raise

@@ -9,22 +9,19 @@ from typing import Any
 import numpy as np
 
 from gfxbridge._compute import dlpack, tensors
-from gfxbridge._compute.arrays import View
+from gfxbridge._compute.arrays import View, is_referred_to, write_protected
 from gfxbridge._compute.cuda import streams
-from gfxbridge._compute.cuda.memory import Linear
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._core.conversion import Geometry
-from gfxbridge._core.elements import BFLOAT16, element_of
+from gfxbridge._core.elements import BFLOAT16
 from gfxbridge._core.errors import ArgumentError, OutOfMemoryError, UnavailableError
-
-_STAGING_BUFFERS = 2
 
 
 class Library(ABC):
     """One library on one device."""
 
     @abstractmethod
-    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View: ...
+    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View: ...
 
     @abstractmethod
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None) -> tuple[Any, int, int]:
@@ -43,8 +40,8 @@ class Torch(Library):
         torch.cuda.init()  # Hand-offs follow its streams only once it has started.
         self._ordinal, self._device = ordinal, torch.device("cuda", ordinal)
 
-    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
-        return _TorchView(self._torch, self._ordinal, shape, dtype)
+    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
+        return _TorchView(shape, dtype)
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None) -> tuple[Any, int, int]:
         try:
@@ -54,37 +51,12 @@ class Torch(Library):
         return tensor, tensor.data_ptr(), streams.torch_stream(self._ordinal)
 
 
-class _TorchView(View):
-    def __init__(self, torch: Any, ordinal: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self._torch, self._ordinal, self._shape, self._element = torch, ordinal, shape, element_of(dtype)
-        # Wrapping memory costs as much as a hand-off, so each block gets an alias of a tensor that is kept.
-        self._kept: dict[tuple[Linear, int], Any] = {}
-        self._tensor: Any = None
-
-    def open(self, memory: Any, queue: Stream) -> Any:
-        key = memory, memory.address
-        if key not in self._kept:
-            if len(self._kept) >= _STAGING_BUFFERS:
-                del self._kept[next(iter(self._kept))]
-            self._kept[key] = self._wrap(memory)
-        queue.admit(streams.torch_stream(self._ordinal))
-        self._tensor = self._kept[key].detach()
-        return self._tensor
-
-    def _wrap(self, memory: Linear) -> Any:
-        tensors.dtype_of(self._element)
-        capsule = dlpack.export(memory.address, self._shape, self._element, self._ordinal, memory.owner, None)
-        # An inference tensor could not be written in a later block outside that mode.
-        with self._torch.inference_mode(False):
-            return self._torch.from_dlpack(capsule)
-
-    def revoke(self) -> None:
-        tensor, self._tensor = self._tensor, None
-        if tensor is not None:
-            tensors.revoke(tensor)
-
-    def close(self) -> None:
-        self._kept.clear()
+class _TorchView(tensors.TensorView):
+    def _wrap(self, memory: Any, queue: Stream) -> Any:
+        ordinal = queue.device.ordinal
+        queue.admit(streams.torch_stream(ordinal))
+        capsule = dlpack.export(memory.address, self._shape, self._element, ordinal, memory.keep(), None)
+        return self._torch.from_dlpack(capsule)
 
 
 class CuPy(Library):
@@ -94,8 +66,8 @@ class CuPy(Library):
             raise UnavailableError("This CuPy is built for ROCm, whose memory gfxbridge cannot share. Drop arrays=.")
         self._ordinal = ordinal
 
-    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
-        return _CuPyView(self._cupy, self._ordinal, shape, dtype)
+    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
+        return _CuPyView(self._cupy, shape, dtype, writable)
 
     def empty(self, geometry: Geometry, dtype: np.dtype[Any] | None) -> tuple[Any, int, int]:
         cupy = self._cupy
@@ -110,18 +82,25 @@ class CuPy(Library):
 
 
 class _CuPyView(View):
-    def __init__(self, cupy: Any, ordinal: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self._cupy, self._ordinal, self._shape, self._dtype = cupy, ordinal, shape, dtype
+    def __init__(self, cupy: Any, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> None:
+        self._cupy, self._shape, self._dtype = cupy, shape, dtype
         self._nbytes = int(np.prod(shape)) * dtype.itemsize
+        self._read_only = write_protected(cupy.ndarray, _is_shared)
+        self._kind = cupy.ndarray if writable else self._read_only
 
     def open(self, memory: Any, queue: Stream) -> Any:
-        cuda = self._cupy.cuda
-        queue.admit(streams.cupy_stream(self._ordinal))
-        block = cuda.UnownedMemory(memory.address, self._nbytes, memory.owner, self._ordinal)
-        return self._cupy.ndarray(self._shape, self._dtype, cuda.MemoryPointer(block, 0))
+        cuda, ordinal = self._cupy.cuda, queue.device.ordinal
+        queue.admit(streams.cupy_stream(ordinal))
+        block = cuda.UnownedMemory(memory.address, self._nbytes, memory.keep(), ordinal)
+        return self._kind(self._shape, self._dtype, cuda.MemoryPointer(block, 0))
 
-    def revoke(self) -> None:
-        pass  # CuPy has no way to refuse later use.
+    def expire(self, view: Any) -> bool:
+        view.__class__ = self._read_only  # CuPy cannot be made to refuse reads.
+        return is_referred_to(view)  # A slice has the view as its base.
+
+
+def _is_shared(array: Any) -> bool:
+    return type(array.data.mem).__name__ == "UnownedMemory"
 
 
 LIBRARIES: dict[str, type[Torch | CuPy]] = {"torch": Torch, "cupy": CuPy}

@@ -1,30 +1,20 @@
 """CUDA memory."""
 
-import weakref
-from collections.abc import Callable
-from typing import Any
-
 from gfxbridge._compute.cuda.driver import Primary, cu
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._core.compute import Memory
+from gfxbridge._core.keeping import Owner
 from gfxbridge._core.records import Band
 
 
-class Owner:
-    """Runs `free` when the last holder lets go. A tensor made from a view holds one, so it never dangles."""
-
-    def __init__(self, free: Callable[..., None], *arguments: Any) -> None:
-        weakref.finalize(self, free, *arguments).atexit = False
-
-
 class Linear(Memory[Stream]):
-    def __init__(self, address: int, owner: Owner | None) -> None:
+    def __init__(self, address: int, owner: object) -> None:
         self.address = address
         self.owner = owner
 
     @classmethod
     def allocate(cls, device: Primary, nbytes: int) -> "Linear":
-        address = int(device.call(cu.cuMemAlloc, nbytes))
+        address = int(device.manage(cu.cuMemAlloc, nbytes))
         return cls(address, Owner(device.free, cu.cuMemFree, address))
 
     def upload(self, queue: Stream, address: int, band: Band) -> None:
@@ -50,7 +40,7 @@ class PinnedBlock:
     def __init__(self, device: Primary, nbytes: int) -> None:
         self._device = device
         self.nbytes = nbytes
-        self.address = int(device.call(cu.cuMemHostAlloc, nbytes, 0))
+        self.address = int(device.manage(cu.cuMemHostAlloc, nbytes, 0))
 
     def close(self) -> None:
         self._device.free(cu.cuMemFreeHost, self.address)

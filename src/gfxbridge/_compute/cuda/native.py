@@ -10,6 +10,7 @@ from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import NON_BLOCKING, Stream
 from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import RouteError
+from gfxbridge._core.keeping import Owner
 from gfxbridge._core.records import Access, Description, Kind, NativeName
 
 _READ_ONLY = 1
@@ -27,15 +28,12 @@ REGISTRARS: dict[str, Callable[[NativeName, Description, Access], int]] = {"gl":
 
 class _Buffer(Linear):
     def __init__(self, device: Primary, resource: int) -> None:
-        super().__init__(0, None)
-        self._device = device
         self.resource = cu.CUgraphicsResource(resource)
+        # While it is registered, the memory outlives an unmap, new storage, the buffer and its context.
+        super().__init__(0, Owner(device.free, cu.cuGraphicsUnregisterResource, self.resource))
 
     def locate(self) -> None:
         self.address = int(checked(cu.cuGraphicsResourceGetMappedPointer, self.resource)[0])
-
-    def close(self) -> None:
-        self._device.free(cu.cuGraphicsUnregisterResource, self.resource)
 
 
 class _Image(Surface):
@@ -86,12 +84,8 @@ class _AcquireList(AcquireList[Stream]):
 
     def _map(self, stream: int) -> None:
         checked(cu.cuGraphicsMapResources, *self._list, stream)
-        try:
-            for memory in self._memories:
-                memory.locate()
-        except BaseException:
-            cu.cuGraphicsUnmapResources(*self._list, stream)
-            raise
+        for memory in self._memories:
+            memory.locate()
 
     def release(self, queue: Stream) -> None:
         self._device.call(cu.cuGraphicsUnmapResources, *self._list, queue.handle)

@@ -104,7 +104,7 @@ class Event:
         self._device.call(cu.cuStreamWaitEvent, stream, self.handle, 0)
 
     def is_done(self) -> bool:
-        (code,) = self._device.run(cu.cuEventQuery, self.handle)
+        (code,) = self._device.relaxed(self._device.run, cu.cuEventQuery, self.handle)
         if code and code != NOT_READY:
             raise failure("CUDA work", code)
         return not code
@@ -136,13 +136,15 @@ class Stream:
     Events are slow to make, so streams may share a list of `spares`.
     """
 
-    __slots__ = ("_kept", "_spares", "device", "handle", "others", "timeout")
+    __slots__ = ("_kept", "_spares", "device", "handle", "is_callers", "must_finish", "others", "timeout")
 
     def __init__(self, device: Primary, handle: int, timeout: float, spares: list[Event] | None = None) -> None:
         self.device = device
         self.handle = handle
         self.timeout = timeout
         self.others: frozenset[int] = frozenset()
+        self.is_callers = False  # whether the caller named it
+        self.must_finish = False  # whether an array's owner can be ordered after it only by the host's waiting
         self._spares = [] if spares is None else spares
         self._kept: tuple[object, ...] = ()
 

@@ -1,12 +1,22 @@
 """The edge where OpenCL handles become PyOpenCL objects."""
 
+import weakref
 from typing import Any, NoReturn
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View, expired, numpy_dtype
+from gfxbridge._compute.arrays import (
+    Arrays,
+    Converter,
+    Operand,
+    VideoConverter,
+    View,
+    expired,
+    numpy_dtype,
+    write_protected,
+)
 from gfxbridge._compute.decoder import Decoder, sizes
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.memory import handle_of
@@ -19,7 +29,7 @@ from gfxbridge._core.video import VideoPlan
 
 
 class _ExpiredArray(Array):
-    """What a view is between blocks. Every use of an array's memory goes through `base_data`."""
+    """What a view is after its block. Every use of an array's memory goes through `base_data`."""
 
     def __getattribute__(self, name: str) -> Any:
         if name == "base_data":
@@ -49,45 +59,58 @@ def _follow(queue: cl.CommandQueue, events: list[cl.Event]) -> None:
     cl.enqueue_barrier(queue, wait_for=events)
 
 
+class _KeptBuffer(cl.Buffer):
+    """OpenCL keeps a sub-buffer's parent alive, but not its keeper."""
+
+    __slots__ = ()
+
+    def get_sub_region(self, *arguments: Any, **options: Any) -> cl.Buffer:
+        return self._sharing_keeper(super().get_sub_region(*arguments, **options))
+
+    def __getitem__(self, part: slice, /) -> cl.Buffer:
+        return self._sharing_keeper(super().__getitem__(part))
+
+    def _sharing_keeper(self, part: cl.Buffer) -> cl.Buffer:
+        vars(part).update(vars(self))
+        return part
+
+
+def _is_shared(array: Array) -> bool:
+    return type(array.base_data) is _KeptBuffer
+
+
 class _View(View):
-    def __init__(self, queue: cl.CommandQueue, label: str, shape: tuple[int, ...], dtype: np.dtype[Any]):
+    def __init__(
+        self, queue: cl.CommandQueue, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool
+    ) -> None:
         self._queue, self._label, self._shape, self._dtype = queue, label, shape, dtype
-        self._objects: dict[Memory[Any], Any] = {}  # Two staging buffers may take turns.
-        self._object: Any = None
+        self._kind = Array if writable else write_protected(Array, _is_shared)
+        self._attributes: dict[str, Any] = {}
 
     def open(self, memory: Memory[Any], queue: Any) -> Any:
-        if memory not in self._objects:
-            self._drop([each for each in self._objects if not handle_of(each)])
-            self._objects[memory] = self._wrap(memory)
-        self._object = self._objects[memory]
-        if not memory.is_image:
-            self._object.__class__ = Array
-        return self._object
-
-    def _wrap(self, memory: Memory[Any]) -> Any:
+        wrapper: Any = (cl.Image if memory.is_image else cl.Buffer).from_int_ptr(handle_of(memory))
+        wrapper.gfxbridge_keeper = memory.keep()
         if memory.is_image:
-            return cl.Image.from_int_ptr(handle_of(memory))
-        array = Array(self._queue, self._shape, self._dtype, data=cl.Buffer.from_int_ptr(handle_of(memory)))
-        array.__dict__["gfxbridge_label"] = self._label
-        return _explaining(array)
+            return wrapper
+        wrapper.__class__ = _KeptBuffer
+        if not self._attributes:
+            # The constructor takes a tenth of a small frame, so it runs once.
+            first = _explaining(Array(self._queue, self._shape, self._dtype, data=wrapper))
+            self._attributes = vars(first) | {"base_data": None, "gfxbridge_label": self._label}
+        array: Any = object.__new__(self._kind)
+        vars(array).update(self._attributes, base_data=wrapper, events=[])
+        return array
 
-    def revoke(self) -> None:
-        array = self._object
-        if isinstance(array, Array):
-            array.__class__ = _ExpiredArray
-            if array.events:
-                # PyOpenCL notes here the work that it enqueued on the array, in any queue.
-                _follow(self._queue, array.events)
-                array.events.clear()
-
-    def close(self) -> None:
-        self._drop(list(self._objects))
-
-    def _drop(self, memories: list[Memory[Any]]) -> None:
-        self._object = None
-        for memory in memories:
-            if isinstance(wrapper := self._objects.pop(memory), Array):
-                wrapper.base_data = None
+    def expire(self, view: Any) -> bool:
+        if not isinstance(view, Array):
+            return True  # An image cannot be made to refuse.
+        keeper = weakref.ref(vars(view.base_data)["gfxbridge_keeper"])
+        view.__class__, view.base_data = _ExpiredArray, None
+        if view.events:
+            # PyOpenCL notes here the work that it enqueued on the array, in any queue.
+            _follow(self._queue, view.events)
+            view.events.clear()
+        return keeper() is not None
 
 
 class PyOpenCLArrays(Arrays[Queue]):
@@ -99,7 +122,7 @@ class PyOpenCLArrays(Arrays[Queue]):
         self.context = self.queue.context
 
     def view(self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool) -> View:
-        return _View(self.queue, label, shape, dtype)
+        return _View(self.queue, label, shape, dtype, writable)
 
     def adopt(self, array: Any, queue: Queue, *, writable: bool) -> Operand | None:
         if not (isinstance(array, Array) and array.context == self.context):

@@ -106,7 +106,7 @@ class Context(Compute[Queue]):
 
     def importer(self) -> OpenCLImporter:
         devices = self.api.numbers("clGetContextInfo", self.handle, CL.CONTEXT_DEVICES)
-        return OpenCLImporter(self.device, self.handle, self.queue, one_of_several=len(devices) > 1)
+        return OpenCLImporter(self.device, self.handle, one_of_several=len(devices) > 1)
 
     def close(self) -> None:
         self.kernels.close()

@@ -40,9 +40,9 @@ class MemoryObject(Memory[Queue]):
         queue.enqueue("clEnqueueUnmapMemObject", self.handle, self._mapped)
 
     def close(self) -> None:
-        if self.handle:
-            self.api.clReleaseMemObject(self.handle)
-            self.handle = 0
+        handle, self.handle, self.owner = self.handle, 0, None
+        if handle:
+            self.api.clReleaseMemObject(handle)
 
 
 class AdoptedMemory(MemoryObject):

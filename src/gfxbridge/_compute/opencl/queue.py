@@ -1,6 +1,7 @@
 """OpenCL command queues, with deadlines on their waits."""
 
 import ctypes
+import weakref
 from typing import Any
 
 from gfxbridge._compute.opencl.api import OpenCL, failure
@@ -16,17 +17,16 @@ def is_out_of_order(api: OpenCL, queue: int) -> bool:
 
 
 class _Marker:
-    _event = PTR()
-
     def __init__(self, queue: "Queue") -> None:
-        self._queue = queue
-        event = PTR()
-        queue.api.call("clEnqueueMarkerWithWaitList", queue.handle, 0, None, ctypes.byref(event))
-        self._event = event
+        self._queue, self._event = queue, PTR()
+        # A `__del__` would run for every marker, and Python drops a Ctrl-C that lands in one.
+        self._release = weakref.finalize(self, _release_event, queue.api, self._event)
+        self._release.atexit = False
+        queue.api.call("clEnqueueMarkerWithWaitList", queue.handle, 0, None, ctypes.byref(self._event))
         queue.flush()
 
     def wait(self) -> None:
-        if not self._event:
+        if not self._release.alive:
             return
         api, status = self._queue.api, I32()
         poll = (self._event, CL.EVENT_COMMAND_EXECUTION_STATUS, 4, ctypes.byref(status), None)
@@ -39,16 +39,13 @@ class _Marker:
         if status.value:
             raise failure("An enqueued OpenCL command", status.value)
         # Asking for a status is no synchronisation point. This is one, and returns at once.
-        api.call("clWaitForEvents", 1, ctypes.pointer(self._event))
-        # Not left to `__del__`, where a Ctrl-C would be lost.
+        api.call("clWaitForEvents", 1, ctypes.byref(self._event))
         self._release()
 
-    def _release(self) -> None:
-        event, self._event = self._event, PTR()
-        if event:
-            self._queue.api.clReleaseEvent(event)
 
-    __del__ = _release
+def _release_event(api: OpenCL, event: ctypes.c_void_p) -> None:
+    if event:
+        api.clReleaseEvent(event)
 
 
 class Queue:
