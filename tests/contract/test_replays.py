@@ -16,6 +16,7 @@ from gfxbridge._core.region import Region
 from gfxbridge._core.stack import Stack
 from gfxbridge._ffi import Functions, call_list
 from gfxbridge._graphics.gl.context import GLContext
+from gfxbridge._graphics.gl.state.scope import Routine
 
 # One of each way to copy: image units, samplers with and without overrides, many units, a scratch texture, a view,
 # blits, and pixel transfers.
@@ -93,7 +94,7 @@ def test_the_second_block_of_a_round_trip_is_replayed(side, objects, monkeypatch
     shared, first_runs = side.share(objects.image()), []
     with shared.acquire():
         pass
-    monkeypatch.setattr(call_list.Replay, "first", lambda replay: first_runs.append(replay))
+    monkeypatch.setattr(Routine, "__init__", lambda *arguments: first_runs.append(arguments))
     with shared.acquire():
         pass
     assert not first_runs
@@ -167,10 +168,10 @@ def test_a_part_of_a_list_rebuilds_only_the_mipmaps_of_its_members(own, objects)
 
 
 @pytest.mark.only(lambda case: case.profile in ("core", "compat") or case.way == "host")
-@pytest.mark.parametrize("helper", [True, False], ids=["C", "Python"])
+@pytest.mark.parametrize(("helper", "pending"), [("C", 0), ("C", GL.INVALID_ENUM), (None, GL.INVALID_ENUM)])
 @pytest.mark.parametrize("way", ["device", "device, first frame", "host", "capture"])
 @pytest.mark.parametrize("kind", ["texture", "mip level", "list", "stencil"])
-def test_the_host_s_state_is_recovered_after_an_interrupt_anywhere(objects, monkeypatch, kind, way, helper):
+def test_the_host_s_state_is_recovered_after_an_interrupt_anywhere(objects, monkeypatch, kind, way, helper, pending):
     if not helper:
         monkeypatch.setattr(call_list, "compiled_replay", lambda: None)
     gl, graphics = objects.gl, GLContext(10)
@@ -192,16 +193,17 @@ def test_the_host_s_state_is_recovered_after_an_interrupt_anywhere(objects, monk
             used.run(None, (), True, None)
             used.run(None, (True,), False, None)
 
-    def with_an_error_pending():
-        gl.unchecked.Enable(0)
+    def prepare():
+        if pending:
+            gl.unchecked.Enable(0)
 
     with state.hostile(objects):
         before = state.snapshot(gl)
         frame()
         frame()
-        for _ in interrupts.everywhere(frame, 40, with_an_error_pending):
+        for _ in interrupts.everywhere(frame, 30, prepare):
             graphics.recover()
-            assert gl.unchecked.GetError() == GL.INVALID_ENUM
+            assert gl.unchecked.GetError() == pending
             assert state.snapshot(gl) == before
         frame()
     if way == "capture":

@@ -6,7 +6,7 @@ from array import array
 import pytest
 
 from gfxbridge._ffi import I32, PTR, SIZE, TEXT, Functions, call_list, exports
-from gfxbridge._ffi.call_list import CallList, Cell, Expect, Replay, assign, expect_equal, for_each, unless, when
+from gfxbridge._ffi.call_list import CallList, Cell, Expect, assign, expect_equal, for_each, joined, unless, when
 
 LIBC = Functions(
     {
@@ -81,13 +81,14 @@ def test_conditional_steps_are_skipped_or_run_and_may_stop_the_outer_list(kind):
     assert (run(), text.raw) == (1, b"ab" + bytes(6))
 
 
-def test_a_replay_is_guarded_only_from_its_second_run_on():
+def test_joined_steps_keep_their_order_and_may_stop():
     text, seen, cell = ctypes.create_string_buffer(4), [], Cell(1)
-    steps = [LIBC.prepare("memset", text, ord("a"), 3), lambda: seen.append(text.value)]
-    replay = Replay(steps, lambda: [expect_equal(cell, Cell(0))])
-    assert (replay.first(), bool(replay.again()), len(seen)) == (0, True, 1)
+    run = joined(
+        [expect_equal(cell, Cell(0)), LIBC.prepare("memset", text, ord("a"), 3), lambda: seen.append(text.value)]
+    )
+    assert run() and not seen
     cell.value = 0
-    assert (replay.again(), seen) == (0, [b"aaa"] * 2)
+    assert (run(), seen) == (0, [b"aaa"])
 
 
 @pytest.mark.parametrize(("words", "stops_at"), [([b"ab", b"cd", b"ef"], None), ([b"ab", b"cde", b"f"], b"cde")])

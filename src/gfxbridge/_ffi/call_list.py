@@ -8,8 +8,8 @@ import ctypes
 import itertools
 import sys
 from array import array
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,7 +70,7 @@ def unless(test: Expect, steps: Sequence[Step]) -> Expect:
 
 def when(cell: Cell, steps: Sequence[Step], *, differs_from: int = 0) -> Expect:
     """`unless`, for steps that run only if `cell` then differs from a value."""
-    if compiled_replay() and all(map(_is_prepared, steps)):
+    if compiled_replay() and all(map(is_prepared, steps)):
         return unless(expect_equal(cell, Cell(differs_from)), steps)
     run = CallList(steps).run
     return Expect(lambda: cell.value != differs_from and run())
@@ -86,7 +86,7 @@ class CallList:
 
     def __init__(self, steps: Sequence[Step], repeats: int = 1) -> None:
         replay = compiled_replay()
-        if replay and all(map(_is_prepared, steps)):
+        if replay and all(map(is_prepared, steps)):
             kept: list[object] = [*steps]
             words: list[int] = []
             for step in steps:
@@ -128,7 +128,7 @@ def for_each(record: Any, records: "array[int]", test: Expect) -> Expect:
     """A step that copies each of `records` in turn to the ctypes object `record`, and stops if `test` does."""
     size, (start, count) = ctypes.sizeof(record), records.buffer_info()
     addresses, target = range(start, start + count * records.itemsize, size), ctypes.byref(record)
-    if compiled_replay() and _is_prepared(test):
+    if compiled_replay() and is_prepared(test):
         calls = CallList([partial(_libc("memcpy"), target, 0, size), test], len(addresses))
         calls._words[_ARGUMENTS + 1 :: 2 * (_ARGUMENTS + _MOST_ARGUMENTS)] = array("Q", addresses)
     else:
@@ -138,35 +138,23 @@ def for_each(record: Any, records: "array[int]", test: Expect) -> Expect:
     return Expect(calls.run)
 
 
-class Replay:
-    """Steps that may come again. `first` runs them as they are; `again` replays them, after those of `guard`.
-
-    Both return whether a step stopped them.
-    """
-
-    def __init__(self, steps: Sequence[Step], guard: Callable[[], Sequence[Step]] = list) -> None:
-        self._steps, self._guard = steps, guard
-
-    def first(self) -> bool:
-        return run_steps(self._steps)
-
-    @cached_property
-    def again(self) -> Call:
-        steps = [*self._guard(), *self._steps]
-        if all(map(_is_prepared, steps)):
-            return CallList(steps).run
-        joined: list[Step] = []
-        for is_prepared, group in itertools.groupby(steps, _is_prepared):
-            run = list(group)
-            joined += [Expect(CallList(run).run)] if is_prepared else run
-        return CallList(joined).run
+def joined(steps: Sequence[Step]) -> Call:
+    """`CallList(steps).run`, in which C replays each run of prepared steps even if some are not prepared."""
+    if all(map(is_prepared, steps)):
+        return CallList(steps).run
+    runs: list[Step] = []
+    for are_prepared, group in itertools.groupby(steps, is_prepared):
+        run = list(group)
+        runs += [Expect(CallList(run).run)] if are_prepared else run
+    return CallList(runs).run
 
 
 def _as_expect(step: Step) -> tuple[Any, int, int]:
     return step if isinstance(step, Expect) else (step, 0, 0)
 
 
-def _is_prepared(step: Step) -> bool:
+def is_prepared(step: Step) -> bool:
+    """Whether C can make the call."""
     call = step.call if isinstance(step, Expect) else step
     return (
         isinstance(call, partial)

@@ -12,7 +12,7 @@ from gfxbridge._core.graphics import Exporter, Graphics, StagingCopy
 from gfxbridge._core.records import Description, NativeContext
 from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import TEXT, Functions
-from gfxbridge._ffi.call_list import CallList, Expect, Replay, Step
+from gfxbridge._ffi.call_list import CallList, Expect, Step, joined
 from gfxbridge._graphics.gl import amd
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._graphics.gl.calls.features import identify
@@ -167,7 +167,7 @@ class GLContext(Graphics):
     def quick_check(self, resources: Sequence[Resource], *, lent: bool) -> Callable[[], bool] | None:
         if (guard := unchanged(resources, lent)) is None:
             return None
-        is_stopped = Replay([Expect(partial(self._current), self.handle), *self._usable, *guard]).again
+        is_stopped = joined([Expect(partial(self._current), self.handle), *self._usable, *guard])
         return lambda: not (is_stopped() or self.handle in _postponed)
 
     def create_buffer(self, nbytes: int, *, zeroed: bool = True) -> GLBuffer:

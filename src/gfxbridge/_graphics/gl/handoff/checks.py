@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from gfxbridge._core.region import Region, whole_of
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack, layers_of
-from gfxbridge._ffi.call_list import Expect, Replay, Step
+from gfxbridge._ffi import Call
+from gfxbridge._ffi.call_list import Expect, Step, joined
 from gfxbridge._graphics.gl.objects.storage import guard_of
 from gfxbridge._graphics.gl.resources.buffers import GLBuffer
 from gfxbridge._graphics.gl.resources.images import GLImage
@@ -35,13 +36,14 @@ class _CoveredMembers:
 
     def __init__(self, region: Region) -> None:
         self._region = region
-        self._last: tuple[tuple[int, int], Replay] | None = None
+        self._span = 0, 0
+        self._run: Call | None = None  # made once the part has stayed where it is
 
     def have_changed(self) -> bool:
         span = self._region.box.z, self._region.box.depth
-        if self._last and self._last[0] == span:
-            return bool(self._last[1].again())
-        members = self._region.covered()
-        self._last = span, Replay([], lambda: unchanged(members, lent=False) or [])
-        images = (image for image in map(whole_of, members) if isinstance(image, GLImage))
+        if span == self._span:
+            self._run = self._run or joined(unchanged(self._region.covered(), lent=False) or [])
+            return bool(self._run())
+        self._span, self._run = span, None
+        images = (image for image in map(whole_of, self._region.covered()) if isinstance(image, GLImage))
         return any(watched.changed() for image in images for watched in image.watched)

@@ -6,20 +6,22 @@ from typing import NamedTuple
 from gfxbridge._core.graphics import GraphicsSemaphore, StagingCopy
 from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import U32, Call
-from gfxbridge._ffi.call_list import Replay, Step
+from gfxbridge._ffi.call_list import Step
 from gfxbridge._graphics.gl.copy.shaders import Shaders
 from gfxbridge._graphics.gl.handoff.external import GLSemaphore
 from gfxbridge._graphics.gl.handoff.plan import CopyPlan
 from gfxbridge._graphics.gl.resources.buffers import GLBuffer
+from gfxbridge._graphics.gl.state.scope import Routine
 
 _MOST_FRAMES = 16
+_DOING = "handing resources over"
 
 
 class _Frame(NamedTuple):
     wait: GraphicsSemaphore | None
     signal: GraphicsSemaphore | None
     plan: CopyPlan | None
-    replay: Replay
+    routine: Routine
 
 
 class GLStagingCopy(StagingCopy):
@@ -36,18 +38,18 @@ class GLStagingCopy(StagingCopy):
     ) -> None:
         key = not wait, store, load, not signal
         frame = self._frames.get(key)
-        with self._scope("handing resources over") as scope:
-            is_kept = frame and frame.wait is wait and frame.signal is signal
-            if frame and is_kept and (not frame.plan or frame.plan.follow()) and scope.play(frame.replay.again):
-                return
-            if not frame and len(self._frames) == _MOST_FRAMES:
-                del self._frames[next(iter(self._frames))]
-            frame = self._frames[key] = self._frame(wait, store, load, signal)
-            scope.play(frame.replay.first)
+        is_kept = frame and frame.wait is wait and frame.signal is signal
+        if frame and is_kept and (not frame.plan or frame.plan.follow()) and frame.routine.again():
+            return
+        if not frame and len(self._frames) == _MOST_FRAMES:
+            del self._frames[next(iter(self._frames))]
+        with self._scope(_DOING):
+            self._frames[key] = self._first_frame(wait, store, load, signal)
 
-    def _frame(
+    def _first_frame(
         self, wait: GraphicsSemaphore | None, store: tuple[bool, ...], load: bool, signal: GraphicsSemaphore | None
     ) -> _Frame:
+        """Build the steps, and run them."""
         pairs = self._pairs.items()
         copied = [pair for n, pair in pairs if pair[0] is not pair[1] and (load or (store and store[n]))]
         plan = CopyPlan(self._shaders, self._spare, copied, outward=load) if copied else None
@@ -63,7 +65,7 @@ class GLStagingCopy(StagingCopy):
             # A signal that nothing waits for would put the semaphore out of step for good.
             steps += self._scope.no_error, self._semaphore_call("glSignalSemaphoreEXT", signal)
             steps.append(self._driver.gl.prepare("glFlush"))
-        return _Frame(wait, signal, plan, Replay(steps, plan.guard if plan else list))
+        return _Frame(wait, signal, plan, Routine(self._scope, _DOING, steps, plan.guard if plan else list))
 
     def _semaphore_call(self, name: str, semaphore: GraphicsSemaphore) -> Call:
         assert isinstance(semaphore, GLSemaphore)

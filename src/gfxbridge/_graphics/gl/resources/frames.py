@@ -222,7 +222,7 @@ class GLFrames(GLImage, FrameArray):
         picture = np.empty(whole.nbytes, np.uint8)
         self._source.read(picture.ctypes.data, whole)
         self._driver.scope.raise_errors()
-        self.write(picture.ctypes.data, self._layer(slot))
+        self.write_box(picture.ctypes.data, self._layer(slot))
 
     def _layer(self, slot: int) -> Box:
         return Box(0, 0, slot, *self._box[3:])

@@ -8,7 +8,7 @@ from functools import partial
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.records import Band, Box, Description, NativeName
 from gfxbridge._core.resource import Resource
-from gfxbridge._ffi.call_list import Replay, Step
+from gfxbridge._ffi.call_list import Step
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._graphics.gl.calls.errors import delete
 from gfxbridge._graphics.gl.copy import pixel_transfers
@@ -22,6 +22,7 @@ from gfxbridge._graphics.gl.objects.pixel_formats import PixelFormat
 from gfxbridge._graphics.gl.objects.storage import Storage, Watched, cut
 from gfxbridge._graphics.gl.objects.textures import TextureStorage
 from gfxbridge._graphics.gl.state.driver import Driver
+from gfxbridge._graphics.gl.state.scope import Routine
 from gfxbridge._graphics.gl.state.settings import giving_back
 
 # A scratch texture holds this much of an image at a time, so it is no second copy of a large one.
@@ -54,8 +55,7 @@ class GLImage(Resource):
 
         self._accesses: dict[tuple[bool, bool], TextureAccess] = {}
         # The last transfer with host memory in each direction, by its address and box.
-        self._last_transfers: dict[bool, tuple[object, Replay]] = {}
-        self._doing = f"writing {storage.label}", f"reading {storage.label}"
+        self._last_transfers: dict[bool, tuple[object, Routine]] = {}
         self._mipmaps: Mipmaps | None = None
         self._reads_bands = True
         self._scratch_format = pixels
@@ -161,13 +161,13 @@ class GLImage(Resource):
 
     def _transfer_with_host(self, address: int, box: tuple[int, ...], outward: bool) -> None:
         last = self._last_transfers.get(outward)
-        with self._driver.scope(self._doing[outward]) as scope:
-            if last and last[0] == (address, box):
-                scope.play(last[1].again)
-                return
+        if last and last[0] == (address, box):
+            last[1].again()
+            return
+        doing = f"{'reading' if outward else 'writing'} {self.storage.label}"
+        with self._driver.scope(doing) as scope:
             steps = [self._driver.barrier] * (not outward) + self.transfer_steps(0, address, Box(*box), outward=outward)
-            self._last_transfers[outward] = (address, box), (replay := Replay(steps))
-            scope.play(replay.first)
+            self._last_transfers[outward] = (address, box), Routine(scope, doing, steps)
 
     def transfer_steps(self, buffer: int, pointer: int, box: Box, *, outward: bool) -> list[Step]:
         """A pixel transfer with `buffer` or, if that is 0, with host memory. The steps need a scope."""

@@ -3,12 +3,12 @@
 import ctypes
 import logging
 from collections.abc import Callable, Hashable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 
 from gfxbridge._core.errors import ContextError
 from gfxbridge._ffi import U32, Call, Functions
-from gfxbridge._ffi.call_list import Step, run_steps
+from gfxbridge._ffi.call_list import CallList, Expect, Step, is_prepared, joined, run_steps
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._graphics.gl.calls.errors import ErrorTrap, delete, failure, generate
 from gfxbridge._graphics.gl.calls.features import Features, get_integer
@@ -35,6 +35,7 @@ class Scope:
     def __init__(self, gl: Functions, features: Features, *, is_one_context: bool) -> None:
         self._gl, self._features = gl, features
         self._get_error, self._trap = gl.prepare("glGetError"), ErrorTrap(gl)
+        self._host_trap = ErrorTrap(gl)
         self.no_error = self._trap.step  # stops a list at a GL error, which `play` then raises
         self.settings = Settings(gl, features)
         self.obstacles = Obstacles(gl, features, self.settings, self._trap, is_one_context)
@@ -76,6 +77,9 @@ class Scope:
         if self._undo or 1 in self.settings.flags:
             self._restore()
         code = 0
+        if trapped := self._host_trap.code.value:
+            # The list stopped before it did anything, so every pending error is the host's.
+            self._host_errors[:0], self._host_trap.code.value, self._depth = [trapped], 0, 0
         if self._depth:
             if code := self._trap.code.value or self._get_error():
                 self.take_errors()
@@ -124,6 +128,31 @@ class Scope:
             self.raise_errors()
             return False
         return True
+
+    def replaying(self, doing: str, run: Call) -> Callable[[], bool]:
+        """What does `with scope(doing): play(run)`, for a list that gives back all that it borrows."""
+
+        def in_a_scope() -> bool:
+            with self(doing):
+                return self.play(run)
+
+        if not is_prepared(run):
+            return in_a_scope
+        run_checked = CallList([self._host_trap.step, Expect(run), self.no_error]).run
+
+        def from_c() -> bool:
+            """The scope's own two calls join the list, so that a frame crosses to C once."""
+            if self._depth:
+                return in_a_scope()
+            self._depth = 1
+            if not (stopped_at := run_checked()):
+                self._depth = 0
+                return True
+            if code := self.recover():
+                raise failure(code, doing)
+            return stopped_at == 1 and in_a_scope()
+
+        return from_c
 
     def succeeds(self, call: Call) -> bool:
         """Try a call that may fail, unheard by the host's debug callback."""
@@ -225,3 +254,18 @@ class Scope:
         """Make pixel reads or uploads tight and exact, with `buffer` or, if it is 0, host memory."""
         run_steps(self.transfer_steps(GL.PIXEL_PACK_BUFFER if outward else GL.PIXEL_UNPACK_BUFFER, buffer))
         self.pixel_buffer = buffer
+
+
+class Routine:
+    """Steps that may come again. Creating one runs them, inside the caller's scope.
+
+    `again` replays them in a scope of its own, behind the steps that `guard` gives. It is false if those object.
+    """
+
+    def __init__(self, scope: Scope, doing: str, steps: list[Step], guard: Callable[[], list[Step]] = list) -> None:
+        self._scope, self._doing, self._steps, self._guard = scope, doing, steps, guard
+        scope.play(partial(run_steps, steps))
+
+    @cached_property
+    def again(self) -> Callable[[], bool]:
+        return self._scope.replaying(self._doing, joined([*self._guard(), *self._steps]))
