@@ -144,7 +144,9 @@ def _identify(egl: EGL, index: int, device: int) -> Adapter:
     return Adapter(f"EGL device {index}", is_gpu, uuid.raw if has_uuid else None, egl.device_pci_address(device))
 
 
-def _create_context(egl: Functions, display: int, config: PTR, share: int | None, requests: Iterable[Request]) -> int:
+def _create_context(
+    egl: Functions, display: int, config: object, share: int | None, requests: Iterable[Request]
+) -> int:
     """Of the bound API, for the first request that the driver meets; else 0."""
     for (major, minor), profile, robust, no_error in requests:
         asked = [_EGL_MAJOR, major, _EGL_MINOR, minor, *(() if profile == ES else (_EGL_PROFILE, profile))]
