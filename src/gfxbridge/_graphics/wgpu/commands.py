@@ -51,8 +51,10 @@ class Commands:
             return str(error)
         return ""
 
-    def forget(self, resource: Any) -> None:
-        """`is_destroyed` will not be asked of it again."""
+    def write_texture(self, texture: Any, level: int, box: Box, data: Any, pitch: int) -> None:
+        """It lands at the start of the next submission."""
+        texels = {"texture": texture, "mip_level": level, "origin": box[:3]}
+        self.device.queue.write_texture(texels, data, {"bytes_per_row": pitch, "rows_per_image": box.height}, box[3:])
 
     def copy_buffer(self, source: Any, start: int, target: Any, to: int, nbytes: int) -> Command:
         return lambda encoder: encoder.copy_buffer_to_buffer(source, start, target, to, nbytes)

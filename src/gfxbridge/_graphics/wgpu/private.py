@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
+from weakref import WeakValueDictionary
 
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._core.records import Box
@@ -85,13 +86,13 @@ def divert_extras(take: Callable[[Any], bool]) -> None:
 
 # Commands
 
-# The handles that `is_destroyed` found whole, and that wgpu has not been told to destroy since. Asking each time
-# would slow every frame, and Ctrl-C would be lost whenever it landed in wgpu's callback for errors.
-_intact: set[Any] = set()
+# By handle, the objects that `is_destroyed` found whole, and that wgpu has not been told to destroy since. Asking
+# each time would slow every frame, and Ctrl-C would be lost whenever it landed in wgpu's callback for errors.
+_intact: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 
 
 def _destroy(usual: Callable[[Any], None], handle: Any) -> None:
-    _intact.discard(handle)
+    _intact.pop(handle, None)
     usual(handle)
 
 
@@ -157,6 +158,7 @@ class NativeCommands(Commands):
         target = self.device.create_buffer(size=4, usage="MAP_READ|COPY_DST")
         texture = self.device.create_texture(size=(1, 1, 1), format="r32uint", usage="COPY_SRC|COPY_DST")
         rows, texel = Rows(source, 0, 256), Box(0, 0, 0, 1)
+        self.write_texture(texture, 0, texel, bytes(4), 4)
         copies = [self.copy_texture(texture, 0, texel, rows, outward=outward) for outward in (True, False)]
         recorded = self.record([*copies, self.copy_buffer(source, 0, target, 0, 4), self.compute_pass([])])
         self.submit(recorded)
@@ -173,11 +175,11 @@ class NativeCommands(Commands):
 
     def is_destroyed(self, resource: Any) -> bool:
         handle = resource._internal
-        if handle in _intact:
+        if _intact.get(handle) is resource:
             return False
         if handle is None or super().is_destroyed(resource):
             return True
-        _intact.add(handle)
+        _intact[handle] = resource
         return False
 
     def _provoke(self, resource: Any) -> str:
@@ -193,18 +195,23 @@ class NativeCommands(Commands):
             error = self._errors.release(__name__)
         return error[1] if error else ""
 
-    def forget(self, resource: Any) -> None:
-        _intact.discard(resource._internal)
+    def write_texture(self, texture: Any, level: int, box: Box, data: Any, pitch: int) -> None:
+        new, source = self._ffi.new, self._ffi.from_buffer(data)
+        layout = new("WGPUTexelCopyBufferLayout *", {"bytesPerRow": pitch, "rowsPerImage": box.height})
+        texels, extent = self._texels(texture, level, box), new("WGPUExtent3D *", box[3:])
+        self._checked.wgpuQueueWriteTexture(self._queue, texels, source, len(source), layout, extent)
+
+    def _texels(self, texture: Any, level: int, box: Box) -> Any:
+        image = {"texture": texture._internal, "mipLevel": level, "origin": box[:3]}
+        return self._ffi.new("WGPUTexelCopyTextureInfo *", image | {"aspect": self._lib.WGPUTextureAspect_All})
 
     def copy_buffer(self, source: Any, start: int, target: Any, to: int, nbytes: int) -> Command:
         copy = self._checked.wgpuCommandEncoderCopyBufferToBuffer
         return lambda encoder: copy(encoder, source._internal, start, target._internal, to, nbytes)
 
     def copy_texture(self, texture: Any, level: int, box: Box, rows: Rows, *, outward: bool) -> Command:
-        new = self._ffi.new
-        image = {"texture": texture._internal, "mipLevel": level, "origin": box[:3]}
+        new, texels = self._ffi.new, self._texels(texture, level, box)
         layout = {"offset": rows.offset, "bytesPerRow": rows.pitch, "rowsPerImage": box.height}
-        texels = new("WGPUTexelCopyTextureInfo *", image | {"aspect": self._lib.WGPUTextureAspect_All})
         linear = new("WGPUTexelCopyBufferInfo *", {"layout": layout, "buffer": rows.buffer._internal})
         extent = new("WGPUExtent3D *", box[3:])
         if outward:

@@ -108,8 +108,6 @@ class WgpuResource(Resource):
 
     def close(self) -> None:
         """Not `destroy`: wgpu would abort if the program went on drawing from an object of ours."""
-        if self.owner is not None:
-            self._commands.forget(self.owner)
         self.owner = self.before_load = self.before_store = self.after_store = None
 
     def _box_of(self, band: Band) -> Box:

@@ -237,12 +237,8 @@ class WgpuTexture(WgpuResource):
     def _upload(self, piece: Box, address: int) -> list[Operation]:
         if self._format.is_packed or not self._copies_in:
             return super()._upload(piece, address)
-        self._queue.device.queue.write_texture(
-            {"texture": self.owner, "mip_level": self._level, "origin": piece[:3]},
-            host_bytes(address, self.bytes_in(piece)),
-            {"bytes_per_row": piece.width * self._format.stored_bytes, "rows_per_image": piece.height},
-            piece[3:],
-        )
+        data = host_bytes(address, self.bytes_in(piece))
+        self._commands.write_texture(self.owner, self._level, piece, data, piece.width * self._format.stored_bytes)
         return []
 
     def prepare_mipmaps(self) -> Callable[[], None]:
