@@ -74,6 +74,18 @@ def test_an_earlier_viewer_does_not_spoil_the_file(tmp_path):
     assert_like(frame, card(7))
 
 
+@pytest.mark.parametrize("pixels", ["yuv420p", "nv12", "yuv444p", "yuyv422", "yuv420p10le", "bgr24"])
+def test_pyav_s_own_frames_are_shown(pixels):
+    def frame(number):
+        return av.VideoFrame.from_ndarray(card(number), "rgb24").reformat(format=pixels)
+
+    with gb.Viewer(display="none") as viewer:
+        viewer.show(frame(9))
+        assert_like(viewer.read(), card(9))
+        viewer.show([frame(1), frame(50)])
+        assert_like(viewer.read()[:, -64:], card(50))
+
+
 PROGRAM = """if True:
     import sys, time, numpy as np, gfxbridge as gb
     viewer = gb.Viewer(display="none", record=sys.argv[1])
