@@ -23,7 +23,7 @@ from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
 import gfxbridge as gb
-from gfxbridge._viewer import encoders
+from gfxbridge._viewer.remote import encoders
 
 from .arrays import noise
 

@@ -1,4 +1,4 @@
-"""Where a picture goes: here to a window, or nowhere. `streaming` has the displays that are watched from afar."""
+"""Where a picture goes: here to a window, or nowhere. `remote` has the other displays."""
 
 import atexit
 import os

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from gfxbridge._core.errors import ArgumentError, DeadlineError
 from gfxbridge._viewer.extras import require
 from gfxbridge._viewer.grid import Size
+from gfxbridge._viewer.lifetime import Worker
 from gfxbridge._viewer.painter import Painter
-from gfxbridge._viewer.worker import Worker
 
 _MOST_WAITING = 4
 _DEADLINE_SECONDS = 120

@@ -20,9 +20,9 @@ from gfxbridge._viewer.controls import Events, Mouse
 from gfxbridge._viewer.displays import Display, NoDisplay, WindowDisplay
 from gfxbridge._viewer.extras import require
 from gfxbridge._viewer.grid import Size
-from gfxbridge._viewer.notebook import NotebookDisplay, kernel_shell
 from gfxbridge._viewer.panels import Options, Subject, subjects_of
 from gfxbridge._viewer.recorder import Recorder
+from gfxbridge._viewer.remote.notebook import NotebookDisplay, kernel_shell
 
 DisplayName = Literal["auto", "window", "browser", "notebook", "none"]
 
@@ -240,7 +240,7 @@ def _open_display(name: DisplayName, title: str, size: Size | None, host: str, p
     if name == "none":
         return NoDisplay(size)
     require("websockets.asyncio", "A viewer in a browser")
-    from gfxbridge._viewer.browser import BrowserDisplay
+    from gfxbridge._viewer.remote.browser import BrowserDisplay
 
     return BrowserDisplay(title, size, host, port, vsync=vsync)
 

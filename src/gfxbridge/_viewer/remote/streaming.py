@@ -13,12 +13,12 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from gfxbridge._api.bridge import Bridge
-from gfxbridge._viewer import encoders
 from gfxbridge._viewer.caption import Caption
 from gfxbridge._viewer.displays import NoDisplay
 from gfxbridge._viewer.extras import require
 from gfxbridge._viewer.grid import Size
-from gfxbridge._viewer.worker import Worker
+from gfxbridge._viewer.lifetime import Worker
+from gfxbridge._viewer.remote import encoders
 
 _STILL_SECONDS = 0.3
 _POLL_SECONDS = 0.05

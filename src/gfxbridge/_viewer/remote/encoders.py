@@ -57,7 +57,7 @@ class TurboJpeg:
 
 def jpeg_encoder(bridge: Bridge) -> JpegEncoder:
     if bridge.compute == "cuda":
-        from gfxbridge._viewer.nvjpeg import NvJpeg
+        from gfxbridge._viewer.remote.nvjpeg import NvJpeg
 
         try:
             return NvJpeg(bridge, QUALITY)

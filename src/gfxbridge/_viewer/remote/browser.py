@@ -14,8 +14,8 @@ from websockets.frames import CloseCode
 
 from gfxbridge._viewer.controls import BUTTONS
 from gfxbridge._viewer.grid import Size
-from gfxbridge._viewer.server import Server
-from gfxbridge._viewer.streaming import Frame, StreamingDisplay, Watcher
+from gfxbridge._viewer.remote.server import Server
+from gfxbridge._viewer.remote.streaming import Frame, StreamingDisplay, Watcher
 
 MOST_EVENTS_A_SECOND = 1000
 _FRAMES_IN_FLIGHT = 3  # enough to hide a distant visitor's round trip

@@ -15,7 +15,7 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.http11 import Request, Response
 
 from gfxbridge._core.errors import UnavailableError
-from gfxbridge._viewer.worker import Worker
+from gfxbridge._viewer.lifetime import Worker
 
 MOST_VISITORS = 16
 LARGEST_MESSAGE = 256
@@ -123,7 +123,7 @@ class Server:
 
 
 def _page(connection: ServerConnection) -> Response:
-    files, nonce = resources.files("gfxbridge._viewer"), secrets.token_urlsafe()
+    files, nonce = resources.files("gfxbridge._viewer.remote"), secrets.token_urlsafe()
     page = files.joinpath("page.html").read_text("utf-8").replace("NONCE", nonce)
     response = connection.respond(HTTPStatus.OK, page.replace("SCRIPT", files.joinpath("page.js").read_text("utf-8")))
     del response.headers["Content-Type"]

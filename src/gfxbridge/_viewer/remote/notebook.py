@@ -13,9 +13,9 @@ from contextlib import suppress
 from typing import Any
 
 from gfxbridge._core.errors import UnavailableError
-from gfxbridge._viewer import encoders
 from gfxbridge._viewer.grid import Size
-from gfxbridge._viewer.streaming import Frame, StreamingDisplay, Watcher
+from gfxbridge._viewer.remote import encoders
+from gfxbridge._viewer.remote.streaming import Frame, StreamingDisplay, Watcher
 
 # A busy kernel hears no acknowledgement, so the pace is one that a browser can keep up with.
 _MOST_FRAMES_A_SECOND = 30

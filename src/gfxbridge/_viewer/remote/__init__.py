@@ -1,0 +1,1 @@
+"""The displays that are watched from afar: a browser and a notebook."""
