@@ -5,6 +5,7 @@ import gc
 import numpy as np
 import pytest
 from support import enums as GL
+from support import interrupts
 from support.contexts import BINDINGS
 from support.objects import Objects
 
@@ -217,3 +218,22 @@ def test_a_context_can_be_destroyed_before_what_was_registered_in_it(cuda, cuda_
         assert (buffer.read() == value).all()
         del mapping
         gc.collect()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_anywhere_leaves_the_objects_working(cuda, cuda_gl, objects):
+    buffer, image = objects.buffer(BYTES), objects.image()
+    registered = cuda_gl.RegisteredBuffer(buffer.name), cuda_gl.RegisteredImage(image.name, GL.TEXTURE_2D)
+
+    def frame(value=0):
+        linear, tiled = (each.map() for each in registered)
+        cuda.memset_d8_async(linear.device_ptr_and_size()[0], value, BYTES.size)
+        copy(cuda, tiled.array(0, 0), np.full_like(image.data, value), inward=True)
+        linear.unmap(), tiled.unmap()
+
+    for _ in range(8):
+        frame()
+    for place in interrupts.everywhere(frame, most=100):
+        gc.collect(1)  # The mappings of the interrupted frame end as they are collected.
+        frame(value := 1 + place % 255)
+        assert (buffer.read() == value).all() and (image.read() == value).all(), place

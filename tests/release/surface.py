@@ -36,7 +36,9 @@ def public_objects():
                 }
                 fields = {field.name for field in dataclasses.fields(thing)} if dataclasses.is_dataclass(thing) else ()
                 for key in sorted(members.keys() - fields):
-                    if not key.startswith("_") or key in _PROTOCOLS:
+                    if key in _PROTOCOLS:
+                        yield f"{path}.{key}", getattr(thing, key)
+                    elif not key.startswith("_"):
                         yield f"{path}.{key}", members[key]
 
 

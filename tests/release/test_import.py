@@ -30,7 +30,11 @@ def imported(*modules):
     result = python("-W", "error", "-c", PROGRAM, *modules)
     assert result.stderr == ""
     libraries, packages, unchanged = json.loads(result.stdout)
-    return list(filter(DRIVERS.search, libraries)), set(packages) - {"numpy"}, unchanged
+    return (
+        list(filter(DRIVERS.search, libraries)),
+        set(packages) - {"numpy", "platformdirs", "typing_extensions"},
+        unchanged,
+    )
 
 
 def test_importing_loads_nothing():
@@ -62,7 +66,7 @@ def test_amds_module_loads_nothing_and_says_that_it_needs_windows():
 def test_a_bridge_to_numpy_loads_no_other_compute_api():
     program = """
 import sys, gfxbridge as gb
-with gb.gl.Context(), gb.connect(compute="cpu") as bridge:
+with gb.gl.Context(compute="cpu"), gb.connect(compute="cpu") as bridge:
     print(bridge.buffer(2, "u1").read(), gb.DeviceArray.__name__, sys.modules.keys() & {"cuda", "pyopencl"})
 """
     result = python("-c", program)

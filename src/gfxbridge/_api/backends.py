@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from importlib import import_module
-from typing import Any
 
 from gfxbridge._compute.backend import ComputeBackend
-from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._compute.device_names import device_name as device_name
 from gfxbridge._core.backend import Backend
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.backend import GraphicsBackend
@@ -39,15 +38,6 @@ def for_graphics(given: object) -> GraphicsBackend:
         f"graphics is a {type(given).__name__}. Pass {_choices(graphics())}. "
         'To name the compute side, write compute="…".'
     )
-
-
-def device_name(given: Any) -> Any:
-    """A device of torch, Warp or CuPy as the name that `connect` takes, and anything else as it is."""
-    if is_instance(given, "torch", "device"):
-        return "cpu" if given.type == "cpu" else str(given)
-    if is_instance(given, "warp", "Device"):
-        return f"cuda:{given.ordinal}" if given.is_cuda else "cpu"
-    return f"cuda:{given.id}" if is_instance(given, "cupy.cuda", "Device") else given
 
 
 def for_compute(given: object) -> ComputeBackend:

@@ -7,6 +7,7 @@ from gfxbridge._api import backends
 from gfxbridge._api.bridge import Bridge
 from gfxbridge._compute import libraries
 from gfxbridge._compute.arrays import Arrays
+from gfxbridge._compute.device_names import for_numpy
 from gfxbridge._compute.fallback import FallbackArrays, why_torch_needs_the_host
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._compute.libraries import LibraryName
@@ -100,9 +101,7 @@ def connect(
         require_supported_system()
     require_unforked()
     if arrays == "numpy":
-        if backends.device_name(compute) not in (None, "cpu"):
-            raise ArgumentError('Only compute="cpu" gives NumPy\'s arrays. Drop compute=, or drop arrays=.')
-        compute, arrays = "cpu", None
+        compute, arrays = for_numpy(compute), None
     if arrays is not None:
         libraries.load(arrays)
     with ExitStack() as undo:

@@ -99,7 +99,7 @@ class Calls(OpenCL):
         return CL.INVALID_EVENT if status is None else status
 
     def succeeded(self, event: int) -> bool:
-        """Of a command that has ended. Asking for a status is no synchronisation point, so this waits too."""
+        """Whether a command that has ended succeeded. Only a wait makes its results visible, so this waits."""
         return self.status(event) == 0 and not self.clWaitForEvents(1, words(event))
 
     def enqueued(self, name: str, queue: int, *arguments: Any, waits: Sequence[int] = ()) -> int:

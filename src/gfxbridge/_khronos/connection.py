@@ -69,7 +69,7 @@ class GraphicsConnection:
             action()
 
     def stop_worker(self) -> None:
-        """A later call that needs one starts another."""
+        """A later call that needs a worker starts a new one."""
         if worker := self._worker:
             worker.stop()
             self._worker = None

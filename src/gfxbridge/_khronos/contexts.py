@@ -44,7 +44,7 @@ def create_context(
         refused = [CL.CONTEXT_INTEROP_USER_SYNC] if extension is GL_SHARING else []
         with suppress(DriverError):
             handle = api.create("clCreateContext", words(*properties.words(without=refused)), *listed, *notify)
-        # A driver that has only its vendor's twin of the extension is served by us, on the native route.
+        # If the driver has only its vendor's version of the extension, we serve the calls, on the native route.
         if handle and all(extension.name in device.extensions for device in devices):
             return handle
     plain = properties.for_plain_context()
@@ -69,7 +69,7 @@ def stop_workers(registry: Registry) -> None:
 
 
 def _platform_of(api: Calls, properties: Properties) -> list[int]:
-    """The one that is named, else the first, if there is any."""
+    """A list of one platform: that of the properties, or else the first. It is empty if there are none."""
     return (
         [properties.given[CL.CONTEXT_PLATFORM]]
         if CL.CONTEXT_PLATFORM in properties.given
@@ -81,7 +81,7 @@ def create_context_from_type(
     registry: Registry, properties: Properties, device_type: int, notify: Notify = (None, None)
 ) -> int:
     api = registry.api
-    # The driver knows its offline devices. NVIDIA's wants to be named as the platform.
+    # Only the driver can list its offline devices, so it picks them. NVIDIA's needs the platform property.
     plain = properties.for_plain_context()
     if CL.CONTEXT_PLATFORM not in properties.given:
         plain = [CL.CONTEXT_PLATFORM, *_platform_of(api, properties), *plain]

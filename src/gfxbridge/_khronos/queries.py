@@ -1,4 +1,4 @@
-"""What a program would hear from a driver that shared by itself, where that differs from its driver's answer."""
+"""Our answers to the info calls whose results change when we supply a sharing extension."""
 
 import struct
 import threading

@@ -45,7 +45,7 @@ class SharedObject:
     users: int = 0  # jobs under way
     queue: int = 0  # retained, from an acquire until its release
     release: Callable[[], None] | None = None  # enqueues that release, for a program that never does
-    twins: list["SharedObject"] = field(default_factory=list)  # all of the context's with this source, itself included
+    twins: list["SharedObject"] = field(default_factory=list)  # the context's objects with this source, and itself
     was_interrupted: bool = False  # Ctrl-C cut its last hand-off short, so the program cannot know who has it
 
     # Until this one's release:
@@ -91,5 +91,5 @@ class Event:
 
 
 Record = SharingContext | SharedObject | Event
-# Told of each handle as it gains (1) or loses (-1) a record.
+# Called with a handle and 1 when its record is added, and with -1 when that is removed.
 Observer = Callable[[int, int], None]

@@ -52,7 +52,7 @@ class Registry:
         observer: Observer = lambda handle, change: None,
         find_user_events: Callable[[], None] | None = None,
     ) -> None:
-        """A front that does not see user events being made gives `find_user_events`, which notes them all."""
+        """PyOpenCL makes user events without us, so its front passes `find_user_events` to search for them."""
         self.api = api
         self.find_user_events = find_user_events
         self.records: dict[int, Record] = {}
@@ -104,7 +104,7 @@ class Registry:
         )
 
     def hold(self, context: SharingContext) -> GraphicsConnection:
-        """Keep a context bound until `let_go`. One that the program reaches only through a queue binds again."""
+        """Keep a context bound to graphics until `let_go`. If the program has released it, bind it again."""
         assert context.extension
         with self._lock:
             context.users += 1
@@ -181,7 +181,7 @@ class Registry:
     def _end_object(self, record: SharedObject) -> None:
         connection, link = record.connection, record.link
         if record.release and connection.can_tidy():
-            # Kernels may still be running in it. The release ends by coming back here.
+            # Kernels may still be using the object. Enqueue its release, whose `let_go` calls this method again.
             self.use(record)
             with suppress(InteropError):
                 record.release()

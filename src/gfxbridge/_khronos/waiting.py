@@ -20,7 +20,7 @@ _SLICE_SECONDS = 0.01
 
 
 def program_can_starve_worker() -> bool:
-    """PyOpenCL keeps the GIL in some blocking calls, such as an image read. A job left over would never run."""
+    """PyOpenCL keeps the GIL in some blocking calls, such as an image read, so the worker could not end them."""
     return "pyopencl" in sys.modules
 
 
@@ -33,7 +33,7 @@ def longest_wait(registry: Registry, context: SharingContext, awaited: Collectio
 
 
 def wait(registry: Registry, context: SharingContext, is_done: Callable[[], bool]) -> bool:
-    """False if it gave up: after the grace if a user event is unfinished, else at the deadline."""
+    """Returns False on giving up: after `GRACE_SECONDS` if a user event is unfinished, else at the deadline."""
     with suppress(DeadlineError):
         wait_until(is_done, "OpenCL work", GRACE_SECONDS)
         return True
@@ -85,7 +85,7 @@ class QueueMarker:
         status = self._api.status(self.event)
         if status or not self._rest or self._api.status(self._rest) <= 0:
             return status <= 0
-        # The rest may be waiting for a user event that the program sets only after this release.
+        # The queue's other commands may be waiting for a user event that the program sets after this release.
         if self._registry.find_user_events and time.monotonic() > self._search_at:
             self._search_at = math.inf
             self._registry.find_user_events()

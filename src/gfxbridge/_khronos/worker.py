@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from gfxbridge._khronos.extension import Side
@@ -59,7 +58,7 @@ class Worker(threading.Thread):
         super().__init__(name="gfxbridge", daemon=True)
         self.jobs: list[Job] = []
         self._side = side
-        self._wake: SimpleQueue[None] = SimpleQueue()
+        self._wake = threading.Lock()  # released to wake the thread
         self._stopping = False
         self.start()
         try:
@@ -74,7 +73,10 @@ class Worker(threading.Thread):
         try:
             self.jobs.append(job)
         finally:
-            self._wake.put(None)
+            try:  # noqa: SIM105  Ctrl-C could land inside `suppress`.
+                self._wake.release()
+            except RuntimeError:
+                pass
 
     def call(self, action: Callable[[], T]) -> T:
         """Run `action` on this thread and wait for it. Every wait inside a job has its own deadline."""
@@ -98,7 +100,7 @@ class Worker(threading.Thread):
 
     def stop(self) -> None:
         self._stopping = True
-        self._wake.put(None)
+        self.add(Job(lambda: None))
         if threading.current_thread() is not self:
             self.join()
 
@@ -113,12 +115,10 @@ class Worker(threading.Thread):
                 nap = _FIRST_NAP
             elif self._stopping:
                 break
+            elif self._wake.acquire(timeout=nap if self.jobs else -1):
+                nap = _FIRST_NAP
             else:
-                try:
-                    self._wake.get(timeout=nap if self.jobs else None)
-                    nap = _FIRST_NAP
-                except Empty:
-                    nap = min(nap * 1.1, _LONGEST_NAP)
+                nap = min(nap * 1.1, _LONGEST_NAP)
         self._attempt(self._side.leave_worker)
 
     def _next(self) -> Job | None:

@@ -60,7 +60,7 @@ def _migrate(registry: Registry, queue: int, count: int, listed: int, *rest: int
 @dataclass
 class _Kernel:
     surfaces: dict[int, SharedObject] = field(default_factory=dict)  # by argument index
-    # Those taken since we first saw it. Forgetting a kernel early only loses a check; a reused handle would lie.
+    # Counted from our first sight of the kernel. Forgetting it early loses a check, but late misjudges a reused handle.
     references: int = 1
 
 

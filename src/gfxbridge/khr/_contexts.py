@@ -13,7 +13,7 @@ from gfxbridge._khronos.properties import parse
 from gfxbridge.khr import _edge
 from gfxbridge.khr._edge import Context, Pairs, entry_point, handle_of, number, registry
 
-# As they are before `compat` points them back here.
+# PyOpenCL's own methods, kept before `compat` replaces them with calls to this module.
 _ASK_DRIVER: dict[str, Any] = {
     "clGetContextInfo": Context.get_info,
     "clGetMemObjectInfo": cl.MemoryObjectHolder.get_info,

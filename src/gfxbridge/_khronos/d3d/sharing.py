@@ -114,7 +114,7 @@ def create_from_resource(registry: Registry, context: int, flags: int, origin: B
     try:
         record = registry.context(context, version.sharing)
     except ContextError as error:
-        # A valid context with no Direct3D device is one that lacks the resource's.
+        # The specification counts a context with no Direct3D device as one with the wrong device.
         error.code = CODES[origin.api].invalid_resource
         raise
     if record is None:

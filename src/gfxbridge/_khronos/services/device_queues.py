@@ -13,7 +13,7 @@ from gfxbridge._khronos.calls import Calls, optional_number
 
 @dataclass
 class _Queue:
-    """We hold one of the driver's references for all of ours."""
+    """However many references the program has to the queue, we hold one of the driver's."""
 
     api: Calls
     place: tuple[int, int]  # its context and its device

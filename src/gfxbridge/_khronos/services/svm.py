@@ -45,7 +45,7 @@ def require_alignment(alignment: int) -> None:
 
 
 def _restricted_first(devices: list[Device]) -> list[Device]:
-    """A device that can reach any address must not pick one for a device that cannot."""
+    """A device with system-wide SVM must not come first, since another device may not reach its addresses."""
     first = next(
         (at for at, device in enumerate(devices) if not _capabilities(device) & CL.DEVICE_SVM_FINE_GRAIN_SYSTEM), 0
     )
