@@ -235,18 +235,23 @@ def looks(count, size, seconds):
     print(flush=True)
 
 
-def ants(count, size, seconds):
+def ants(count, size, shadows, seconds):
     """Gymnasium's workers each draw their own picture. Both start alike, so their first pictures are equal."""
+
+    def with_shadows(env):
+        env.unwrapped.model.vis.quality.shadowsize = shadows
+        return env
+
     make = partial(gym.make_vec, "Ant-v5", count, "async", {"context": "spawn"}, camera_name="track")
-    drawn = make([gym.wrappers.AddRenderObservation], render_mode="rgb_array", height=size, width=size)
-    with closing(drawn), closing(PixelObservations(make(), size, size, arrays="torch")) as ours:
+    drawn = make([with_shadows, gym.wrappers.AddRenderObservation], render_mode="rgb_array", height=size, width=size)
+    with closing(drawn), closing(PixelObservations(make([with_shadows]), size, size, arrays="torch")) as ours:
         actions = np.zeros(ours.action_space.shape, np.float32)
         ours.reset(seed=0), drawn.reset(seed=0)
         contenders = {
             "AddRenderObservation, uploaded": lambda: [torch.from_numpy(drawn.step(actions)[0]).to(DEVICE)],
             "PixelObservations": lambda: [ours.step(actions)[0]],
         }
-        gains = compare(f"a step of {count} asynchronous Ants, {size}²", contenders, seconds)
+        gains = compare(f"a step of {count} asynchronous Ants, {size}², shadows of {shadows}²", contenders, seconds)
     judge("PixelObservations", gains["PixelObservations"], least=2)
     print(flush=True)
 
@@ -259,7 +264,7 @@ def main():
     parser.add_argument("--segmentation", action="store_true", help="add rows with segmentation")
     parser.add_argument("--shadows", action="store_true", help="add rows with MuJoCo's usual 4096² shadow map")
     parser.add_argument("--looks", action="store_true", help="add rows in which each world has its own model")
-    parser.add_argument("--ants", type=int, metavar="N", help="add a row for N asynchronous Gymnasium environments")
+    parser.add_argument("--ants", type=int, metavar="N", help="add rows for N asynchronous Gymnasium environments")
     arguments = parser.parse_args()
     device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU"
     print(f"{device}, MuJoCo {mujoco.__version__}, torch {torch.__version__}\n")
@@ -269,7 +274,8 @@ def main():
     if arguments.looks:
         looks(arguments.worlds, 84, arguments.seconds)
     if arguments.ants:
-        ants(arguments.ants, 84, arguments.seconds)
+        for shadows in (4096, 512):  # MuJoCo's usual size, and one that suits the pictures
+            ants(arguments.ants, 84, shadows, arguments.seconds)
 
 
 if __name__ == "__main__":
