@@ -7,6 +7,8 @@ import pytest
 from support import video
 
 import gfxbridge as gb
+from gfxbridge._core.conversion import Options
+from gfxbridge._integrations.decoded_frames import unpack
 
 pytestmark = pytest.mark.only(lambda case: case.binding != "wgl" and not case.gpu)
 HEIGHT, WIDTH = 34, 52
@@ -116,3 +118,12 @@ def test_a_frame_that_cannot_be_written_changes_nothing(av, side, objects):
         with pytest.raises(gb.ArgumentError, match=message):
             side.share(image).write(frame, **options)
     image.assert_holds(image.data)
+
+
+@pytest.mark.parametrize(("strides", "in_bytes"), [((12, 2, 1), (24, 4, 2)), ((32, 4, 2), (32, 4, 2))])
+def test_pynvvideocodec_s_strides_become_bytes(strides, in_bytes):
+    """tests/cuda has the real decoder."""
+    interface = {"shape": (3, 6, 2), "typestr": "|u2", "strides": strides}
+    view = type("CAIMemoryView", (), {"__module__": "_PyNvVideoCodec", "__cuda_array_interface__": interface})
+    (plane,), _, is_borrowed = unpack([view()], Options(channels="P010"))
+    assert is_borrowed and plane.__cuda_array_interface__["strides"] == in_bytes

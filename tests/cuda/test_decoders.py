@@ -9,6 +9,7 @@ import gfxbridge as gb
 pytestmark = pytest.mark.gpu
 SIZE = HEIGHT, WIDTH = 192, 272
 COUNT = 24
+DELAY = 10_000_000  # of the GPU's cycles, which is many times what decoding a frame takes
 CODECS = {"NV12": ("libx264", "yuv420p", "I420"), "P010": ("libx265", "yuv420p10le", "I010")}
 
 
@@ -37,7 +38,7 @@ def assert_each_frame_arrives(objects, clip, frames, compute="cuda", **options):
     images = [objects.image("RGBA8", "2d", SIZE) for _ in range(COUNT)]
     with gb.connect(compute=compute) as bridge, torch.cuda.stream(torch.cuda.Stream()):
         for shared, frame in zip([bridge.share(image.handle) for image in images], frames, strict=True):
-            torch.cuda._sleep(20_000_000)
+            torch.cuda._sleep(DELAY)
             shared.write(frame, **options)
         errors = [np.abs(image.read()[..., :3] - rgb).max() for image, rgb in zip(images, clip[2], strict=True)]
     assert max(errors) <= 0.51, np.round(errors)
@@ -50,6 +51,25 @@ def test_pynvvideocodec(objects, clip, form):
     decoder = nvc.CreateDecoder(gpuid=0, codec=packets.GetNvCodecId(), usedevicememory=True)
     frames = (frame if form == "frame" else frame.cuda() for packet in packets for frame in decoder.Decode(packet))
     assert_each_frame_arrives(objects, clip, frames, channels=clip[0])
+
+
+@pytest.mark.parametrize("form", ["frame", "planes"])
+def test_pynvvideocodec_on_a_slow_stream_of_its_own(objects, clip, form):
+    import torch
+    from cuda.bindings import driver
+
+    nvc, stream = pytest.importorskip("PyNvVideoCodec"), torch.cuda.Stream()
+    packets, context = nvc.CreateDemuxer(filename=clip[1]), int(driver.cuDevicePrimaryCtxRetain(0)[1])
+    where = {"gpuid": 0, "cudacontext": context, "cudastream": stream.cuda_stream}
+    decoder = nvc.CreateDecoder(codec=packets.GetNvCodecId(), usedevicememory=True, **where)
+
+    def frames():
+        for packet in packets:
+            with torch.cuda.stream(stream):
+                torch.cuda._sleep(3 * DELAY)
+            yield from (frame if form == "frame" else frame.cuda() for frame in decoder.Decode(packet))
+
+    assert_each_frame_arrives(objects, clip, frames(), channels=clip[0])
 
 
 @pytest.mark.parametrize(("form", "compute"), [("frame", "cuda"), ("planes", "cuda"), ("frame", "cpu")])

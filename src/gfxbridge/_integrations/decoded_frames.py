@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gfxbridge._core import video
-from gfxbridge._core.conversion import Options
+from gfxbridge._core.conversion import Options, packed
+from gfxbridge._core.elements import element_of
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._core.video_formats import FORMATS
 
@@ -61,8 +62,9 @@ def _with_strides_in_bytes(plane: Any) -> Any:
     interface = getattr(plane, "__cuda_array_interface__", None)
     if not interface or not interface.get("strides"):
         return plane
-    size, strides = np.dtype(interface["typestr"]).itemsize, interface["strides"]
-    strides = tuple(stride * size for stride in strides) if strides[-1] < size else strides
+    sample = element_of(np.dtype(interface["typestr"]))
+    (tight, *within), pitch = packed(sample, tuple(interface["shape"])).strides, interface["strides"][0]
+    strides = pitch * sample.size if pitch < tight else pitch, *within
     return SimpleNamespace(__cuda_array_interface__={**interface, "strides": strides}, owner=plane)
 
 
