@@ -209,7 +209,7 @@ def test_wide_values_with_alpha_labels_and_gaps(screen):
         ([BATCH[0], BATCH[1].transpose(2, 0, 1)[None] / 255, Image.fromarray(BATCH[2])], as_grid(BATCH[:3], 2)),
         ([torch.tensor(each / 255, requires_grad=True) for each in BATCH[:2]], as_grid(BATCH[:2], 2)),
         ([torch.tensor(each > 99).bfloat16() for each in BATCH[:2]], as_grid((BATCH[:2] > 99) * 255, 2)),
-        (list(BATCH[0, ..., 0]), BATCH[0][..., [0, 0, 0]]),
+        (tuple(BATCH[0, ..., 0]), BATCH[0][..., [0, 0, 0]]),
     ],
     ids=["HWC", "one", "CHW", "grey", "narrow", "mixed", "with grad", "bfloat16", "rows"],
 )

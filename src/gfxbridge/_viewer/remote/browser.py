@@ -5,7 +5,6 @@ import getpass
 import json
 import socket
 import time
-from concurrent.futures import Future
 from contextlib import suppress
 
 from websockets.asyncio.server import ServerConnection
@@ -25,24 +24,19 @@ _EVERY_ADDRESS = ("", "0.0.0.0", "::")
 
 
 class _Visitor(Watcher):
-    def __init__(self, connection: ServerConnection, display: StreamingDisplay) -> None:
-        self._connection, self._nudge = connection, display.nudge
+    def __init__(self, connection: ServerConnection) -> None:
+        self._connection = connection
         self._loop, self._in_turn = asyncio.get_running_loop(), asyncio.Lock()
         self._caption = ""
-        self._sending: Future[None] | None = None
-        self.sent = self.drawn = 0
-
-    @property
-    def is_receiving(self) -> bool:
-        return self._sending is not None and not self._sending.done()
+        self.sent = self.written = self.drawn = 0
 
     def is_ready(self) -> bool:
-        return self.sent - self.drawn < _FRAMES_IN_FLIGHT and not self.is_receiving
+        """A visitor can claim to have drawn what the socket has not even taken."""
+        return self.sent - min(self.written, self.drawn) < _FRAMES_IN_FLIGHT
 
     def send(self, frame: Frame) -> None:
         self.sent += 1
-        self._sending = asyncio.run_coroutine_threadsafe(self._send(frame), self._loop)
-        self._sending.add_done_callback(lambda _: self._nudge())
+        asyncio.run_coroutine_threadsafe(self._send(frame), self._loop)
 
     async def _send(self, frame: Frame) -> None:
         with suppress(ConnectionClosed):
@@ -51,6 +45,7 @@ class _Visitor(Watcher):
                     self._caption = frame.caption
                     await self._connection.send(json.dumps({"caption": frame.caption}))
                 await self._connection.send(frame.data)
+        self.written += 1
 
 
 class BrowserDisplay(StreamingDisplay):
@@ -75,7 +70,7 @@ class BrowserDisplay(StreamingDisplay):
         print(f"From another machine, first run `ssh -L {self._tunnel} {login}`{then}", flush=True)
 
     async def _attend(self, connection: ServerConnection) -> None:
-        visitor = _Visitor(connection, self)
+        visitor = _Visitor(connection)
         try:
             await connection.send(json.dumps({"title": self._title}))
             self.watchers.add(visitor)
@@ -136,7 +131,7 @@ class BrowserDisplay(StreamingDisplay):
         super().close()
         deadline = time.monotonic() + _LAST_FRAME_SECONDS
         for visitor in list(self.watchers):
-            while isinstance(visitor, _Visitor) and visitor.is_receiving and time.monotonic() < deadline:
+            while isinstance(visitor, _Visitor) and visitor.written < visitor.sent and time.monotonic() < deadline:
                 time.sleep(0.002)
         self._server.close()
 

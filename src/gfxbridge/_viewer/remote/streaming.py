@@ -24,6 +24,7 @@ _STILL_SECONDS = 0.3
 _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 10
 _REFRESH_SECONDS = 1 / 60
+_MOST_AHEAD = 1
 # A picture this small is shown enlarged, where JPEG's flaws are plain, and PNG is quick enough.
 _ALWAYS_LOSSLESS_PIXELS = 160 * 160
 
@@ -58,6 +59,7 @@ class StreamingDisplay(NoDisplay):
         self._jpeg: tuple[Bridge, encoders.JpegEncoder] | None = None
         # The thread holds this while it reads, or a tight loop of `show` would never let it have the context.
         self._turnstile = threading.RLock()
+        self._awaiting_device, self._captured = threading.Lock(), 0
         self._nudges: SimpleQueue[None] = SimpleQueue()
         self._is_stopping = False
         self._encoder: Worker | None = None
@@ -81,6 +83,10 @@ class StreamingDisplay(NoDisplay):
             raise error
 
     def pace(self) -> None:
+        if self._number - self._captured > _MOST_AHEAD:
+            # As a window's swap does, this keeps the program from queueing many frames behind the one on show.
+            with self._awaiting_device:
+                pass
         if self._vsync:
             now = time.monotonic()
             self._next_turn = max(self._next_turn + _REFRESH_SECONDS, now)
@@ -135,12 +141,12 @@ class StreamingDisplay(NoDisplay):
         return Frame(number, True, data, f"{self._caption.text} | lossless") if data else None
 
     def _jpeg_frame(self) -> Frame:
-        with self._turnstile:
-            with self.current():
-                assert self.painter
-                number, encoder = self._number, self._jpeg_encoder(self.painter.bridge)
-                encoder.capture(self.painter.pixels(self.frame))
-            # As a window's swap does, this keeps the program from queueing many frames ahead of the one on show.
+        with self._turnstile, self.current():
+            assert self.painter
+            number, encoder = self._number, self._jpeg_encoder(self.painter.bridge)
+            encoder.capture(self.painter.pixels(self.frame))
+            self._captured = number
+        with self._awaiting_device:
             encoder.wait()
         return Frame(number, False, encoder.encode(), f"{self._caption.text} | {encoder.name}")
 
