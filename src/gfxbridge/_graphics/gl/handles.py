@@ -13,7 +13,7 @@ def _integer(field: str, given: SupportsIndex, allowed: range = range(1 << 32)) 
     """ctypes, NumPy and PyOpenGL each have their own integers."""
     value = getattr(given, "value", given)
     # A wider value would be cut down to some other object's name.
-    if not isinstance(value, SupportsIndex) or operator.index(value) not in allowed:
+    if not hasattr(value, "__index__") or operator.index(value) not in allowed:
         hint = ", such as a moderngl object's .glo or a pyglet object's .id" if field == "name" else ""
         raise ArgumentError(f"{field} is {given!r}. Pass the 32-bit integer that GL uses{hint}.")
     return operator.index(value)

@@ -1,12 +1,13 @@
 """GL's half of a hand-off on the device."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from gfxbridge._core.graphics import GraphicsSemaphore, StagingCopy
 from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import U32, Call
-from gfxbridge._ffi.call_list import Step
+from gfxbridge._ffi.call_list import Step, run_steps
 from gfxbridge._graphics.gl.copy.shaders import Shaders
 from gfxbridge._graphics.gl.handoff.external import GLSemaphore
 from gfxbridge._graphics.gl.handoff.plan import CopyPlan
@@ -52,7 +53,9 @@ class GLStagingCopy(StagingCopy):
         """Build the steps, and run them."""
         pairs = self._pairs.items()
         copied = [pair for n, pair in pairs if pair[0] is not pair[1] and (load or (store and store[n]))]
-        plan = CopyPlan(self._shaders, self._spare, copied, outward=load) if copied else None
+        plan = self._plan_of_another_frame(store, load)
+        if copied and not plan:
+            plan = CopyPlan(self._shaders, self._spare, copied, outward=load)
         steps: list[Step] = [self._semaphore_call("glWaitSemaphoreEXT", wait)] if wait else []
         if plan or signal:
             steps.append(self._driver.barrier)  # A shader's loads and stores can overtake the host's last draw.
@@ -66,6 +69,12 @@ class GLStagingCopy(StagingCopy):
             steps += self._scope.no_error, self._semaphore_call("glSignalSemaphoreEXT", signal)
             steps.append(self._driver.gl.prepare("glFlush"))
         return _Frame(wait, signal, plan, Routine(self._scope, _DOING, steps, plan.guard if plan else list))
+
+    def _plan_of_another_frame(self, store: tuple[bool, ...], load: bool) -> CopyPlan | None:
+        """Frames that differ only in their semaphores share a plan, for as long as it holds."""
+        plans = {frame.plan for key, frame in self._frames.items() if frame.plan and key[1:3] == (store, load)}
+        holding = (plan for plan in plans if plan.follow() and self._scope.play(partial(run_steps, plan.guard())))
+        return next(holding, None)
 
     def _semaphore_call(self, name: str, semaphore: GraphicsSemaphore) -> Call:
         assert isinstance(semaphore, GLSemaphore)

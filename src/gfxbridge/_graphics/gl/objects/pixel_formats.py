@@ -163,6 +163,10 @@ def _as_stored(base: str, suffix: str, component: _Component) -> tuple[Format | 
     return pixels, integer_layout if suffix.endswith("I") else layout
 
 
+def is_sized(internal: int) -> bool:
+    return internal in _SIZED
+
+
 def resolve(label: str, internal: int, component: _Component, image: bool) -> PixelFormat:
     pixels, layout, inexact, is_legacy = _SIZED.get(internal), None, False, False
     if internal in _UNSIZED_SRGB:

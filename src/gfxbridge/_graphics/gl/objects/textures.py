@@ -30,6 +30,7 @@ KINDS = {
 }
 _MULTISAMPLED = (GL.TEXTURE_2D_MULTISAMPLE, GL.TEXTURE_2D_MULTISAMPLE_ARRAY)
 _ONE_LEVEL = (*_MULTISAMPLED, GL.TEXTURE_RECTANGLE, GL.TEXTURE_BUFFER)
+_LIMITS = {GL.TEXTURE_3D: GL.MAX_3D_TEXTURE_SIZE, GL.TEXTURE_CUBE_MAP: GL.MAX_CUBE_MAP_TEXTURE_SIZE}
 _EXTENT = (GL.TEXTURE_WIDTH, GL.TEXTURE_HEIGHT, GL.TEXTURE_DEPTH)
 _COMPONENTS = {
     "RED": (GL.TEXTURE_RED_SIZE, GL.TEXTURE_RED_TYPE),
@@ -89,8 +90,7 @@ class Texture:
             raise missing(f"GL texture {name}")
         if has_target(driver, name, target) is False:
             raise ResourceError(f"{self.label} was not made with the target {target:#06x}. Pass its own as target=.")
-        limits = {GL.TEXTURE_3D: GL.MAX_3D_TEXTURE_SIZE, GL.TEXTURE_CUBE_MAP: GL.MAX_CUBE_MAP_TEXTURE_SIZE}
-        largest = driver.limit(limits.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
+        largest = driver.limit(_LIMITS.get(self.bind_target, GL.MAX_TEXTURE_SIZE))
         self.most_levels = 1 if target in _ONE_LEVEL else largest.bit_length()
         if not 0 <= level < self.most_levels:
             raise self.no_such_level()
@@ -172,7 +172,7 @@ class TextureStorage(Storage):
             if self.level and self.level not in Sampling(self).levels:
                 raise texture.no_such_level()
             raise ResourceError(f"{self.label} is empty. Give it storage, with glTexImage or glTexStorage, first.")
-        if texture.ask_level(GL.TEXTURE_COMPRESSED)[0]:
+        if not pixel_formats.is_sized(internal) and texture.ask_level(GL.TEXTURE_COMPRESSED)[0]:
             raise FormatError(
                 f"{self.label} is {pixel_formats.compression_of(internal)}, so it has no texels. "
                 "Use a format such as GL_RGBA8."
@@ -241,7 +241,7 @@ class Sampling:
         self.is_complete = self._has_mipmaps = True
         self.was_never_set_up = False  # it has its base level, and still the filter that GL gave it
         self._filters: list[int] = []
-        if storage.samples:
+        if storage.samples or isinstance(storage, KnownStorage):
             return
         base, top, *self._filters = self._ask(
             GL.TEXTURE_BASE_LEVEL, GL.TEXTURE_MAX_LEVEL, GL.TEXTURE_MIN_FILTER, GL.TEXTURE_MAG_FILTER
@@ -280,9 +280,11 @@ class Sampling:
     def _inspect_chain(self, base: int, top: int) -> None:
         texture, kind = self._texture, KINDS[self._texture.target]
         faces = CUBE_FACES if texture.target in CUBE_FACES else [texture.target]
-        *extent, internal = first = self._level(texture.target, base)
-        if base == texture.level:
-            del self.parameters[4:]  # The storage's own check covers these.
+        if base == texture.level:  # The storage has asked already, and its own check covers this level.
+            internal, *extent = (*self._storage.watched.answers, 1)[:4]
+        else:
+            *extent, internal = self._level(texture.target, base)
+        first = [*extent, internal]
         shrinking = {Kind.IMAGE_1D: 1, Kind.IMAGE_1D_ARRAY: 1, Kind.IMAGE_3D: 3}.get(kind, 2)
         last = min(top, base + max(1, *extent[:shrinking]).bit_length() - 1, texture.most_levels - 1)
         self.levels = range(base, max(base, last) + 1)

@@ -156,11 +156,16 @@ class Scope:
 
     def succeeds(self, call: Call) -> bool:
         """Try a call that may fail, unheard by the host's debug callback."""
-        muted = self.settings.debug_output()
-        self.borrow(muted)
+        mute, unmute = self._muting
+        mute()
         call()
-        run_steps(giving_back([muted]))
+        unmute()
         return not self.take_errors()
+
+    @cached_property
+    def _muting(self) -> tuple[Call, Call]:
+        setting = self.settings.debug_output()
+        return setting.borrow.call, CallList(giving_back([setting])).run
 
     # Changes
 

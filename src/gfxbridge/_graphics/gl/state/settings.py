@@ -135,12 +135,13 @@ class Settings:
 
     def row(self, describe: Callable[..., None], *arguments: Hashable) -> Setting:
         """The setting that `describe(table, setting, *arguments)` fills in."""
-        if (describe, arguments) not in self._rows:
+        setting = self._rows.get((describe, arguments))
+        if setting is None:
             describe(self, setting := Setting(self._gl), *arguments)
             rank = len(self._rows)
             setting.seal(rank, Cell.from_buffer(self.flags, 8 * rank))
             self._rows[describe, arguments] = setting
-        return self._rows[describe, arguments]
+        return setting
 
     def give_all_back(self) -> None:
         for setting in reversed(self._rows.values()):
