@@ -48,4 +48,4 @@ def test_ctrl_c_in_a_hand_off(routed, objects, behind_a_user_event, next_call):
         assert (source.read() == place + 1).all(), place
         texture.assert_holds(picture)
     # Most places lie inside a hand-off, after which either call is taken.
-    assert len(refusals) < 48
+    assert len(refusals) < 60

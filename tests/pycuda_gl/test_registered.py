@@ -216,6 +216,7 @@ def test_a_context_can_be_destroyed_before_what_was_registered_in_it(cuda, cuda_
         cuda.memset_d8_async(mapping.device_ptr_and_size()[0], value, BYTES.size)
         context.detach()
         assert (buffer.read() == value).all()
+        mapping.unmap()
         del mapping
         gc.collect()
 

@@ -44,8 +44,14 @@ def close(context: Any) -> None:
     for bridge in _bridges_to(context):
         bridge.close()
         del _contexts[bridge]
+        if bridge in _latest:
+            _latest.clear()
+
+
+def is_same(context: Any, other: Any) -> bool:
+    """`Context.attach` gives an equal context with another hash, and detaching that one destroys nothing."""
+    return hash(context) == hash(other)
 
 
 def _bridges_to(context: Any) -> list[Bridge]:
-    # `Context.attach` gives an equal context with another hash, and detaching that one destroys nothing.
-    return [bridge for bridge, own in _contexts.copy().items() if hash(own) == hash(context)]
+    return [bridge for bridge, own in _contexts.copy().items() if is_same(own, context)]

@@ -35,6 +35,7 @@ def patch() -> None:
 
     @wraps(detach)
     def close_and_detach(context: Any) -> None:
+        registered.unregister_all(context)
         bridges.close(context)
         detach(context)
 

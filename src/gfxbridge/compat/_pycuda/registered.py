@@ -26,6 +26,8 @@ T = TypeVar("T")
 _TARGETS = (GL.TEXTURE_2D, GL.TEXTURE_RECTANGLE, GL.TEXTURE_CUBE_MAP, GL.TEXTURE_3D, GL.TEXTURE_2D_ARRAY)
 _CUBE_FACES = 6
 
+_objects: "weakref.WeakSet[RegisteredObject]" = weakref.WeakSet()
+
 
 class graphics_map_flags(IntEnum):
     NONE = 0
@@ -37,15 +39,16 @@ class RegisteredObject(ABC):
     def __init__(self, name: SupportsIndex, flags: int) -> None:
         if flags not in list(graphics_map_flags):
             raise cuda.LogicError(f"flags is {flags!r}. Pass one of graphics_map_flags.")
-        self._name, self._flags = name, flags
+        self._name, self._flags = operator.index(name), flags
         self._context = cuda.Context.get_current()
         self._shared: dict[object, Shared] = {}  # by GL handle
         self._is_registered = True
         self._mapping: Callable[[], RegisteredMapping | None] = lambda: None
         self._stream: Any = None  # that of the last map or unmap
+        _objects.add(self)
 
     def gl_handle(self) -> int:
-        return operator.index(self._name)
+        return self._name
 
     def map(self, stream: Any = None) -> "RegisteredMapping":
         mapping = RegisteredMapping(self)
@@ -94,8 +97,9 @@ class RegisteredObject(ABC):
         mapping._is_open = True
 
     def _unmap(self, stream: Any) -> None:
-        self._continue_on(stream)
-        self._hand_back()
+        if self._is_registered:
+            self._continue_on(stream)
+            self._hand_back()
 
     def _continue_on(self, stream: Any) -> None:
         if handle_of(stream) != handle_of(self._stream):
@@ -137,12 +141,15 @@ class RegisteredBuffer(RegisteredObject):
 
     def __init__(self, bufobj: SupportsIndex, flags: int = graphics_map_flags.NONE) -> None:
         super().__init__(bufobj, flags)
-        self._buffer = self._call("cuGraphicsGLRegisterBuffer", lambda: self._share(handles.Buffer(bufobj)))
         self._block: AbstractContextManager[Any] | None = None
+        self._call("cuGraphicsGLRegisterBuffer", self._buffer)
+
+    def _buffer(self) -> Shared:
+        return self._share(handles.Buffer(self._name))
 
     def _take(self) -> None:
         self._block_stream = self._stream
-        self._block = self._buffer.acquire(stream=handle_of(self._stream))
+        self._block = self._buffer().acquire(stream=handle_of(self._stream))
         self._address: int = self._block.__enter__().__cuda_array_interface__["data"][0]
 
     def _hand_back(self) -> None:
@@ -152,7 +159,7 @@ class RegisteredBuffer(RegisteredObject):
             self._block = None
 
     def _pointer_and_size(self) -> tuple[int, int]:
-        return self._address, self._buffer.shape[0]
+        return self._address, self._buffer().shape[0]
 
 
 class RegisteredImage(RegisteredObject):
@@ -260,6 +267,14 @@ class BufferObject(RegisteredBuffer):
         mapping = BufferObjectMapping(self)
         self._call("cuGLMapBufferObject", self._map, mapping, stream)
         return mapping
+
+
+def unregister_all(context: Any) -> None:
+    """Before `context` is destroyed. PyCUDA would let an object push it afterwards, and the driver would crash."""
+    for each in [each for each in _objects if bridges.is_same(each._context, context)]:
+        with suppress(cuda.Error):
+            each.unregister()
+        each._context = None
 
 
 def _is_current(context: Any) -> bool:

@@ -49,7 +49,10 @@ class Context:
     get_device = staticmethod(lambda: Device(0))
     synchronize = staticmethod(lambda: _call(cu.cuCtxSynchronize))
 
+    is_destroyed = False
+
     def push(self):
+        assert not self.is_destroyed, "NVIDIA's driver would crash."
         _call(cu.cuCtxPushCurrent, _call(cu.cuDevicePrimaryCtxRetain, 0))
         _stack.append(self)
 
@@ -59,6 +62,7 @@ class Context:
         _call(cu.cuCtxPopCurrent)
 
     def detach(self):
+        self.is_destroyed = True
         if self is self.get_current():
             self.pop()
 
