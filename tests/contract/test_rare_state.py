@@ -307,3 +307,14 @@ def test_the_imaging_subset_alters_no_transfer(side, objects, format, change):
         gl.PixelTransferf(post_matrix_red_scale, 1.0)
     assert_same_bits(seen, image.data)
     image.assert_holds(new)
+
+
+@pytest.mark.only(lambda case: case.side_name == "cpu-mapped" and not case.gpu and case.profile != "gl33")
+def test_a_slice_outlives_a_buffer_that_was_deleted_in_its_block(side, objects):
+    """So large an allocation goes back to the system when it is freed."""
+    buffer = objects.buffer(np.full(40 << 20, 7, "u1"))
+    with side.share(buffer) as shared, pytest.raises(gb.ResourceError, match="deleted"), shared.acquire() as view:
+        kept = view[::4096]
+        buffer.delete()
+    objects.gl.Finish()
+    assert (kept == 7).all() and not objects.gl.IsBuffer(buffer.name)

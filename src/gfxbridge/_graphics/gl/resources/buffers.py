@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from gfxbridge._core.errors import DriverError, OwnershipError, ResourceError, RouteError
+from gfxbridge._core.keeping import Owner
 from gfxbridge._core.records import Access, Band, Box, Description, Kind, NativeName
 from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import Call
@@ -225,7 +226,7 @@ class GLBuffer(Resource):
             # A deleted buffer lives on while a texture holds it, so a running kernel keeps its memory.
             with driver.scope(f"sharing {self._label}") as scope:
                 keeper = self._keeper = generate(driver.gl.glGenTextures)
-                self.on_close.append(lambda: delete(driver.gl.glDeleteTextures, keeper))
+                self.on_close.append(lambda: delete(driver.gl.glDeleteTextures, self._keeper))
                 scope.bind_texture(GL.TEXTURE_BUFFER, keeper)
                 driver.gl.glTexBuffer(GL.TEXTURE_BUFFER, GL.R8, self.name)
 
@@ -234,7 +235,11 @@ class GLBuffer(Resource):
         return self._driver.features.is_llvmpipe
 
     def pin(self) -> object:
-        return pins.pin(self._driver.features, self.name)
+        if self._exists():
+            return pins.pin(self._driver.features, self.name)
+        # The host has deleted the buffer, so only our texture holds its storage. Binding the name could make a new one.
+        keeper, self._keeper = self._keeper, 0
+        return Owner(self._driver.when_current, partial(delete, self._driver.gl.glDeleteTextures, keeper))
 
     def map(self, access: Access) -> int:
         mapped_with = self._mapped_with()
