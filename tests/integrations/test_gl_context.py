@@ -313,3 +313,44 @@ def test_a_forked_worker_draws_or_is_told_to_spawn(pytestconfig, parent, threads
         pytest.skip("These are llvmpipe's answers.")
     result = python("-c", _FORKED.format(parent=parent), LP_NUM_THREADS=threads, MESA_SHADER_CACHE_DISABLE="true")
     assert (result.stdout.split(), result.returncode) == ([answer] * 4, 0), result.stderr
+
+
+_SHARING = """
+import os, sys
+import gfxbridge as gb
+from gfxbridge._graphics.gl.window_system import egl, forks
+forks._DEVICES = (sys.argv[1],)
+egl.create_headless(egl.list_egl_devices(egl.load_egl())[-1].handle)
+reader, writer = os.pipe()
+device = open(sys.argv[1]) if sys.argv[2] == "before" else None
+child = os.fork()
+device = device or open(sys.argv[1])
+if child:
+    os.write(writer, b"!")
+    os.wait()
+else:
+    os.read(reader, 1)
+    print(gb.gl.Context("cpu") and "made")
+"""
+
+
+@pytest.mark.parametrize(("opened", "answer"), [("before", '"spawn"'), ("after", "made")])
+def test_a_device_is_the_parent_s_only_if_it_was_opened_before_the_fork(pytestconfig, tmp_path, opened, answer):
+    """A file stands in for the GPU."""
+    if pytestconfig.option.gpu:
+        pytest.skip("The next test has a real one.")
+    (device := tmp_path / "card0").touch()
+    result = python("-c", _SHARING, device, opened, LP_NUM_THREADS=0, MESA_SHADER_CACHE_DISABLE="true")
+    assert answer in result.stdout + result.stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("parent", "answer"), [("gl = with_moderngl()", "ContextError:spawn"), ("import moderngl; gl = None", "255")]
+)
+def test_a_forked_worker_keeps_off_its_parent_s_gpu(parent, answer):
+    program = (
+        _FORKED.format(parent=parent).replace(", in_another_library_s:", ",:").replace("sys.exit()", "os._exit(0)")
+    )
+    result = python("-c", program + "print(draw(gl or with_moderngl()))")
+    assert result.stdout.split() == [answer, answer, "255"], result.stderr

@@ -1,13 +1,17 @@
 """Finding out that a GL driver was started before this process was forked, perhaps before we were imported.
 
 llvmpipe draws on threads that it starts once for each display. A forked child has the display but not the threads,
-so it can make a context and issue commands, and then waits for ever for the first result.
+so it can make a context and issue commands, and then waits for ever for the first result. A child of NVIDIA's driver
+talks to the GPU through its parent's open files. It may even draw, but the parent's pictures then come out black.
 """
 
 import ctypes
 import os
+import re
+import struct
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from gfxbridge._core.errors import ContextError
@@ -27,6 +31,9 @@ _RENDERER, _TIMESTAMP, _COMMANDS_COMPLETE, _FLUSH_COMMANDS, _TIMEOUT_EXPIRED = 0
 _PF_FORKNOEXEC = 0x40
 _PATIENCE_NANOSECONDS = 10**9
 
+_DEVICES = ("/dev/nvidia", "/dev/dri/")
+_DRIVER_MAPPING = re.compile(rb"^\w+-.*(?:libnvidia-e?glcore|libgallium|_dri\.so)", re.MULTILINE)
+
 _driver_works_in: dict[int, bool] = {}
 
 
@@ -41,15 +48,56 @@ def is_forked() -> bool:
     return bool(multiprocessing and multiprocessing.parent_process())  # gVisor reports no flags.
 
 
+def require_own_gpu() -> None:
+    """Raise if this process has the very files through which its parent's GL driver reaches a GPU."""
+    if _has_parent_s_gpu(os.getpid()):
+        raise _forked()
+
+
 def require_own_driver(resolve: Resolver) -> None:
-    """Raise if the driver of the current context lost its threads in a fork. The context must then be left alone."""
+    """Raise if the driver of the current context was started before a fork. The context must then be left alone."""
+    require_own_gpu()
     process = os.getpid()
     if process not in _driver_works_in:
         _driver_works_in[process] = not (is_forked() and _has_lost_its_threads(Functions(_SIGNATURES, resolve)))
     if not _driver_works_in[process]:
-        raise ContextError(
-            f"This process was forked from one that had used GL, and drivers do not survive a fork. {CURE}"
-        )
+        raise _forked()
+
+
+def _forked() -> ContextError:
+    return ContextError(f"This process was forked from one that had used GL, and drivers do not survive a fork. {CURE}")
+
+
+@cache
+def _has_parent_s_gpu(process: int) -> bool:
+    if not is_forked():
+        return False
+    ours, theirs = Path("/proc", str(process)), Path("/proc", str(os.getppid()))
+    try:
+        # CUDA opens the same devices, and a child's GL is none the worse for that.
+        drivers = [set(_DRIVER_MAPPING.findall((each / "maps").read_bytes())) for each in (ours, theirs)]
+        return bool(drivers[0] & drivers[1]) and any(_is_one_device(ours, theirs, fd) for fd in os.listdir(ours / "fd"))
+    except OSError:  # The parent has ended, or is another user's.
+        return False
+
+
+def _is_one_device(ours: Path, theirs: Path, descriptor: str) -> bool:
+    """Both may have opened a device since the fork. Only if it is one open file does a lock on ours show on theirs."""
+    if sys.platform == "linux":
+        import fcntl
+
+        def lock(kind: int) -> None:
+            with suppress(OSError):  # gVisor has no such locks, so there the number and the path decide.
+                fcntl.fcntl(int(descriptor), fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, 0, byte, 1, 0))
+
+        # Sibling workers lock bytes that are not adjacent, which the kernel would merge.
+        path, byte = os.path.realpath(ours / "fd" / descriptor), 2 * os.getpid()
+        if path.startswith(_DEVICES) and path == os.path.realpath(theirs / "fd" / descriptor):
+            lock(fcntl.F_RDLCK)
+            shown = {f" {byte} {byte}\n" in (each / "fdinfo" / descriptor).read_text() for each in (ours, theirs)}
+            lock(fcntl.F_UNLCK)
+            return len(shown) == 1
+    return False
 
 
 def _has_lost_its_threads(gl: Functions) -> bool:

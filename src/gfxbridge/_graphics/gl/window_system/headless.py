@@ -48,6 +48,7 @@ def list_devices() -> list[Device]:
     """Best first: EGL's GPUs, its software driver, and then the X server's."""
     if sys.platform == "win32":
         return [Device(Adapter("WGL"), wgl.create_headless)]
+    forks.require_own_gpu()
     found = []
     with suppress(UnavailableError):
         listed = sorted(egl.list_egl_devices(egl.load_egl()), key=lambda device: not device.adapter.is_gpu)
