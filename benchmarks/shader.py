@@ -91,7 +91,7 @@ def draw_of(shader, run, images):
     """Repeats the draws of the shader's last call, with no hand-off."""
     with mock.patch.object(Renderer, "_draw", autospec=True, side_effect=Renderer._draw) as spy:
         run(images)
-    context = shader._renderers[None].context
+    context = shader._first.context
 
     def draw():
         with context:

@@ -50,7 +50,7 @@ def stage(request):
             if request.param == "fragment":
                 patch.setattr(glsl, "as_compute_shader", lambda _: None)
             shader = gb.Shader(source, **options)
-        assert shader._renderers[None].is_compute == (request.param == "compute")
+        assert shader._first.is_compute == (request.param == "compute")
         return shader
 
     return make
@@ -76,9 +76,16 @@ def test_a_pass_through_returns_its_input(copy, dtype):
             np.testing.assert_allclose(result, image, 0, {"u1": 0, "u2": 1, "i2": 1}.get(dtype, 1e-5))
 
 
-@pytest.mark.parametrize("shape", [(3, 16381, 3), (7919, 2, 4)])
+@pytest.mark.parametrize("shape", [(3, 16381, 3), (7919, 2, 4), (8, 4093, 3), (3840, 8, 3)])
 def test_bytes_are_exact_at_any_size(copy, shape):
     assert (copy(image := noise(shape, "u1")) == image).all()
+
+
+def test_a_large_image_is_filtered_and_wrapped_between_its_texels(stage):
+    image = noise((2, 8192))
+    with stage(SHIFT, wrap="repeat") as shader:
+        np.testing.assert_allclose(shader(image, shift=(0.5, 0)), (image + np.roll(image, -1, 1)) / 2, atol=1e-5)
+        np.testing.assert_allclose(shader(image, shift=(2, 0)), np.roll(image, -2, 1), atol=1e-5)
 
 
 def test_strided_and_read_only_images(copy):
@@ -296,7 +303,7 @@ def test_a_bad_source(source, message):
 
 def test_textures_are_freed_as_sizes_change(copy):
     def textures():
-        with copy._renderers[None].context:
+        with copy._first.context:
             return sum(map(Calls(current_binding().resolve).IsTexture, range(3000)))
 
     counts = []

@@ -37,6 +37,18 @@ void main() {{
         imageStore(gfxbridge_result, at, gfxbridge_shade(vec2(at) + 0.5));
 }}
 """
+# Past this side, float32 coordinates can miss a texel's centre by enough to mix in its neighbour.
+LARGE_SIDE = 4096
+_CENTRED = """
+vec4 gfxbridge_texture(sampler2D image, vec2 uv) {
+    vec2 size = vec2(textureSize(image, 0)), at = uv * size, texel = floor(at);
+    bool is_centre = all(lessThan(abs(at - texel - 0.5), size / 2097152.0)) && uv == clamp(uv, 0.0, 1.0);
+    return is_centre ? texelFetch(image, ivec2(texel), 0) : textureLod(image, uv, 0.0);
+}
+vec4 gfxbridge_texture(sampler2D image, vec2 uv, float bias) { return gfxbridge_texture(image, uv); }
+#define texture gfxbridge_texture
+#line 1
+"""
 _CALL = """
 vec4 gfxbridge_shade(vec2 gfxbridge_at) {
     vec4 gfxbridge_colour = vec4(0); mainImage(gfxbridge_colour, gfxbridge_at); return gfxbridge_colour;
@@ -67,6 +79,11 @@ def as_fragment_shader(source: str) -> str:
 def as_compute_shader(source: str) -> str | None:
     """None if it needs its neighbours' values, or anything else that only a fragment has."""
     return None if _FRAGMENT_ONLY.search(source) else f"{_COMPUTE}#line 1\n{source}\n{_CALL}"
+
+
+def for_large_images(source: str) -> str:
+    """`texture` then returns a texel as it is wherever rounding alone has moved the coordinates off its centre."""
+    return _CENTRED + source
 
 
 def zero_initialised(source: str) -> str:

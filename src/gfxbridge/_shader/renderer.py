@@ -120,7 +120,6 @@ class Renderer:
     ) -> Any:
         """`options` are those of `read`."""
         with self.context:
-            self._uniforms.set(uniforms)
             side = self._sides.get(home, partial(_Side, home))
             places = [*enumerate(image.form for image in images), (_RESULT, result)]
             *channels, target = [side.storage[n].get(form, partial(self._store, side, n, form)) for n, form in places]
@@ -129,6 +128,8 @@ class Renderer:
                     storage.shared.write(image.array, layout=options["layout"], flip=True)
                 except ArgumentError as error:
                     raise ArgumentError(f"{name} cannot be used. {error}") from None
+            # Only now, while the GPU is turning from compute to graphics.
+            self._uniforms.set(uniforms, result, [image.form for image in images])
             self._draw(channels, target, result)
             return target.shared.read(flip=True, **options)
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, Literal
 
-import numpy as np
 from typing_extensions import Self
 
 from gfxbridge._api.gl_context import gpu_of
@@ -60,10 +59,9 @@ class Shader:
             libraries.load(arrays)
         announce_graph_breaks()
         self._again = partial(Shader, source, wrap=wrap, compute=compute, arrays=arrays)
-        self._renderer_on = partial(Renderer, code, _WRAPS[wrap])
-        self._follows_images = compute is None
-        first = self._renderer_on(compute)
-        self._renderers = {None: first, gpu_of(compute): first}
+        self._code, self._wrap, self._compute, self._gpu = code, _WRAPS[wrap], compute, gpu_of(compute)
+        self._first = Renderer(code, self._wrap, compute)
+        self._renderers = {(self._gpu, False): self._first}
         self._home = Home("cpu" if compute is None and arrays is None else compute, arrays)
         self._is_closed = False
 
@@ -103,11 +101,11 @@ class Shader:
         given = [inspect(image, layout, name) for image, name in zip(images, glsl.CHANNELS, strict=False)]
         form, first = _result_form(given, size), given[0] if given else None
         home = home_of(images[0]) if first else self._home
-        result = self._renderer_for(home).run(
+        result = self._renderer_for(home, given).run(
             home,
             given,
             form,
-            _resolutions(given, form) | _merged(uniforms, more_uniforms),
+            _merged(uniforms, more_uniforms),
             layout=layout,
             channels="RGBA"[: first.form.channels if first else 3] if channels is None else channels,
             dtype=_result_type(first) if dtype is None else dtype,
@@ -121,14 +119,19 @@ class Shader:
             return sys.modules["PIL.Image"].fromarray(result)
         return result
 
-    def _renderer_for(self, home: Home) -> Renderer:
-        gpu = _gpu_of(home.compute) if self._follows_images and home is not self._home else None
-        return self._renderers.get(gpu) or self._renderers.setdefault(gpu, self._renderer_on(home.compute))
+    def _renderer_for(self, home: Home, images: Sequence[Image]) -> Renderer:
+        gpu = _gpu_of(home.compute) if images and self._compute is None else None
+        is_large = any(max(image.form.width, image.form.height) > glsl.LARGE_SIDE for image in images)
+        key = gpu or self._gpu, is_large
+        if key not in self._renderers:
+            code = glsl.for_large_images(self._code) if is_large else self._code
+            self._renderers.setdefault(key, Renderer(code, self._wrap, home.compute if gpu else self._compute))
+        return self._renderers[key]
 
     def close(self) -> None:
         """Free its context and textures. Repeatable, on any thread. Results stay valid."""
         self._is_closed = True
-        for renderer in list(self._renderers.values()):
+        for renderer in [*self._renderers.values()]:
             renderer.context.close()
 
     def __enter__(self) -> Self:
@@ -163,13 +166,6 @@ def _result_type(first: Image | None) -> str:
     if first and first.dtype == "bool":
         raise ArgumentError('iChannel0 is bool, which the result cannot be. Pass dtype="f4", or another type.')
     return first.dtype if first else "float32"
-
-
-def _resolutions(images: Sequence[Image], result: Form) -> dict[str, Any]:
-    sizes = np.zeros((len(glsl.CHANNELS), 3), np.float32)
-    for row, image in zip(sizes, images, strict=False):
-        row[:] = image.form.width, image.form.height, 1
-    return {"iResolution": np.array([result.width, result.height, 1]), "iChannelResolution": sizes}
 
 
 def _merged(uniforms: Mapping[str, Any] | None, keywords: dict[str, Any]) -> dict[str, Any]:

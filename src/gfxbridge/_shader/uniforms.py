@@ -3,7 +3,7 @@
 import ctypes
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -89,10 +89,14 @@ class Uniforms:
                     "Use iChannel0 to iChannel3 for images, and plain uniforms for numbers."
                 )
 
-    def set(self, given: Mapping[str, Any]) -> None:
-        """The others become zero."""
+    def set(self, given: Mapping[str, Any], result: images.Form, channels: Sequence[images.Form]) -> None:
+        """The others become zero, but for the resolutions."""
         for active in self._active.values():
             active.values.fill(0)
+        for name, forms in ("iResolution", [result]), ("iChannelResolution", channels):
+            if name in self._active:
+                for row, form in zip(self._active[name].values.reshape(-1, 3), forms, strict=False):
+                    row[:] = form.width, form.height, 1
         for name, value in given.items():
             self._require_known(name)
             numbers, declared = _numbers(name, value), self._declared.get(name)
