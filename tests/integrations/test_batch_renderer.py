@@ -303,22 +303,22 @@ def test_ctrl_c_leaves_it_working_and_the_caller_s_context_current(mujoco, conte
 def test_another_library_s_dropped_context_is_not_collected_inside_ours(mujoco, model, worlds, expected, monkeypatch):
     """Gymnasium and robosuite leave their `MjrContext` to the collector, which deletes its names where it runs."""
 
-    def render_amid_garbage(*arguments):
-        garbage = [[] for _ in range(5000)]
+    def render_and_allocate(*arguments):
+        lists.extend([] for _ in range(5000))  # Enough for a collection to be due.
         render(*arguments)
-        return garbage
 
-    render = mujoco.mjr_render
+    render, lists = mujoco.mjr_render, []
     with gb.mujoco.BatchRenderer(model, 3, HEIGHT, WIDTH, compute="cpu") as renderer:
         renderer.render(worlds, "front", **EVERYTHING)
-        monkeypatch.setattr(mujoco, "mjr_render", render_amid_garbage)
+        monkeypatch.setattr(mujoco, "mjr_render", render_and_allocate)
         with gb.gl.Context():
             theirs = mujoco.MjrContext(model, 100)
         gc.collect()
         cycle = [theirs]
         cycle.append(cycle)
         del cycle, theirs
-        assert_equal(renderer.render(worlds, "front", **EVERYTHING), expected)
+        for _ in range(2):
+            assert_equal(renderer.render(worlds, "front", **EVERYTHING), expected)
     gc.collect()
 
 

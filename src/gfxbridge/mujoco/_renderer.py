@@ -100,16 +100,16 @@ class BatchRenderer:
     def _in_context(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
         if self._is_closed:
             raise OwnershipError("This BatchRenderer is closed. Make a new one.")
-        # Another library's `MjrContext`, if it were collected now, would delete our GL objects as its own.
-        with self._context:
-            collects = gc.isenabled()
-            try:
-                if collects:
-                    gc.disable()
+        # Another library's `MjrContext`, collected while our context is current, would delete our objects as its own.
+        collects = gc.isenabled()
+        try:
+            if collects:
+                gc.disable()
+            with self._context:
                 return work(*arguments)
-            finally:
-                if collects:
-                    gc.enable()
+        finally:
+            if collects:
+                gc.enable()
 
     def _frames_of(self, kind: str) -> Frames:
         if kind not in self._frames:
