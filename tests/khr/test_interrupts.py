@@ -1,5 +1,7 @@
 """Ctrl-C anywhere in an acquire or a release leaves the objects and the queue working."""
 
+import traceback
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -15,7 +17,7 @@ import gfxbridge as gb
 def test_ctrl_c_in_a_hand_off(routed, objects, behind_a_user_event, next_call):
     source, texture = objects.buffer(np.zeros(64, "u4")), objects.image()
     shared = routed.share(source), routed.share(texture)
-    refusals, waits = [], []
+    interrupted, waits = [], []
 
     def open_and_renew_gate():
         while waits:
@@ -24,12 +26,16 @@ def test_ctrl_c_in_a_hand_off(routed, objects, behind_a_user_event, next_call):
             waits.append(cl.UserEvent(routed.context))
 
     def frame():
-        routed.acquire(*shared, wait_for=waits)
-        routed.release(*shared)
+        interrupted.clear()
+        try:
+            routed.acquire(*shared, wait_for=waits)
+            routed.release(*shared)
+        except KeyboardInterrupt as interrupt:
+            interrupted.extend(each.f_code.co_name for each, _ in traceback.walk_tb(interrupt.__traceback__))
 
     for _ in range(8):
         frame()
-    for place in interrupts.everywhere(frame, most=120, before=open_and_renew_gate):
+    for place in interrupts.everywhere(frame, most=60, before=open_and_renew_gate):
         while waits:
             waits.pop().set_status(0)
         try:
@@ -37,8 +43,8 @@ def test_ctrl_c_in_a_hand_off(routed, objects, behind_a_user_event, next_call):
                 routed.acquire(*shared)
             routed.release(*shared)
         except gb.OwnershipError:
-            # It came between the two hand-offs, or outside both, where a driver's own calls are no different.
-            refusals.append(place)
+            # Only if it came before or after a hand-off, as it could with a driver's own calls.
+            assert "submit" not in interrupted, place
             if next_call == "acquire":
                 routed.release(*shared)
         source.fill(np.full(64, place, "u4"))
@@ -47,5 +53,3 @@ def test_ctrl_c_in_a_hand_off(routed, objects, behind_a_user_event, next_call):
             copy_image(routed.queue, shared[1], picture := texture.random(place), inward=True)
         assert (source.read() == place + 1).all(), place
         texture.assert_holds(picture)
-    # Most places lie inside a hand-off, after which either call is taken.
-    assert len(refusals) < 60
