@@ -63,15 +63,15 @@ def test_immutable_srgb_goes_through_a_view(side, objects, target, level):
 
 
 @with_compute
-def test_a_region_that_moves_keeps_its_recorded_calls(objects):
-    graphics, image = GLContext(10), objects.image()
-    region, buffer = Region(graphics.open(image.handle), Box(0, 0, 0, 3, 2)), graphics.create_buffer(24)
-    copy, seen, recordings = graphics.staging_copy([(region, buffer)]), np.empty((2, 3, 4), "u1"), []
-    for step in range(5):
-        region.move(Box(2 * step, step, 0, 3, 2))
+def test_a_region_that_moves_and_changes_size_keeps_its_steps(objects):
+    graphics, image = GLContext(10), objects.image(extents=(40, 90))
+    region, buffer = Region(graphics.open(image.handle), Box(0, 0, 0, 3, 2)), graphics.create_buffer(40 * 90 * 4)
+    copy, seen, recordings = graphics.staging_copy([(region, buffer)]), np.empty(40 * 90 * 4, "u1"), []
+    for x, y, width, height in (0, 0, 3, 2), (2, 1, 3, 2), (5, 3, 80, 35), (1, 1, 1, 9), (0, 0, 90, 40):
+        region.move(Box(x, y, 0, width, height))
         copy.run(None, (), True, None)
         buffer.read(seen.ctypes.data, buffer.description.whole)
-        assert seen.tobytes() == image.data[step : step + 2, 2 * step : 2 * step + 3].tobytes()
+        assert seen[: width * height * 4].tobytes() == image.data[y : y + height, x : x + width].tobytes()
         recordings += copy._frames.values()
     buffer.close()
     graphics.close()

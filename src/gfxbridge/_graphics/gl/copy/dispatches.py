@@ -1,13 +1,11 @@
 """A run of dispatches, as steps of a list. Building one asks GL nothing, so it can be done each frame."""
 
-import ctypes
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
 
 from gfxbridge._core.packed import Packing
 from gfxbridge._core.records import Box
 from gfxbridge._ffi import U32
-from gfxbridge._ffi.call_list import Step, run_steps
+from gfxbridge._ffi.call_list import Cell, Step, run_steps
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._graphics.gl.copy import glsl
 from gfxbridge._graphics.gl.copy.shaders import Shaders
@@ -21,9 +19,6 @@ _TILE_WIDTH, _TILE_ROWS = glsl.TILE[0], 2 * glsl.TILE[1]
 _MOST_GROUPS = 65535
 # NVIDIA's driver is slow to bind images. With flushes, the GPU works on a long list while the rest is being bound.
 _DISPATCHES_IN_A_FLUSH = 4
-
-# The x, y and z at which a dispatch starts. The calls read it each time that they run.
-Corner: TypeAlias = "ctypes.Array[ctypes.c_uint32]"
 
 
 class Dispatches:
@@ -46,17 +41,36 @@ class Dispatches:
         """Of one dispatch, leaving room to align its binding."""
         return self._shaders.largest_buffer - _ALIGNMENT - 4
 
-    def add_box(self, access: TextureAccess, box: Box, buffer: int, offset: int) -> list[Corner]:
-        """To or from the bytes of `buffer` from `offset` on. Returns the corner of each piece that it is cut into."""
+    @property
+    def binds_whole(self) -> bool:
+        """Bound whole, a buffer of 4 GiB reads as zeros on NVIDIA's driver, even at its start."""
+        return self._buffer_bytes <= self._most_bytes
+
+    def add_box(self, access: TextureAccess, box: Box, buffer: int, offset: int) -> None:
+        """To or from the bytes of `buffer` from `offset` on."""
         self._bind(access)
-        corners = []
         for piece, skipped in cut(box, access.texel_bytes, self._most_bytes):
-            corners.append(corner := (U32 * 4)(*piece[:3]))
-            self.steps.append(self._prepare("glUniform4uiv", glsl.CORNERS, 1, corner))
+            self.steps.append(self._prepare("glUniform4uiv", glsl.CORNERS, 1, (U32 * 4)(*piece[:3])))
             self._dispatch(access, piece, buffer, offset + skipped)
         self.steps += access.after
         self._corners = []
-        return corners
+
+    def add_movable_box(self, access: TextureAccess, box: Box, buffer: int) -> Callable[[Box], None]:
+        """`add_box` at the start of a buffer, if `binds_whole`. The result aims the same steps at any other box."""
+        corner, size, across, down, depth = (U32 * 4)(), (U32 * 4)(), Cell(), Cell(), Cell()
+        self._bind(access)
+        self.steps.append(self._prepare("glUniform4uiv", glsl.CORNERS, 1, corner))
+        self._bind_whole(buffer)
+        self.steps.append(self._prepare("glUniform4uiv", glsl.SIZE, 1, size))
+        self.steps += self._prepare("glDispatchCompute", across, down, depth), *access.after
+        self._corners = []
+
+        def aim(box: Box) -> None:
+            corner[0], corner[1], corner[2], size[0], size[1], depth.value = box
+            across.value, down.value = _groups(access, box.width, box.height)
+
+        aim(box)
+        return aim
 
     def add_boxes(self, places: Sequence[tuple[TextureAccess, Box]], buffer: int, offset: int) -> None:
         """Rectangles of one size, whose accesses have one program, to or from consecutive bytes."""
@@ -110,20 +124,19 @@ class Dispatches:
     def _dispatch(self, access: TextureAccess, box: Box, buffer: int, offset: int) -> None:
         width, height, depth = box[3:]
         nbytes = width * height * depth * access.texel_bytes
-        # Bound whole, a buffer of 4 GiB reads as zeros on NVIDIA's driver, even at its start.
-        if self._buffer_bytes > self._most_bytes:
-            offset = self._bind_range(0, buffer, offset, nbytes)
-        elif buffer != self._whole_buffer:
-            self._whole_buffer = buffer
-            self.steps.append(self._prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, buffer))
-        if access.run:
-            across, down = _line_groups(width * height // access.run + 2)
+        if self.binds_whole:
+            self._bind_whole(buffer)
         else:
-            across, down = -(-width // _TILE_WIDTH), -(-height // _TILE_ROWS)
+            offset = self._bind_range(0, buffer, offset, nbytes)
         self.steps += (
             self._prepare("glUniform4ui", glsl.SIZE, width, height, offset, 0),
-            self._prepare("glDispatchCompute", across, down, depth),
+            self._prepare("glDispatchCompute", *_groups(access, width, height), depth),
         )
+
+    def _bind_whole(self, buffer: int) -> None:
+        if buffer != self._whole_buffer:
+            self._whole_buffer = buffer
+            self.steps.append(self._prepare("glBindBufferBase", GL.SHADER_STORAGE_BUFFER, 0, buffer))
 
     def _bind_range(self, index: int, buffer: int, offset: int, nbytes: int) -> int:
         """Returns where `offset` is in the binding."""
@@ -168,6 +181,13 @@ class Dispatches:
     def run(self) -> None:
         """Inside a scope, whose end gives the settings back."""
         run_steps([*self.steps, self._shaders.driver.barrier])
+
+
+def _groups(access: TextureAccess, width: int, height: int) -> tuple[int, int]:
+    """How many work groups one slice takes, across and down."""
+    if access.run:
+        return _line_groups(width * height // access.run + 2)
+    return -(-width // _TILE_WIDTH), -(-height // _TILE_ROWS)
 
 
 def _line_groups(invocations: int) -> tuple[int, int]:

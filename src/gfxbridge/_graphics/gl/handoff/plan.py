@@ -1,7 +1,7 @@
 """The GL calls that copy a batch of resources to or from their staging buffers, on the device."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gfxbridge._core.errors import RouteError
@@ -11,7 +11,7 @@ from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack, layers_of
 from gfxbridge._ffi.call_list import Expect, Step
 from gfxbridge._graphics.gl.copy import glsl, pixel_transfers
-from gfxbridge._graphics.gl.copy.dispatches import Corner, Dispatches
+from gfxbridge._graphics.gl.copy.dispatches import Dispatches
 from gfxbridge._graphics.gl.copy.shaders import Shaders
 from gfxbridge._graphics.gl.copy.texture_access import TextureAccess
 from gfxbridge._graphics.gl.objects.storage import Watched, guard_of
@@ -79,7 +79,7 @@ class CopyPlan:
         self._is_obstructed: bool | None = None  # None until a shader is wanted
         self._regions = [resource for resource, _ in pairs if isinstance(resource, Region)]
         self._boxes: list[Box] | None = [region.box for region in self._regions]
-        self._corners: dict[Resource, Corner] = {}  # of each resource that is one dispatch
+        self._aims: dict[Resource, Callable[[Box], None]] = {}  # of each region that is one dispatch
         for resource, buffer in pairs:
             (self._add_bytes if whole_of(resource).is_linear else self._add_images)(resource, buffer)
         self.steps = self._dispatches.steps
@@ -103,8 +103,8 @@ class CopyPlan:
         if old is None:
             return False
         for region, was in zip(self._regions, old, strict=True):
-            if (corner := self._corners.get(region)) and region.box[3:] == was[3:]:
-                corner[0], corner[1], corner[2] = region.box[:3]
+            if aim := self._aims.get(region):
+                aim(region.box)
             elif region.box != was:
                 return False
         self._boxes = boxes
@@ -156,9 +156,8 @@ class CopyPlan:
                     self._add_transfer(staging, image.transfer_steps(staging.name, offset, box, outward=outward))
             elif not first.image.texture:
                 self._add_by_scratch(first.access, run, staging)
-            elif first.image is whole_of(resource):
-                corner, *others = self._dispatches.add_box(first.access, first.box, staging.name, 0)
-                self._corners |= {} if others else {resource: corner}
+            elif isinstance(resource, Region) and first.image is resource.whole and self._dispatches.binds_whole:
+                self._aims[resource] = self._dispatches.add_movable_box(first.access, first.box, staging.name)
                 self._relies_on.append(first.access.relies_on)
             else:
                 ends = [(place.access, place.box) for place in run if place.access]
