@@ -8,24 +8,21 @@ from gfxbridge._api.gl_context import _attach_moderngl as attach_moderngl
 from gfxbridge._compute.host_arrays import is_instance, readable
 from gfxbridge._core.conversion import Channels, Layout, Matrix, Options
 from gfxbridge._core.video import is_video, picture_extents
-from gfxbridge._engine.process import require_unforked
-from gfxbridge._graphics.gl.window_system.base import GL_VERSIONS
-from gfxbridge._graphics.gl.window_system.current import Switch
 from gfxbridge._integrations.decoded_frames import unpack
+from gfxbridge._integrations.window_contexts import GL_VERSIONS, WindowContext
 
 __all__ = [
     "GL_VERSIONS",
     "Channels",
     "Layout",
     "Matrix",
-    "Switch",
+    "WindowContext",
     "attach_moderngl",
     "compute_side",
     "is_instance",
     "is_video",
     "on_host",
     "picture_extents",
-    "require_unforked",
     "unpacked",
 ]
 

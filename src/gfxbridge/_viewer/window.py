@@ -2,12 +2,11 @@
 
 import re
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from gfxbridge._api.viewing import GL_VERSIONS, Switch, require_unforked
+from gfxbridge._api.viewing import GL_VERSIONS, WindowContext
 from gfxbridge._core.errors import ContextError, UnavailableError
 from gfxbridge._viewer import private_glfw
 from gfxbridge._viewer.caption import Caption
@@ -17,28 +16,17 @@ from gfxbridge._viewer.grid import Size
 _SMALLEST_SIDE, _SCREEN_SHARE = 320, 0.85
 
 
-class _Current(Switch):
-    def __init__(self, make_current: Callable[[], None]) -> None:
-        self._make_current = make_current
-
-    def _arrive(self) -> None:
-        require_unforked()
-        super()._arrive()
-        self._make_current()
-
-
 class Window:
     """Hidden until `reveal`."""
 
     def __init__(self, title: str, *, vsync: bool) -> None:
-        require_unforked()
         self._glfw = glfw = private_glfw.load()
         self._title = title
         self._thread = threading.get_ident()
         self._caption = Caption()
         glfw.ERROR_REPORTING = "raise"
         try:
-            with Switch():
+            with WindowContext():
                 self._handle = self._create()
         except glfw.GLFWError as cause:
             # glfw's wrapper formats a message as: (code) b'text'
@@ -73,8 +61,8 @@ class Window:
         if threading.get_ident() != self._thread:
             raise ContextError("The window belongs to another thread. Use it on the thread that opened it.")
 
-    def current(self) -> Switch:
-        return _Current(partial(self._glfw.make_context_current, self._handle))
+    def current(self) -> WindowContext:
+        return WindowContext(partial(self._glfw.make_context_current, self._handle))
 
     def size_for(self, picture: Size) -> Size:
         """The picture's own size, enlarged by a whole factor if it is tiny and shrunk to fit the screen."""
@@ -141,7 +129,7 @@ class Window:
         return not glfw.window_should_close(self._handle)
 
     def close(self) -> None:
-        with Switch():
+        with WindowContext():
             handle, self._handle = self._handle, None
             if handle:
                 self._glfw.destroy_window(handle)
