@@ -2,10 +2,8 @@
 
 Every pixel is a counter that graphics and compute advance in turn. One stale frame leaves it short for good.
 Growth is measured from the end of the first tenth of a run. The exit status is 1 if anything is wrong.
-What an OpenCL driver leaks when it is called directly is shown, and is not held against gfxbridge.
 """
 
-import ctypes
 import sys
 import time
 
@@ -14,9 +12,6 @@ from rigging import GL, Usage, add, each_side, each_side_on_wgpu, options
 
 SIZE = 64
 FLAT = Usage(host_mib=8, heap_mib=8, gpu_mib=8, descriptors=0)
-_EXTENSION_CALLS = 4  # in one hand-off on `external`: wait, acquire, release and signal
-_HANDOFFS = {"frames": 2, "lives": 1}  # on average, in each
-_PROBES = 5000
 _SLOTS = 3
 _FRAMES_A_WAY = 5  # enough to use each staging buffer twice
 
@@ -132,35 +127,34 @@ def lives(side, objects):
     return lambda numbers: sum(map(live, numbers))
 
 
-def driver_leak_mib(side, objects):
-    """For one hand-off, from bare calls that release and acquire imported memory."""
-    if side.name != "opencl-external":
-        return 0
-    api, queue = side.bridge._engine.compute.device.extension_api, side.bridge.queue
-    calls = api.clEnqueueReleaseExternalMemObjectsKHR, api.clEnqueueAcquireExternalMemObjectsKHR
-    with side.buffer(1, "u4") as shared, shared.acquire() as view:
-        arguments = queue.int_ptr, 1, ctypes.byref(ctypes.c_size_t(view.data.int_ptr)), 0, None, None
-        for _ in range(2):  # The first round fills the driver's caches.
-            before = Usage.now(objects)
-            for call in calls * (_PROBES // 2):
-                assert not call(*arguments)
-            queue.finish()
-        return max(0, Usage.now(objects).since(before).heap_mib) / _PROBES * _EXTENSION_CALLS
+def handoffs(side, objects):
+    """Blocks with no work in them, which are quick enough to run by the million."""
+    shared = side.buffer(1, "u4")
+
+    def run(numbers):
+        for _ in numbers:
+            with shared.acquire():
+                pass
+        with shared.acquire() as view:
+            add(side.bridge, view, view)
+        run.count += 1
+        return int(side.get(shared.read())[0] != run.count)
+
+    run.count = 0
+    return run
 
 
 def soak(side, objects, work, total):
-    drivers = driver_leak_mib(side, objects) * _HANDOFFS[work.__name__] * (total - total // 10)
     run, wrong, start = work(side, objects), 0, time.perf_counter()
     usages = []
     for tenth in range(10):
         wrong += run(range(total * tenth // 10, total * (tenth + 1) // 10))
         usages.append(Usage.now(objects))
     seconds, growth = time.perf_counter() - start, usages[-1].since(usages[0])
-    ours = growth.since(Usage(drivers, drivers, 0, 0))
-    is_sound = not wrong and all(grown <= allowed for grown, allowed in zip(ours, FLAT, strict=True))
+    is_sound = not wrong and all(grown <= allowed for grown, allowed in zip(growth, FLAT, strict=True))
     print(
-        f"{side.name:16} {total:7} {work.__name__:6} {seconds:6.1f} s  {wrong} wrong pixels  "
-        f"host {growth.host_mib:+5.1f} MiB  heap {growth.heap_mib:+5.1f} MiB (the driver's {drivers:.1f})  "
+        f"{side.name:16} {total:7} {work.__name__:8} {seconds:6.1f} s  {wrong} wrong pixels  "
+        f"host {growth.host_mib:+5.2f} MiB  heap {growth.heap_mib:+5.2f} MiB  "
         f"GPU {growth.gpu_mib:+5.1f} MiB  descriptors {growth.descriptors:+}  {'ok' if is_sound else 'FAILED'}",
         flush=True,
     )
@@ -173,9 +167,11 @@ def main():
     parser = options(__doc__)
     parser.add_argument("--frames", type=int, default=40_000)
     parser.add_argument("--lives", type=int, default=10_000)
+    parser.add_argument("--handoffs", type=int, default=0)
     parser.add_argument("--wgpu", action="store_true", help="share wgpu's objects, not GL's")
     arguments = parser.parse_args()
-    runs = [(work, total) for work, total in ((frames, arguments.frames), (lives, arguments.lives)) if total]
+    totals = {frames: arguments.frames, lives: arguments.lives, handoffs: arguments.handoffs}
+    runs = [(work, total) for work, total in totals.items() if total]
     sides = (each_side_on_wgpu if arguments.wgpu else each_side)(arguments)
     results = [soak(side, objects, *run) for side, objects in sides for run in runs]
     return not all(results)

@@ -121,6 +121,8 @@ def test_closing_one_of_a_batch_leaves_the_other_usable(side, objects, last):
 
 
 @on_the_device
+# NVIDIA's OpenCL is ordered by the host, which then waits for the other bridge's kernel itself.
+@pytest.mark.only(lambda case: not (case.gpu and case.compute == "opencl"))
 def test_a_write_does_not_wait_for_graphics(side, objects, image):
     """Graphics is held up by another bridge's kernel. A slow draw would also keep the GPU from running ours."""
     gl, shared, array = objects.gl, side.share(image), side.device_array(image.data)

@@ -26,7 +26,7 @@ READ_ONLY, IS_COPIED = 1, 2
 class StandIn:
     """A `Primary`. `waits` holds a pair for each time that one stream was put after another."""
 
-    ordinal, context, has_pools = 0, 0, True
+    ordinal, context, has_pools, is_the_programs = 0, 0, True, False
 
     def __init__(self):
         self.calls, self.waits, self.blocks, self.pointers = [], [], {}, {}

@@ -156,7 +156,7 @@ class InterruptAfterCall(Fault):
     def applies_to(self, call):
         within = set(callers())
         # Python ignores what a finalizer raises.
-        return within & {"acquire", "release", "take_back", "_import"} and not within & {"free", "_release_event"}
+        return within & {"acquire", "release", "take_back", "_import"} and not within & {"free", "release_event"}
 
     def strike(self, call):
         self.is_active = False

@@ -252,8 +252,6 @@ def trial(rig, objects, build, fault, trusted):
     else:
         # CUDA results that could not be given back wait for the next allocation.
         deferred = ["cuMemAllocFromPoolAsync"] * (fault.lost == "cu" or "_reclaim" in fault.callers)
-        # CUDA unmaps a buffer only in its GL context, so one that was lent ahead stays registered when that is lost.
-        deferred += ["cuGraphicsGLRegisterBuffer"] * (fault.lost == "gl")
         assert not set(ledger.leaks(but="gl" if fault.lost == "gl" else None)).difference(deferred)
         if not (fault.lost == "gl" or isinstance(fault, faults.Nothing)):
             assert not descriptors() - opened

@@ -104,7 +104,7 @@ class Readable(Generic[ArrayT]):
             picture = camera.read(flip=True, channels="RGB", dtype="f4")
         """
         transfers, options = self._transfers, _options((layout, bool(flip), channels, matrix, full_range))
-        return transfers.engine.call(transfers.read, ((self, out, options, dtype),), stream)[0]
+        return transfers.engine.call(transfers.read, (self,), ((out, options, dtype),), stream)[0]
 
 
 class Writable(Readable[ArrayT]):

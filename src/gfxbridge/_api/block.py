@@ -19,94 +19,91 @@ from gfxbridge._routes.base import Link
 class _Hold:
     """One pass through a block, as the engine's `Holder`. Both of its ends run inside the engine's call."""
 
-    __slots__ = ("_arrays", "_engine", "_has_ended", "_queue", "_views", "exit", "members", "stores", "targets")
+    queue: Any = None  # until the block has ended
+    members: Sequence[LinkedArray] = ()
+    stores = _has_ended = False
 
     def __init__(self, transfers: Transfers, targets: Sequence[Target], exit_: object) -> None:
-        self._engine, self._arrays, self.targets = transfers.engine, transfers.arrays, targets
-        self.exit: Callable[[], object] | None = weakref.ref(exit_, self._engine.settle_soon)
-        self.members: list[LinkedArray] = []
-        self._views: dict[LinkedArray, list[Any]] = {}  # Read-only parts may come twice.
-        self._queue: Any = None
-        self.stores = self._has_ended = False
+        self._engine, self._arrays, self._twins = transfers.engine, transfers.arrays, transfers.twins
+        self._targets = targets  # Collecting them would close the resources.
+        self._exit = weakref.ref(exit_, self._engine.settle_soon)
+        self._views: dict[LinkedArray, Any] = {}
 
     def is_over(self) -> bool:
-        return self._has_ended or not (self.exit and self.exit())
+        return self._has_ended or not self._exit()
 
-    @property
-    def is_open(self) -> bool:
-        return self._queue is not None
-
-    def begin(self, transfers: Transfers, discard: bool, stream: object) -> list[Any]:
+    def begin(self, discard: bool, stream: object) -> list[Any]:
         engine, arrays, load = self._engine, self._arrays, not discard
-        members = arrays_of(self.targets, exclusive=True)
+        members, links, views = arrays_of(self._targets, exclusive=True), {}, []
         for member in members:
             engine.require_usable(member.link)
             member.check_alive()
             if not member.writable and (discard or member.link.request.access != "r"):
                 raise member.not_writable()
             load = load or member.shares_memory
+            if not member.is_empty:
+                links[member.link] = None  # Parts may have a link in common.
         if len(members) > 1 or engine.holders:
-            transfers.twins.require_apart(members)
+            self._twins.require_apart(members)
         self.members = members
         try:
-            self._queue = queue = arrays.begin(stream, gives_arrays=True)
-            if links := _links_of(members):
-                engine.hand_over(links, queue, self, load=load)
-            views = [self._open(member, discard) for member in members]
+            self.queue = queue = arrays.begin(stream, True)
+            if links:
+                engine.hand_over(tuple(links), queue, self, load=load)
+            for member in members:
+                if member.is_empty:
+                    views.append(arrays.empty(packed(member.stored.element, member.shape), member.dtype, queue)[0])
+                    continue
+                if member.packing and not discard:
+                    member.packing.copy(member.link.memory, queue, packs=True)
+                self._views[member] = member.view.open(member.memory(member.link.request.image, queue), queue)
+                views.append(self._views[member])
             arrays.opened(queue)
         except BaseException:
             self._has_ended = True
-            if not self._held():  # The engine ends it otherwise, once it has put back what the exception left.
+            if self not in engine.holders.values():  # Or the engine ends it, once it has repaired the rest.
                 self.end()
             raise
         return views
 
-    def _open(self, member: LinkedArray, discard: bool) -> Any:
-        queue = self._queue
-        if member.is_empty:
-            return self._arrays.empty(packed(member.stored.element, member.shape), member.dtype, queue)[0]
-        if member.packing and not discard:
-            member.packing.copy(member.link.memory, queue, packs=True)
-        view = member.view.open(member.memory(member.link.request.image, queue), queue)
-        self._views.setdefault(member, []).append(view)
-        return view
-
     def end(self, root: Link | None = None) -> None:
+        holders, members = self._engine.holders, []
         # What fails once is not stored by a second attempt.
         stores, self.stores = self.stores or bool(root), False
         self._has_ended = self._has_ended or not root
+        for member in self.members:
+            if holders.get(member.link.root) is self and root in (None, member.link.root) and not member.is_empty:
+                members.append(member)
         try:
-            if members := [each for each in self._held() if root in (None, each.link.root)]:
+            if members:
                 self._give_back(members, stores)
         finally:
-            if self._queue and not self._held():
-                self._arrays.end(self._queue)
-                self._queue = None
-
-    def _held(self) -> list[LinkedArray]:
-        holders = self._engine.holders
-        return [each for each in self.members if holders.get(each.link.root) is self and not each.is_empty]
+            if self.queue and not (holders and self in holders.values()):
+                self._arrays.end(self.queue)
+                self.queue = None
 
     def _give_back(self, members: list[LinkedArray], stores: bool) -> None:
-        queue, stored, is_reachable, misused = self._queue, set(), False, None
+        queue, stored, is_reachable, misused = self.queue, {}, False, None
+        for member in members:
+            stored[member.link] = False
         try:
             for member in members:
-                link, views = member.link, self._views.pop(member, ())
-                while views:
-                    if not member.writable and link.is_alias and member.view.was_written(views[-1]):
-                        misused = member
-                    is_reachable |= member.view.expire(views.pop()) and stores and member.writable and link.stores_later
+                link = member.link
+                if member not in self._views:
+                    continue
+                if link.is_alias and not member.writable and member.view.was_written(self._views[member]):
+                    misused = member
+                if member.view.expire(self._views.pop(member)) and stores and member.writable and link.stores_later:
+                    is_reachable = True
                 if link.memory.keeper():
                     link.outlive_block()
             self._arrays.closing(queue)
             for member in members if stores else ():
-                if member.writable:
-                    if member.packing:
-                        member.packing.copy(member.link.memory, queue, packs=False)
-                    stored.add(member.link)
+                if member.writable and member.packing:
+                    member.packing.copy(member.link.memory, queue, packs=False)
+                stored[member.link] = member.writable
         finally:
-            links = _links_of(members)
-            self._engine.take_back(Lease(links, queue, tuple(map(stored.__contains__, links))))
+            self._engine.take_back(Lease(tuple(stored), queue, tuple(stored.values())))
         if is_reachable:
             # A write through what the program kept would otherwise overtake the copy into the resource.
             self._engine.graphics.finish()
@@ -118,11 +115,6 @@ class _Hold:
                 f'{misused.label} is shared with access="r", but its view was written to, which changed the buffer. '
                 'Work on a copy of the view, or share it with "rw".'
             )
-
-
-def _links_of(members: Sequence[LinkedArray]) -> tuple[Link, ...]:
-    """Parts may have a link in common."""
-    return tuple({member.link: None for member in members if not member.is_empty})
 
 
 class _WatchedExit:
@@ -164,7 +156,7 @@ class Block:
         transfers = self._transfers
         # No variable may name the `__exit__`, or a traceback would keep it alive.
         hold = _Hold(transfers, self._targets, self.next_exit() or self)
-        views = transfers.engine.call(hold.begin, transfers, self._discard, self._stream)
+        views = transfers.engine.call(hold.begin, self._discard, self._stream)
         self._hold = hold
         return views[0] if self._alone else tuple(views)
 
@@ -174,7 +166,7 @@ class Block:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         hold, self._hold = self._hold, None
-        if hold is None or not hold.is_open:
+        if hold is None or not hold.queue:
             return
         # After a failure, a discarded resource's memory may hold anything.
         hold.stores = error is None or not self._discard

@@ -285,8 +285,8 @@ class Bridge(Generic[ArrayT]):
             options = [
                 each if is_video(each.channels) else Options(each.layout, each.flip, each.channels) for each in options
             ]
-        reads = list(zip(resources, targets, options, dtypes, strict=True))
-        return tuple(self._engine.call(self._transfers.read, reads, stream)) if reads else ()
+        reads = list(zip(targets, options, dtypes, strict=True))
+        return tuple(self._engine.call(self._transfers.read, resources, reads, stream)) if reads else ()
 
     def _require_ours(self, resources: Sequence[object]) -> None:
         for resource in resources:

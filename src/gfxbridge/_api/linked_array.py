@@ -30,6 +30,7 @@ class LinkedArray:
         self.dtype = dtype
         self.stored = Stored(self.label, element_of(dtype), shape, link.description.format, is_column)
         self.writable = "w" in link.request.access and not link.description.read_only
+        self.as_image = link.memory.is_image and arrays.converts_images  # the form that conversions take
         self.is_empty = 0 in shape
         self.packing: Packing | None = None
         # Whether the link's memory also holds what is not this array's, which a write must load in order to keep.

@@ -25,15 +25,14 @@ _MOST_CONVERSIONS = 64
 
 # One array's, or those of a video frame's planes.
 _Geometries = Geometry | tuple[Geometry, ...]
-# What to read, into which array or None, how, and as which type.
-Read = tuple[Target, Any, Options, Any]
-# A resource; whether its memory is wanted as an image; the conversion; and the array, unless the conversion has it.
-_Job = tuple[LinkedArray, bool, Callable[[Any, Memory[Any], Queue], None], Operand | None]
+# Into which array or None to read, how, and as which type.
+Read = tuple[Any, Options, Any]
+# A conversion, and its array on the device unless it has the arrays itself.
+_Job = tuple[Callable[[Any, Memory[Any], Queue], None], Operand | None]
 
 
 class _Conversion(NamedTuple):
     convert: Any  # a `Converter`, or for planes a `VideoConverter`
-    image: bool  # the form of the resource's memory that it takes
     is_copy: bool
 
 
@@ -66,12 +65,11 @@ class Transfers:
             if isinstance(array, video.PLANES) and video.is_video(options.channels):
                 job = self._from_planes(member, array, options, queue)
             elif operand := arrays.adopt(array, queue, writable=False):
-                convert, image, _ = self._conversion(member, operand.geometry, options, True, queue)
-                job = member, image, convert, operand
+                job = self._conversion(member, operand.geometry, options, True, queue).convert, operand
             else:
                 job = self._from_host(member, array, options, queue)
-            work = partial(self._run, (job,), queue, True)
-            engine.transfer((link,), (job[1],), queue, work, load=member.shares_memory, store=True)
+            work = partial(self._convert, member, job, queue, True)
+            engine.transfer((link,), (member.as_image,), queue, work, load=member.shares_memory, store=True)
             if is_borrowed:
                 queue.finish()
         finally:
@@ -80,47 +78,53 @@ class Transfers:
             engine.on_graphics_side((link,), rebuild)
         member.announce_write()
 
-    def read(self, reads: Sequence[Read], stream: object) -> list[Any]:
-        engine, arrays = self.engine, self.arrays
-        members = arrays_of([each[0] for each in reads], exclusive=False)
+    def read(self, targets: Sequence[Target], reads: Sequence[Read], stream: object) -> list[Any]:
+        engine, arrays, forms = self.engine, self.arrays, {}
+        members = arrays_of(targets, exclusive=False)
         for member in members:
             engine.require_usable(member.link)
             member.check_alive()
             if "r" not in member.link.request.access:
                 raise OwnershipError(f'{member.label} is shared with access="w". Use "r" or "rw" to read it.')
-        results, jobs, forms = [], [], {}
-        queue = arrays.begin(stream, gives_arrays=reads[0][1] is None)
+            if not member.is_empty:
+                forms[member.link] = member.as_image
+        queue = arrays.begin(stream, reads[0][0] is None)
         try:
-            for member, (_, out, options, dtype) in zip(members, reads, strict=True):
-                wanted = None if dtype is None else to_element(dtype)
-                if member.is_empty:
-                    results.append(self._nothing(member, out, options, wanted, queue))
-                    continue
-                result, job = self._into(member, out, options, wanted, queue)
-                results.append(result)
-                jobs.append(job)
-                forms[member.link] = job[1]
-            if jobs:
-                work = partial(self._run, jobs, queue, False)
-                engine.transfer(tuple(forms), tuple(forms.values()), queue, work, load=True, store=False)
+            # The arrays are looked at inside the hand-off, while the GPU is busy with the graphics half.
+            work = partial(self._fill_arrays, members, reads, queue)
+            results = engine.transfer(tuple(forms), tuple(forms.values()), queue, work, load=True) if forms else work()
         finally:
             arrays.end(queue)
-        for position, (_, out, _, _) in enumerate(reads):
+        for position, (out, _, _) in enumerate(reads):
             if out is not None:
-                host_arrays.deliver(results[position], out)
-                results[position] = out
+                results[position] = host_arrays.delivered(results[position], out)
         return results
 
-    def _run(self, jobs: Sequence[_Job], queue: Queue, writes: bool) -> None:
-        """The work between acquire and release."""
-        for member, image, convert, operand in jobs:
-            if member.packing and not writes:
-                member.packing.copy(member.link.memory, queue, packs=True)
-            convert(operand, member.memory(image, queue), queue)
-            if operand:
-                self.arrays.used(operand, queue)
-            if member.packing and writes:
-                member.packing.copy(member.link.memory, queue, packs=False)
+    def _fill_arrays(self, members: list[LinkedArray], reads: Sequence[Read], queue: Queue) -> list[Any]:
+        """All are checked before any is filled, so that a refusal changes nothing."""
+        results, jobs = [], []
+        for member, (out, options, dtype) in zip(members, reads, strict=True):
+            wanted = None if dtype is None else to_element(dtype)
+            if member.is_empty:
+                results.append(self._nothing(member, out, options, wanted, queue))
+                continue
+            result, job = self._into(member, out, options, wanted, queue)
+            results.append(result)
+            jobs.append((member, job))
+        for member, job in jobs:
+            self._convert(member, job, queue, False)
+        return results
+
+    def _convert(self, member: LinkedArray, job: _Job, queue: Queue, writes: bool) -> None:
+        convert, operand = job
+        packing = member.packing
+        if packing and not writes:
+            packing.copy(member.link.memory, queue, packs=True)
+        convert(operand, packing.memory(queue) if packing else member.link.memory_as(member.as_image), queue)
+        if operand and operand.owner is not None:
+            self.arrays.used(operand, queue)
+        if packing and writes:
+            packing.copy(member.link.memory, queue, packs=False)
 
     def _from_host(self, member: LinkedArray, array: Any, options: Options, queue: Queue) -> _Job:
         host, element = host_arrays.readable(array)
@@ -140,30 +144,32 @@ class Transfers:
             operand.geometry if operand else conversion.packed(on_host[n][1], on_host[n][0].shape)
             for n, operand in enumerate(adopted)
         )
-        convert, image, _ = self._conversion(member, geometries, options, True, queue)
+        convert = self._conversion(member, geometries, options, True, queue).convert
         hosts = [(np.ascontiguousarray(host), geometries[n]) for n, (host, _) in on_host.items()]
 
         def convert_planes(_: None, memory: Memory[Any], queue: Queue) -> None:
             uploaded = iter(self._host.upload(hosts, queue) if hosts else ())
             convert([operand or next(uploaded) for operand in adopted], memory, queue)
-            for operand in filter(None, adopted):
-                self.arrays.used(operand, queue)
+            for operand in adopted:
+                if operand and operand.owner is not None:
+                    self.arrays.used(operand, queue)
 
-        return member, image, convert_planes, None
+        return convert_planes, None
 
     def _host_job(
         self, member: LinkedArray, host: Any, dense: Any, element: Element, options: Options, writes: bool, queue: Queue
     ) -> _Job:
         """`dense` is `host`, or for a read what is filled first in its place."""
         geometry = host_arrays.geometry_of(dense, element)
-        convert, image, is_copy = self._conversion(member, geometry, options, writes, queue)
+        convert, is_copy = self._conversion(member, geometry, options, writes, queue)
 
         def move(_: None, memory: Memory[Any], queue: Queue) -> None:
-            self._host.move(dense, geometry, None if is_copy and not image else convert, writes, memory, queue)
+            kernel = None if is_copy and not member.as_image else convert
+            self._host.move(dense, geometry, kernel, writes, memory, queue)
             if dense is not host:
                 host[...] = dense
 
-        return member, image, move, None
+        return move, None
 
     def _into(
         self, member: LinkedArray, out: Any, options: Options, wanted: Element | None, queue: Queue
@@ -172,14 +178,13 @@ class Transfers:
         operand: Operand | None
         if out is None:
             geometry = _result_geometry(member, wanted, options)
-            convert, image, _ = self._conversion(member, geometry, options, False, queue)
+            convert = self._conversion(member, geometry, options, False, queue).convert
             out, operand = self._empty(member, geometry, queue)
-            return out, (member, image, convert, operand)
+            return out, (convert, operand)
         out = host_arrays.reachable(out)
         if operand := self.arrays.adopt(out, queue, writable=True):
             _check_out(operand.geometry, wanted)
-            convert, image, _ = self._conversion(member, operand.geometry, options, False, queue)
-            return out, (member, image, convert, operand)
+            return out, (self._conversion(member, operand.geometry, options, False, queue).convert, operand)
         host, element = host_arrays.writable(out)
         _check_out(host_arrays.geometry_of(host, element), wanted)
         dense = host
@@ -207,15 +212,15 @@ class Transfers:
         except (KeyError, TypeError):
             pass  # An option that cannot be hashed is refused just below.
         plan = _plan(member, geometry, options, writes=writes)
-        image = member.link.memory.is_image and self.arrays.converts_images
+        memory = member.memory(member.as_image, queue)
         if isinstance(plan, Plan):
             element = plan.recipe.source if writes else plan.recipe.target
             if not (plan.is_copy or self.arrays.supports(element.name)):
                 raise ArgumentError(f"The compute device has no {element.name}. Use float32.")
-            prepared = _Conversion(self.arrays.converter(plan, member.memory(image, queue)), image, plan.is_copy)
+            prepared = _Conversion(self.arrays.converter(plan, memory), plan.is_copy)
         else:
-            convert = self.arrays.video_converter(plan, member.memory(image, queue))
-            prepared = _Conversion(_of_one_array(convert) if isinstance(geometry, Geometry) else convert, image, False)
+            convert = self.arrays.video_converter(plan, memory)
+            prepared = _Conversion(_of_one_array(convert) if isinstance(geometry, Geometry) else convert, False)
         if len(member.conversions) >= _MOST_CONVERSIONS:
             del member.conversions[next(iter(member.conversions))]
         member.conversions[key] = prepared

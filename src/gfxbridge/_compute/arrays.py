@@ -21,7 +21,7 @@ class Operand(NamedTuple):
 
     geometry: Geometry
     location: Any  # of its first element, in the API's own terms
-    owner: Any = None  # keeps the memory alive
+    owner: Any = None  # keeps the memory alive, and is what `used` needs; None if that has nothing to do
 
 
 Converter = Callable[[Operand, Memory[Any], Any], None]

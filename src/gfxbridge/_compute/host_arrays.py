@@ -123,18 +123,16 @@ def _is_recorded(tensor: Any) -> bool:
     return base.grad_fn is not None and sys.modules["torch"].is_grad_enabled()
 
 
-def deliver(filled: Any, out: Any) -> None:
-    """Complete a read that has filled `reachable(out)`."""
-    if not is_instance(out, "torch", "Tensor"):
-        return
-    torch = sys.modules["torch"]
-    if out is filled:
+def delivered(filled: Any, out: Any) -> Any:
+    """`out`, once a read has filled `reachable(out)`."""
+    if out is not filled:
+        # Only in inference mode can parameters and inference tensors both be written.
+        with sys.modules["torch"].inference_mode(not _is_recorded(out)):
+            out.copy_(filled)
+    elif is_instance(out, "torch", "Tensor"):
         # A backward pass that saved the old values then raises, as after any other write.
-        torch.autograd.graph.increment_version(out)
-        return
-    # Only in inference mode can parameters and inference tensors both be written.
-    with torch.inference_mode(not _is_recorded(out)):
-        out.copy_(filled)
+        sys.modules["torch"].autograd.graph.increment_version(out)
+    return out
 
 
 def _require_no_capture(tensor: Any) -> None:

@@ -113,7 +113,7 @@ class NativeSharing(ABC, Generic[Q]):
     vouches_for_device = True
     # Whether an acquire goes on calling the graphics API, from the driver's own thread, until the queue has run it.
     calls_graphics_later = False
-    # Whether a release works only on a thread that may call the graphics API.
+    # Whether a release works only on a thread that may call the graphics API. If so, closing memory also releases it.
     needs_graphics_current = False
     # Whether one-way hand-offs are known to overlap better through shared semaphores.
     prefers_semaphores = False

@@ -1,9 +1,9 @@
 """The frozen records that graphics and compute exchange."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
@@ -120,6 +120,8 @@ class NativeContext:
 
     api: str
     properties: tuple[tuple[int, int], ...] = ()  # OpenCL context properties
+    # Whether this thread has some context of the API current, be it this one or not.
+    has_any_context: Callable[[], object] = field(default=lambda: True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Engine:
         self._lock = CallLock(graphics, self._recover)
         self._links = OpenLinks(compute)
         self._leases = Leases()
+        self.holders = self._leases.held
         self._batches = Batches()
         # Noted before a batch starts to change hands, and cleared once it has. An exception leaves it for `_recover`.
         self._under_way: tuple[Batch, Queue] | None = None
@@ -105,21 +106,17 @@ class Engine:
         """Whether compute has `link`."""
         return link.root in self._leases.held
 
-    @property
-    def holders(self) -> dict[Link, Holder | None]:
-        """Who holds each root that compute has."""
-        return self._leases.held
-
     def transfer(
-        self, links: Links, forms: Forms, queue: Queue, work: Callable[[], None], *, load: bool, store: bool
-    ) -> None:
+        self, links: Links, forms: Forms, queue: Queue, work: Callable[[], T], *, load: bool, store: bool = False
+    ) -> T:
         """In a call: a whole hand-off around `work`. It goes one way unless it both loads and stores."""
         batch = self._free_batch(links, forms)
         self._under_way = batch, queue
         batch.handoff.acquire(queue, load, load != store)
-        work()
+        result = work()
         batch.handoff.release(queue, (store,) * len(links))
         self._under_way = None
+        return result
 
     def hand_over(self, links: Links, queue: Queue, holder: Holder | None = None, *, load: bool = True) -> None:
         """In a call: give compute all of `links`, or none. Without `load`, they go one way, to be filled."""

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from gfxbridge._core.errors import ContextError, UnavailableError
 from gfxbridge._ffi import BYTE, I32, PTR, TEXT, U32, Functions
 from gfxbridge._graphics.gl.window_system import context_set_aside, current_binding, glx
+from gfxbridge._graphics.gl.window_system.base import Binding
 
 _VERTEX_SHADER, _SOURCE_LENGTH = 0x8B31, 0x8B88
 _SIGNATURES = {
@@ -20,7 +21,7 @@ _SIGNATURES = {
 _TELLTALE = b" " * 10007
 
 # The GL context of each moderngl context, where that is known.
-_handles: WeakKeyDictionary[Any, int | None] = WeakKeyDictionary()
+_handles: WeakKeyDictionary[Any, tuple[Binding, int | None]] = WeakKeyDictionary()
 
 
 class _Loader:
@@ -46,10 +47,22 @@ def attach_moderngl() -> Any:
     default = moderngl._store.default_context
     try:
         moderngl.init_context(_Loader())
-        _handles[moderngl.get_context()] = current_binding().current()
+        _note(moderngl.get_context())
         return moderngl.get_context()
     finally:
         moderngl._store.default_context = default
+
+
+def _note(context: Any) -> Binding:
+    binding = current_binding()
+    _handles[context] = binding, binding.current()
+    return binding
+
+
+def _is_current(context: Any) -> bool:
+    """It runs for each member of a list, and finding the binding anew would take longer than sharing that."""
+    known = _handles.get(context)
+    return known is not None and known[0].current() == known[1]
 
 
 def is_foreign(context: Any, *, may_be_shared: bool) -> bool:
@@ -59,11 +72,11 @@ def is_foreign(context: Any, *, may_be_shared: bool) -> bool:
     """
     if type(context.mglo).__name__ == "InvalidObject":
         return context.screen is None  # It took its GL context with it.
-    binding = current_binding()
-    if _handles.get(context) == binding.current():
+    if _is_current(context):
         return False
     if context.screen is not None:
         return context in _handles
+    binding = current_binding()
     gl = Functions(_SIGNATURES, binding.resolve)
     shader = gl.glCreateShader(_VERTEX_SHADER)
     try:
@@ -73,14 +86,13 @@ def is_foreign(context: Any, *, may_be_shared: bool) -> bool:
             is_shared = _visit(context, shader)
     finally:
         gl.glDeleteShader(shader)
-    return is_shared is not None and _handles[context] != binding.current() and not (is_shared and may_be_shared)
+    return is_shared is not None and not _is_current(context) and not (is_shared and may_be_shared)
 
 
 def _visit(context: Any, shader: int) -> bool | None:
     """Notes the context's handle, and tells whether it sees `shader`. None if it cannot be made current."""
     with context_set_aside(), context, suppress(ContextError):
-        binding, length = current_binding(), I32()
-        _handles[context], gl = binding.current(), Functions(_SIGNATURES, binding.resolve)
+        gl, length = Functions(_SIGNATURES, _note(context).resolve), I32()
         if gl.glIsShader(shader):
             gl.glGetShaderiv(shader, _SOURCE_LENGTH, ctypes.byref(length))
         return length.value == len(_TELLTALE) + 1

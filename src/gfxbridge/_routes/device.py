@@ -80,6 +80,7 @@ class _Handoff(Handoff):
         # Compute must wait for graphics, and graphics for compute, around memory that both use directly.
         self._is_staged = not any(link.is_alias for link in links)
         self._exchanges: dict[tuple[SharedBuffer, ...], Exchange] = {}
+        self._acquired: Exchange | None = None
 
     def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
         one_way, has_grown, buffers = one_way and self._is_staged, False, []
@@ -88,12 +89,17 @@ class _Handoff(Handoff):
             buffers.append(link.buffers[0])
         if has_grown and not load and all(len(link.buffers) > 1 for link in self._links):
             self._exchange([link.buffers[1] for link in self._links]).lend_early(queue)
-        self._exchange(buffers).acquire(queue, load, one_way)
+        self._acquired = self._exchange(buffers)
+        self._acquired.acquire(queue, load, one_way)
 
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        self._exchange([link.buffers[0] for link in self._links]).release(queue, store)
+        exchange, self._acquired = self._acquired, None
+        if not (exchange and exchange.has_buffers):  # The links came in other batches.
+            exchange = self._exchange([link.buffers[0] for link in self._links])
+        exchange.release(queue, store)
 
     def recover(self, queue: Queue) -> None:
+        self._acquired = None
         with ExitStack() as each:
             each.callback(lambda: self._exchange([link.buffers[0] for link in self._links]).recover(queue))
             # This hand-off may have been lending other buffers early, or taking its own from another batch.

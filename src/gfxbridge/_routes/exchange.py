@@ -66,12 +66,13 @@ class Exchange:
         pairs = [(resource, buffer.resource) for resource, buffer in zip(resources, buffers, strict=True)]
         self._copy: Callable[..., None] = graphics.staging_copy(pairs).run if graphics.has_staging_buffers else _no_copy
         self._is_staged = any(buffer.is_staging for buffer in buffers)
-        self._has_buffers = self._one_way = False
+        self.has_buffers = False  # whether it is the `exchange` of them all
+        self._one_way = False
         self._fence: GraphicsFence | None = None
         self._wait: Callable[[], None] = graphics.finish  # for the step that is pending
 
     def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
-        if not self._has_buffers:
+        if not self.has_buffers:
             self._take_over(queue)
         if load or self.pending != "lent":
             self._lend(queue, load, False)
@@ -79,7 +80,7 @@ class Exchange:
         self._one_way = one_way
 
     def release(self, queue: Queue, store: tuple[bool, ...]) -> None:
-        if not self._has_buffers:
+        if not self.has_buffers:
             self._take_over(queue)
         one_way, self._one_way = self._one_way, False
         if one_way and True not in store:
@@ -125,10 +126,10 @@ class Exchange:
                     earlier._reclaim(queue)
                 earlier._break_up()
             buffer.exchange = self
-        self._has_buffers = True
+        self.has_buffers = True
 
     def _break_up(self) -> None:
-        self._has_buffers = False
+        self.has_buffers = False
         for buffer in self.buffers:
             if buffer.exchange is self:
                 buffer.exchange = None
@@ -147,7 +148,8 @@ class Exchange:
         self._acquire_objects(queue)
 
     def _leave(self, queue: Queue) -> None:
-        self._release_objects(queue)
+        if self._objects:
+            self._release_objects(queue)
         self._note_left(queue)
 
     def _reclaim(self, queue: Queue) -> None:

@@ -73,10 +73,12 @@ class _DriverOrdered(_HostOrdered):
                     with suppress(InteropError):
                         self._wait()
 
-        if self.pending and self._sharing.needs_graphics_current and not self._graphics.is_gone():
-            self._graphics.when_current(release)
-        else:
-            release()
+        if self.pending and self._sharing.needs_graphics_current and not self._graphics.is_current():
+            if len(self.buffers) > 1 and not self._graphics.is_gone():
+                self._graphics.when_current(release)  # The other buffers are still in use.
+                return
+            self._mark_acquired(False)  # Closing the memory releases it.
+        release()
 
     def _lend(self, queue: Queue, load: bool, early: bool) -> None:
         if self.pending:

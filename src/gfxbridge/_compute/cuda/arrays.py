@@ -92,12 +92,15 @@ class CUDAArrays(Arrays[Stream]):
         return pool
 
     def begin(self, stream: object, gives_arrays: bool = False) -> Stream:
-        self._device.require_usable(by_caller=gives_arrays)
+        device, compute = self._device, self.compute
+        if gives_arrays or device.is_the_programs:
+            device.require_usable(by_caller=gives_arrays)
         current = streams.current_streams(self._ordinal)
-        if stream is None and self.compute.is_on_legacy and not self._own_streams and max(current, default=0) <= LEGACY:
-            # Everything is on the default stream, so there is nothing to order.
-            streams.require_no_capture(self._device, (LEGACY,))
-            return Stream(self._device, LEGACY, self.compute.timeout, self.compute.spare_events)
+        if stream is None and compute.is_on_legacy and not self._own_streams and sum(current) == len(current) * LEGACY:
+            streams.require_no_capture(device, LEGACY)
+            queue = Stream(device, LEGACY, compute.timeout, compute.spare_events)
+            queue.is_the_only_one = True
+            return queue
         callers = current if stream is None else [streams.handle_of(stream)]
         # A side stream is a choice that the caller made; the legacy stream is only a default.
         queue = Stream(
@@ -130,16 +133,16 @@ class CUDAArrays(Arrays[Stream]):
 
     def adopt(self, array: Any, queue: Stream, *, writable: bool) -> Operand | None:
         if is_instance(array, "torch", "Tensor"):
-            operand = self._from_torch(array, writable)
+            operand = self._from_torch(array, queue, writable)
         elif is_instance(array, "cupy", "ndarray"):
-            operand = self._from_cupy(array)
+            operand = self._from_cupy(array, queue)
         else:
             operand = self._from_protocols(array, queue, writable)
             if operand and isinstance(array, DeviceArray):
                 operand.owner.result = array if writable and isinstance(array, Owned) else None
             elif operand:
                 self._find_owners_stream(array, operand.owner, queue)
-        if operand is not None:
+        if operand and operand.owner:
             if operand.owner.stream not in (None, queue.handle):
                 queue.follow(operand.owner.stream)
             for own in self._own_streams:
@@ -153,17 +156,18 @@ class CUDAArrays(Arrays[Stream]):
         elif source.holder is not array and not (source.stream or queue.is_callers):
             queue.must_finish |= not is_instance(array, "jax", "Array")  # which never changes
 
-    def _from_torch(self, tensor: Any, writable: bool) -> Operand | None:
-        if not (tensor.is_cuda and tensor.get_device() == self._ordinal and streams.cuda_torch()):
+    def _from_torch(self, given: Any, queue: Stream, writable: bool) -> Operand | None:
+        if not (given.is_cuda and given.get_device() == self._ordinal and streams.cuda_torch()):
             return None
-        tensor = plain_tensor(tensor, writable=writable)
-        address, source = address_of(tensor), _Source(tensor, streams.torch_stream(self._ordinal), True)
+        tensor = plain_tensor(given, writable=writable)
+        address, is_in_order = address_of(tensor), queue.is_the_only_one and tensor is given
+        source = None if is_in_order else _Source(tensor, streams.torch_stream(self._ordinal), True)
         return Operand(_torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), address, source)
 
-    def _from_cupy(self, array: Any) -> Operand | None:
+    def _from_cupy(self, array: Any, queue: Stream) -> Operand | None:
         if not (array.device.id == self._ordinal and streams.cuda_cupy()):
             return None
-        source = _Source(array, streams.cupy_stream(self._ordinal), True)
+        source = None if queue.is_the_only_one else _Source(array, streams.cupy_stream(self._ordinal), True)
         return Operand(Geometry(element_of(array.dtype), array.shape, array.strides), array.data.ptr, source)
 
     def _from_protocols(self, array: Any, queue: Stream, writable: bool) -> Operand | None:
@@ -217,7 +221,8 @@ class CUDAArrays(Arrays[Stream]):
     def used(self, operand: Operand, queue: Stream) -> None:
         source = operand.owner
         if not isinstance(source, _Source):
-            source.written(queue)
+            if source:
+                source.written(queue)
             return
         if source.result:
             source.result.written(queue)

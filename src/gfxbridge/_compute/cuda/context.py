@@ -51,7 +51,8 @@ class Context(Compute[Stream]):
         """Before a hand-off on `handles`. `continue_on` may use the legacy stream as well."""
         if self._last_stream == LEGACY:
             handles.add(LEGACY)
-        require_no_capture(self.device, handles)
+        for handle in handles:
+            require_no_capture(self.device, handle)
 
     def continue_on(self, stream: Stream) -> None:
         """Put `stream` after the last hand-off, whose memory it is about to reuse."""
@@ -90,7 +91,7 @@ class Context(Compute[Stream]):
         return _SurfaceCopy(self.device, original, description)
 
     def native_sharing(self, graphics: NativeContext) -> GraphicsSharing:
-        return GraphicsSharing(self.device, graphics.api, self.timeout)
+        return GraphicsSharing(self.device, graphics, self.timeout)
 
     def importer(self) -> CUDAImporter:
         return CUDAImporter(self.device)

@@ -95,13 +95,14 @@ class Primary:
         self.architecture += _attribute(device, "COMPUTE_CAPABILITY_MINOR")
         self.has_pools = bool(_attribute(device, "MEMORY_POOLS_SUPPORTED"))
         # Never released: arrays that we gave out may outlive every bridge.
-        self.context = context or checked(cu.cuDevicePrimaryCtxRetain, device)
+        self.context = checked(cu.cuDevicePrimaryCtxRetain, device) if context is None else context
         self._handle = int(self.context)
         # The program may destroy a context of its own, and the next one may have the same handle.
-        self._identity = context and checked(cu.cuCtxGetId, context)
+        self.is_the_programs = context is not None
+        self._identity = checked(cu.cuCtxGetId, context) if self.is_the_programs else None
 
     def is_alive(self) -> bool:
-        return self._identity is None or cu.cuCtxGetId(self.context)[1:] == (self._identity,)
+        return not self.is_the_programs or cu.cuCtxGetId(self.context)[1:] == (self._identity,)
 
     def require_usable(self, *, by_caller: bool) -> None:
         """With `by_caller`, the thread's own kernels are about to use our memory."""
@@ -115,7 +116,7 @@ class Primary:
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` in this context, and return what it returns."""
-        if _current() == self._handle:
+        if int(cu.cuCtxGetCurrent()[1] or 0) == self._handle:
             return function(*arguments)
         self.require_usable(by_caller=False)
         code = 0

@@ -2,16 +2,20 @@
 
 import ctypes
 import sys
+import threading
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 from gfxbridge._compute.cuda import d3d11
 from gfxbridge._compute.cuda.driver import Primary, checked, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
-from gfxbridge._compute.cuda.streams import NON_BLOCKING, Stream
+from gfxbridge._compute.cuda.streams import LEGACY, NON_BLOCKING, Stream
 from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
 from gfxbridge._core.errors import RouteError
 from gfxbridge._core.keeping import Owner
-from gfxbridge._core.records import Access, Description, Kind, NativeName
+from gfxbridge._core.records import Access, Description, Kind, NativeContext, NativeName
 
 _READ_ONLY = 1
 _CHANNEL_BYTES = {0x01: 1, 0x02: 2, 0x03: 4, 0x08: 1, 0x09: 2, 0x0A: 4, 0x10: 2, 0x20: 4}
@@ -26,11 +30,25 @@ def _register_gl(name: NativeName, description: Description, access: Access) -> 
 REGISTRARS: dict[str, Callable[[NativeName, Description, Access], int]] = {"gl": _register_gl, "d3d11": d3d11.register}
 
 
+# Registrations that ended while no GL context was current, where unregistering would fail and lose their memory.
+_ended: deque[tuple[Primary, Any]] = deque()
+
+
+def _unregister(graphics: NativeContext, *registrations: tuple[Primary, Any]) -> None:
+    """Those given and any that had to wait. Any GL context will do, so this works after their own has gone."""
+    _ended.extend(registrations)
+    with suppress(IndexError):  # Another thread took the last.
+        while _ended and graphics.has_any_context():
+            device, resource = _ended.popleft()
+            device.free(cu.cuGraphicsUnmapResources, 1, resource, LEGACY)  # It may have been lent ahead.
+            device.free(cu.cuGraphicsUnregisterResource, resource)
+
+
 class _Buffer(Linear):
-    def __init__(self, device: Primary, resource: int) -> None:
+    def __init__(self, device: Primary, resource: int, graphics: NativeContext) -> None:
         self.resource = cu.CUgraphicsResource(resource)
         # While it is registered, the memory outlives an unmap, new storage, the buffer and its context.
-        super().__init__(0, Owner(device.free, cu.cuGraphicsUnregisterResource, self.resource))
+        super().__init__(0, Owner(_unregister, graphics, (device, self.resource)))
 
     def locate(self) -> None:
         self.address = int(checked(cu.cuGraphicsResourceGetMappedPointer, self.resource)[0])
@@ -80,7 +98,11 @@ class _AcquireList(AcquireList[Stream]):
         self._list = (len(memories), ctypes.addressof(self._handles))
 
     def acquire(self, queue: Stream) -> None:
-        self._device.run(self._map, queue.handle)
+        # A map spoils another thread's graph capture, unless this thread says that it is none of its business.
+        if threading.active_count() > 1:
+            self._device.relaxed(self._device.run, self._map, queue.handle)
+        else:
+            self._device.run(self._map, queue.handle)
 
     def _map(self, stream: int) -> None:
         checked(cu.cuGraphicsMapResources, *self._list, stream)
@@ -88,7 +110,8 @@ class _AcquireList(AcquireList[Stream]):
             memory.locate()
 
     def release(self, queue: Stream) -> None:
-        self._device.call(cu.cuGraphicsUnmapResources, *self._list, queue.handle)
+        call = self._device.manage if threading.active_count() > 1 else self._device.call
+        call(cu.cuGraphicsUnmapResources, *self._list, queue.handle)
 
 
 class GraphicsSharing(NativeSharing[Stream]):
@@ -96,7 +119,8 @@ class GraphicsSharing(NativeSharing[Stream]):
     needs_graphics_current = prefers_semaphores = True
     vouches_for_device = False  # On another GPU, CUDA only fails.
 
-    def __init__(self, device: Primary, api: str, timeout: float) -> None:
+    def __init__(self, device: Primary, graphics: NativeContext, timeout: float) -> None:
+        self._graphics, api = graphics, graphics.api
         if api not in REGISTRARS:
             raise RouteError(f"CUDA sharing is not offered for {api}")
         self._device = device
@@ -110,9 +134,10 @@ class GraphicsSharing(NativeSharing[Stream]):
             raise RouteError("CUDA shares no 1D or buffer textures, and an array only layer by layer")
         if description.format and description.format.depth_bits:
             raise RouteError("CUDA shares no depth images")
-        resource = self._device.run(self._registrar, name, description, access)
+        _unregister(self._graphics)
+        resource = self._device.relaxed(self._device.run, self._registrar, name, description, access)
         if description.kind == Kind.BUFFER:
-            return _Buffer(self._device, resource)
+            return _Buffer(self._device, resource, self._graphics)
         return _Image(self._device, resource, description)
 
     def acquire_list(self, memories: Sequence[Memory[Stream]]) -> AcquireList[Stream]:

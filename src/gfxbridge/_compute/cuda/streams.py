@@ -2,7 +2,6 @@
 
 import sys
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
 from gfxbridge._compute.cuda.driver import NOT_READY, Primary, cu, failure
@@ -77,15 +76,14 @@ def current_streams(ordinal: int) -> list[int]:
     return found
 
 
-def require_no_capture(device: Primary, handles: Iterable[int]) -> None:
-    """Refuse streams that a graph capture has taken. Asking is the one use of them that leaves the capture valid."""
-    for handle in handles:
-        code, *status = device.run(cu.cuStreamIsCapturing, handle)
-        # The legacy stream gives this code while any blocking stream is being captured.
-        if code and code != _CAPTURE_IMPLICIT:
-            raise failure("cuStreamIsCapturing", code)
-        if code or status[0]:
-            raise OwnershipError(IN_A_CAPTURE)
+def require_no_capture(device: Primary, handle: int) -> None:
+    """Refuse a stream that a graph capture has taken. Asking is the one use of it that leaves the capture valid."""
+    code, *status = device.run(cu.cuStreamIsCapturing, handle)
+    # The legacy stream gives this code while any blocking stream is being captured.
+    if code and code != _CAPTURE_IMPLICIT:
+        raise failure("cuStreamIsCapturing", code)
+    if code or status[0]:
+        raise OwnershipError(IN_A_CAPTURE)
 
 
 class Event:
@@ -136,17 +134,17 @@ class Stream:
     Events are slow to make, so streams may share a list of `spares`.
     """
 
-    __slots__ = ("_kept", "_spares", "device", "handle", "is_callers", "must_finish", "others", "timeout")
+    others: frozenset[int] = frozenset()
+    is_the_only_one = False  # whether every framework is on it, so that their arrays need no ordering
+    is_callers = False  # whether the caller named it
+    must_finish = False  # whether an array's owner can be ordered after it only by the host's waiting
+    _kept: tuple[object, ...] = ()
 
     def __init__(self, device: Primary, handle: int, timeout: float, spares: list[Event] | None = None) -> None:
         self.device = device
         self.handle = handle
         self.timeout = timeout
-        self.others: frozenset[int] = frozenset()
-        self.is_callers = False  # whether the caller named it
-        self.must_finish = False  # whether an array's owner can be ordered after it only by the host's waiting
         self._spares = [] if spares is None else spares
-        self._kept: tuple[object, ...] = ()
 
     def event(self, on: int = 0) -> Event:
         """An event of the caller's own, after the work so far here or `on` another stream."""

@@ -19,14 +19,13 @@ def is_out_of_order(api: OpenCL, queue: int) -> bool:
 class _Marker:
     def __init__(self, queue: "Queue") -> None:
         self._queue, self._event = queue, PTR()
-        # A `__del__` would run for every marker, and Python drops a Ctrl-C that lands in one.
-        self._release = weakref.finalize(self, _release_event, queue.api, self._event)
-        self._release.atexit = False
-        queue.api.call("clEnqueueMarkerWithWaitList", queue.handle, 0, None, ctypes.byref(self._event))
-        queue.flush()
+
+    def enqueue(self) -> None:
+        self._queue.api.call("clEnqueueMarkerWithWaitList", self._queue.handle, 0, None, ctypes.byref(self._event))
+        self._queue.flush()
 
     def wait(self) -> None:
-        if not self._release.alive:
+        if not self._event:
             return
         api, status = self._queue.api, I32()
         poll = (self._event, CL.EVENT_COMMAND_EXECUTION_STATUS, 4, ctypes.byref(status), None)
@@ -40,12 +39,25 @@ class _Marker:
             raise failure("An enqueued OpenCL command", status.value)
         # Asking for a status is no synchronisation point. This is one, and returns at once.
         api.call("clWaitForEvents", 1, ctypes.byref(self._event))
+
+    def release_event(self) -> None:
+        event, self._event = self._event, PTR()
+        if event:
+            self._queue.api.clReleaseEvent(event)
+
+
+class _Fence:
+    """It may be dropped unused. A `__del__` would run for every one, and Python loses a Ctrl-C that lands there."""
+
+    def __init__(self, queue: "Queue") -> None:
+        self._marker = _Marker(queue)
+        self._release = weakref.finalize(self, self._marker.release_event)
+        self._release.atexit = False
+        self._marker.enqueue()
+
+    def wait(self) -> None:
+        self._marker.wait()
         self._release()
-
-
-def _release_event(api: OpenCL, event: ctypes.c_void_p) -> None:
-    if event:
-        api.clReleaseEvent(event)
 
 
 class Queue:
@@ -73,8 +85,13 @@ class Queue:
         if code := self.api.clFlush(self.handle):
             raise failure("clFlush", code)
 
-    def fence(self) -> _Marker:
-        return _Marker(self)
+    def fence(self) -> _Fence:
+        return _Fence(self)
 
     def finish(self) -> None:
-        _Marker(self).wait()
+        marker = _Marker(self)
+        try:
+            marker.enqueue()
+            marker.wait()
+        finally:
+            marker.release_event()
