@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from gfxbridge._cli.doctor.registries import is_installed, manifests_of
 from gfxbridge._cli.doctor.report import Device, Report
-from gfxbridge._compute.opencl import absence
 from gfxbridge._compute.opencl import backend as opencl_backend
+from gfxbridge._compute.opencl import install_hints
 from gfxbridge._graphics.gl.window_system import headless
 
 _NVIDIA_OPENCL, _NVIDIA_EGL = "libnvidia-opencl.so.1", "libEGL_nvidia.so.0"
@@ -56,9 +56,9 @@ def _for_compute(report: Report) -> Iterator[str]:
     if not _has_nvidia(opencl) and not _is_broken(report) and is_installed(_NVIDIA_OPENCL):
         yield _for_unlisted_nvidia_opencl()
     elif not opencl and _is_broken(report):
-        yield f"There is no OpenCL device that works. {absence.REPLACE_HINT}"
+        yield f"There is no OpenCL device that works. {install_hints.REPLACE_HINT}"
     elif not opencl:
-        cure = report.unavailable.get("OpenCL", absence.INSTALL_HINT)
+        cure = report.unavailable.get("OpenCL", install_hints.INSTALL_HINT)
         yield f"There is no OpenCL device. {cure}"
         if sys.platform != "win32" and "RUSTICL_ENABLE" not in cure:
             yield _RUSTICL

@@ -11,7 +11,7 @@ from typing import Any
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._compute.backend import ComputeBackend
 from gfxbridge._compute.host_arrays import is_instance
-from gfxbridge._compute.opencl import absence
+from gfxbridge._compute.opencl import install_hints
 from gfxbridge._compute.opencl.api import loader, words
 from gfxbridge._compute.opencl.devices import Device, list_devices
 from gfxbridge._compute.opencl.embedded import require_linker
@@ -58,10 +58,10 @@ class OpenCLBackend(ComputeBackend):
         try:
             api = loader()
         except (ImportError, OSError) as cause:
-            raise UnavailableError(f"PyOpenCL does not start ({cause}). {absence.INSTALL_HINT}") from cause
+            raise UnavailableError(f"PyOpenCL does not start ({cause}). {install_hints.INSTALL_HINT}") from cause
         names = {}
         with suppress(DriverError):
-            names = {each: absence.platform_name(api, each) for each in api.listed("clGetPlatformIDs")}
+            names = {each: install_hints.platform_name(api, each) for each in api.listed("clGetPlatformIDs")}
         for platform, name in names.items():
             # Most drivers start at this call.
             yield Step(f"listing the devices of {name}")
@@ -70,10 +70,10 @@ class OpenCLBackend(ComputeBackend):
         yield Step("describing the devices")
         devices = list_devices(api)
         if not devices:
-            raise UnavailableError(f"No driver offers a device. {absence.why_no_device(api)}")
+            raise UnavailableError(f"No driver offers a device. {install_hints.why_no_device(api)}")
         for platform, name in names.items():
-            if name in absence.CURES and all(device.platform != platform for device in devices):
-                yield Unavailable(name, absence.CURES[name])
+            if name in install_hints.CURES and all(device.platform != platform for device in devices):
+                yield Unavailable(name, install_hints.CURES[name])
         for index, device in enumerate(devices):
             driver = f"{names[device.platform]} {device.text(_DRIVER_VERSION)}"
             yield Found(f"OpenCL device {index}", index, device.adapter, driver)

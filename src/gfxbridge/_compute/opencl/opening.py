@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from gfxbridge._compute.arrays import Arrays
-from gfxbridge._compute.opencl import absence
+from gfxbridge._compute.opencl import install_hints
 from gfxbridge._compute.opencl.api import OpenCL, loader
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.devices import Device, list_devices
@@ -33,7 +33,7 @@ def open_arrays(given: Any, graphics: Graphics, timeout: float) -> Arrays[Any]:
     try:
         import pyopencl as cl
     except (ImportError, OSError) as cause:
-        raise UnavailableError(f"PyOpenCL does not start ({cause}). {absence.INSTALL_HINT}") from cause
+        raise UnavailableError(f"PyOpenCL does not start ({cause}). {install_hints.INSTALL_HINT}") from cause
 
     from gfxbridge._compute.opencl.arrays import PyOpenCLArrays
 
@@ -55,7 +55,7 @@ def _best_working_context(api: OpenCL, graphics: Graphics, timeout: float) -> Co
     """Devices are tried best first, so a healthy machine pays for one small build."""
     untried, refusals = list_devices(api), []
     if not untried:
-        raise UnavailableError(f"No OpenCL device was found. {absence.why_no_device(api)}")
+        raise UnavailableError(f"No OpenCL device was found. {install_hints.why_no_device(api)}")
     while untried:
         device = best_device(untried, graphics)
         untried.remove(device)
@@ -64,7 +64,7 @@ def _best_working_context(api: OpenCL, graphics: Graphics, timeout: float) -> Co
         except UnavailableError as refusal:
             _log.log(logging.WARNING if device.adapter.is_gpu else logging.DEBUG, "Passing over a device. %s", refusal)
             refusals.append(str(refusal))
-    raise UnavailableError("\n".join(["No OpenCL device can run a kernel.", *refusals, absence.REPLACE_HINT]))
+    raise UnavailableError("\n".join(["No OpenCL device can run a kernel.", *refusals, install_hints.REPLACE_HINT]))
 
 
 def _working_context(device: Device, graphics: Graphics, timeout: float) -> Context:
