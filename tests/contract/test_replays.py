@@ -100,6 +100,21 @@ def test_the_second_block_of_a_round_trip_is_replayed(side, objects, monkeypatch
     assert not first_runs
 
 
+@pytest.mark.parametrize("format", ["RGBA8", "DEPTH32F"])
+def test_a_host_transfer_is_replayed_at_any_address(own, objects, format):
+    image = objects.image(format)
+    resource, arrays = own.open(image.handle), [image.random(seed) for seed in range(1, 4)]
+    kept = set()
+    for array in arrays:
+        seen = np.zeros_like(array)
+        resource.write(array.ctypes.data, resource.description.whole)
+        resource.read(seen.ctypes.data, resource.description.whole)
+        image.assert_holds(array)
+        assert_same_bits(seen, array)
+        kept |= {each.routine for each in resource._last_transfers.values()}
+    assert len(kept) == 2
+
+
 @with_compute
 def test_a_part_of_a_list_asks_only_about_the_members_that_it_covers(calls, own, objects):
     images = [objects.image(seed=seed) for seed in range(40)]

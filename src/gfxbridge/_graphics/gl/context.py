@@ -75,7 +75,8 @@ class GLContext(Graphics):
         self.driver = driver = Driver(gl, timeout, whole_share_group, self.when_current)
         self.features, self.scope, self.barrier = driver.features, driver.scope, driver.barrier
         self._display = binding.display()
-        self.native = NativeContext("gl", ((CL.GL_CONTEXT_KHR, self.handle), (binding.display_property, self._display)))
+        properties = (CL.GL_CONTEXT_KHR, self.handle), (binding.display_property, self._display)
+        self.native = NativeContext("gl", properties, binding.current)
         self._current = binding.current
         try:
             with self.scope("connecting"):

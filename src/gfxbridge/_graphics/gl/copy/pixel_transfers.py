@@ -16,6 +16,7 @@ from gfxbridge._core.formats import Encoding
 from gfxbridge._core.packed import Number, Packing
 from gfxbridge._core.records import Box, Kind
 from gfxbridge._ffi import Call
+from gfxbridge._ffi.call_list import Cell
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._graphics.gl.calls.features import get_integer
 from gfxbridge._graphics.gl.copy.dispatches import Dispatches
@@ -42,7 +43,7 @@ def is_plain(storage: TextureStorage) -> bool:
     return by_name and storage.target == GL.TEXTURE_2D and not (pixels.depth_bits or pixels.stencil or pixels.packing)
 
 
-def plain(storage: TextureStorage, pointer: int, box: Box, *, outward: bool) -> Call:
+def plain(storage: TextureStorage, pointer: int | Cell, box: Box, *, outward: bool) -> Call:
     prepare, level, data = (
         storage.driver.gl.prepare,
         (storage.name, storage.level),

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from functools import partial
+from typing import NamedTuple
 
 from gfxbridge._core.errors import FormatError
 from gfxbridge._core.records import Band, Box, Description, NativeName
 from gfxbridge._core.resource import Resource
-from gfxbridge._ffi.call_list import Step
+from gfxbridge._ffi.call_list import Cell, Step
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge._graphics.gl.calls.errors import delete
 from gfxbridge._graphics.gl.copy import pixel_transfers
@@ -34,6 +35,12 @@ _TRANSFER_BYTES = 256 << 20
 _Transfer = Callable[[int, Box], None]
 
 
+class _HostTransfer(NamedTuple):
+    box: tuple[int, ...]
+    address: Cell
+    routine: Routine
+
+
 class GLImage(Resource):
     """A texture level, a renderbuffer or a window's buffer, as a resource. Create it inside a scope."""
 
@@ -54,8 +61,7 @@ class GLImage(Resource):
             self.native = NativeName(storage.name, storage.target, storage.level)
 
         self._accesses: dict[tuple[bool, bool], TextureAccess] = {}
-        # The last transfer with host memory in each direction, by its address and box.
-        self._last_transfers: dict[bool, tuple[object, Routine]] = {}
+        self._last_transfers: dict[bool, _HostTransfer] = {}  # in each direction
         self._mipmaps: Mipmaps | None = None
         self._reads_bands = True
         self._scratch_format = pixels
@@ -161,27 +167,31 @@ class GLImage(Resource):
 
     def _transfer_with_host(self, address: int, box: tuple[int, ...], outward: bool) -> None:
         last = self._last_transfers.get(outward)
-        if last and last[0] == (address, box):
-            last[1].again()
+        if last and last.box == box:
+            last.address.value = address
+            last.routine.again()
             return
-        doing = f"{'reading' if outward else 'writing'} {self.storage.label}"
+        doing, cell = f"{'reading' if outward else 'writing'} {self.storage.label}", Cell(address)
         with self._driver.scope(doing) as scope:
-            steps = [self._driver.barrier] * (not outward) + self.transfer_steps(0, address, Box(*box), outward=outward)
-            self._last_transfers[outward] = (address, box), Routine(scope, doing, steps)
+            steps = [self._driver.barrier] * (not outward) + self.transfer_steps(0, cell, Box(*box), outward=outward)
+            self._last_transfers[outward] = _HostTransfer(box, cell, Routine(scope, doing, steps))
 
-    def transfer_steps(self, buffer: int, pointer: int, box: Box, *, outward: bool) -> list[Step]:
+    def transfer_steps(self, buffer: int, pointer: int | Cell, box: Box, *, outward: bool) -> list[Step]:
         """A pixel transfer with `buffer` or, if that is 0, with host memory. The steps need a scope."""
         scope, target = self._driver.scope, GL.PIXEL_PACK_BUFFER if outward else GL.PIXEL_UNPACK_BUFFER
         is_whole = outward and not self._reads_bands
         pieces = [(box, 0)] if is_whole else cut(box, self.description.pixels.texel_bytes, _TRANSFER_BYTES)
-        if self.texture and pixel_transfers.is_plain(self.texture):
-            calls = [pixel_transfers.plain(self.texture, pointer + at, piece, outward=outward) for piece, at in pieces]
-            return [*scope.transfer_steps(target, buffer), *calls, *giving_back([scope.settings.transfers(target)])]
-        move = self._download if outward else self._upload
-        return [
-            partial(scope.use_pixel_buffer, buffer, outward=outward),
-            *(partial(move, pointer + at, piece) for piece, at in pieces),
-        ]
+        if self.texture and len(pieces) == 1 and pixel_transfers.is_plain(self.texture):
+            call = pixel_transfers.plain(self.texture, pointer, box, outward=outward)
+            return [*scope.transfer_steps(target, buffer), call, *giving_back([scope.settings.transfers(target)])]
+
+        def transfer() -> None:
+            scope.use_pixel_buffer(buffer, outward=outward)
+            start = pointer.value if isinstance(pointer, Cell) else pointer
+            for piece, skipped in pieces:
+                (self._download if outward else self._upload)(start + skipped, piece)
+
+        return [transfer]
 
     def scratch(self, images: int = 1) -> "GLImage":
         """A texture through which this image is copied, with a layer for each of `images`. It lasts until `close`."""
