@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from peers import batches, buffers, floor, lists, memory, opencl, overhead, textures
+from peers import batches, buffers, counts, floor, lists, memory, opencl, overhead, textures
 from peers.bench import SIZES, Bench
 from peers.child import Children
 
@@ -29,6 +29,7 @@ ROWS = {
     "list": batches.small_textures,
     "list-first-frames": lists.first_frames,
     "list-member": lists.one_member,
+    "counts": counts.growth,
     "cameras-textures": partial(batches.cameras, "textures"),
     "cameras-renderbuffers": partial(batches.cameras, "renderbuffers"),
     "memory": memory.extra_copies,

@@ -42,8 +42,8 @@ def _medians(bench, frames, samples):
     return {name: statistics.median(samples[name]) * 1e6 for name in frames}
 
 
-def _writes(bench):
-    frames, samples = {}, {name: [] for name in (*ROUTES, *SHARING_PEERS)}
+def _writes(bench, names=(*ROUTES, *SHARING_PEERS)):
+    frames, samples = {}, {name: [] for name in names}
     for name in samples:
         texture = bench.texture(SIZES["1080p"])
         frames[name] = writing(bench, name, texture, _timed(MOVERS[name](bench, texture, True), samples[name]))
@@ -96,6 +96,7 @@ def result_time(bench):
     times = _medians(bench, {way: _reading(bench, *ways[way], samples[way]) for way in ways}, samples)
     lines = [(way, f"{time:.1f}") for way, time in times.items()]
     print(table([("a 1080p read, between a draw and a kernel", "CPU µs"), *lines]))
+    bench.judge(f"{into_out}, × a write", times[into_out] / _writes(bench, [OURS])[OURS], most=1.3)
     bench.judge(f"{with_arrays}, × {into_out}", times[with_arrays] / times[into_out], most=1.2)
 
 

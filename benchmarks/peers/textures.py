@@ -9,7 +9,7 @@ import torch
 from gfxbridge._ffi import I32, U32, Functions
 from gfxbridge._graphics.gl.window_system import current_binding
 from peers.bench import FLOOR, OURS, SIZES, contents, noise, require
-from peers.contenders import MOVERS, ROUTES, SHARING_PEERS, upright
+from peers.contenders import MOVERS, RAW, ROUTES, SHARING_PEERS, upright
 
 _TEXTURE_2D, _SRGB = 0x0DE1, 0x8C43
 _PART, _ATLAS = 256, 8192
@@ -79,7 +79,8 @@ def write(size, bench):
 
 
 def read(size, bench):
-    bench.compare(f"{size}: draw → read → kernel", _contenders(bench, size, reading))
+    times, _ = bench.compare(f"{size}: draw → read → kernel", _contenders(bench, size, reading))
+    bench.judge("× raw calls", times[OURS] / times[RAW], most=1.08)
 
 
 def write_planes(bench):

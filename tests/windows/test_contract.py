@@ -31,6 +31,20 @@ def test_each_frame_sees_the_last_ones_work(device, side):
         assert same(texture.read(), computed)
 
 
+def test_a_slice_keeps_its_frame(device, side):
+    texture, history = device.texture((8, 64)), []  # Rows with no padding can be worked on in Direct3D's own memory.
+    shared = side.share(texture)
+    for frame in range(3):
+        texture.fill(noise(shared.shape, seed=frame))
+        with shared.acquire() as view:
+            history.append(view[1:])
+            side.put(view, row := noise((1, *shared.shape[1:]), seed=9))
+        assert same(texture.read(), np.concatenate([row, noise(shared.shape, seed=frame)[1:]]))
+    shared.close()
+    for frame, kept in enumerate(history):
+        assert same(side.get(kept), noise(shared.shape, seed=frame)[1:])
+
+
 @on("d3d9", "d3d10", "d3d11")
 def test_access_says_what_comes_back(device, side):
     texture = device.texture()

@@ -87,8 +87,8 @@ class Engine:
     def parts(self, root: Link, boxes: list[Box]) -> list[Link]:
         """In a call: links that stand for boxes of a resource, until the next call for that resource."""
         self.require_usable(root)
-        if self._leases.held or self._under_way or not boxes:  # Otherwise the hand-off that follows checks this.
-            self._reach_graphics()
+        if root in self._leases.held or self._under_way or not boxes:  # Otherwise the hand-off checks this.
+            self._reach_graphics([root])
             self._leases.require([root], held=False)
         return parts.place(root, boxes, self._link_part, self._retire)
 
@@ -196,14 +196,15 @@ class Engine:
         if self._under_way and self.graphics.is_current():
             self._settle()  # One of those releases failed.
 
-    def _reach_graphics(self) -> None:
+    def _reach_graphics(self, wanted: Sequence[Link] = ()) -> None:
         self.graphics.require_current()
-        if self._leases.held or self._leases.stranded or self._under_way:
+        # A second Ctrl-C can leave a block that is over still holding its links.
+        if self._leases.stranded or self._under_way or any(map(self.holds, wanted)):
             self._settle()
 
     def _require_free(self, links: Sequence[Link]) -> None:
         """Raise unless `links` may be acquired now."""
-        self._reach_graphics()
+        self._reach_graphics(links)
         for link in links:
             self._links.require_usable(link)
         if repeated := first_repeated(links):
