@@ -16,7 +16,7 @@ BYTES = np.arange(200, dtype="u1")
 ARRAY_FORMATS = {
     "R8": "UNSIGNED_INT8", "RGB8": "UNSIGNED_INT8", "RGBA8": "UNSIGNED_INT8", "RG16": "UNSIGNED_INT16",
     "R32UI": "UNSIGNED_INT32", "RG8I": "SIGNED_INT8", "R16I": "SIGNED_INT16", "RGBA32I": "SIGNED_INT32",
-    "RGBA16F": "HALF", "R32F": "FLOAT", "RGB32F": "FLOAT",
+    "RGBA16F": "HALF", "R32F": "FLOAT", "RGB32F": "FLOAT", "DEPTH32F": "FLOAT",
 }  # fmt: skip
 
 
@@ -190,9 +190,21 @@ def test_misuse_raises_pycudas_errors(cuda, cuda_gl, objects):
     refused("unregistered", registered.unregister)
 
 
+def test_a_resized_image_is_refused_until_it_is_registered_again(cuda, cuda_gl, objects):
+    image, discard = objects.image(), cuda_gl.graphics_map_flags.WRITE_DISCARD
+    registered = cuda_gl.RegisteredImage(image.name, GL.TEXTURE_2D, discard)
+    registered.map().array(0, 0)
+    image.define((4, 5))
+    with pytest.raises(cuda.LogicError):
+        registered.map().unmap()
+    registered.unregister()
+    assert cuda_gl.RegisteredImage(image.name, GL.TEXTURE_2D).map().array(0, 0).get_descriptor_3d().width == 5
+
+
 def test_each_gl_context_gets_its_own_objects(cuda, cuda_gl, objects, pytestconfig):
     first = objects.buffer(BYTES)
     kept = cuda_gl.RegisteredBuffer(first.name)
+    levels = cuda_gl.RegisteredImage(objects.image(level=1).name, GL.TEXTURE_2D).map()
     other = BINDINGS[pytestconfig.option.binding]("core")
     other.make_current()
     second = Objects(other).buffer(BYTES)
@@ -203,6 +215,8 @@ def test_each_gl_context_gets_its_own_objects(cuda, cuda_gl, objects, pytestconf
     assert (second.read() == 5).all()
     with pytest.raises(cuda.LogicError, match="current"):
         kept.map()
+    with pytest.raises(cuda.LogicError, match="Another GL context"):
+        levels.array(0, 1)
     registered.unregister()
     objects.context.make_current()
     assert np.array_equal(first.read(), BYTES)

@@ -25,18 +25,18 @@ def current_context() -> Any:
     return context
 
 
-def share(handle: object, access: Access) -> Shared:
+def share(handle: object, access: Access) -> tuple[Bridge, Shared]:
     """Share a GL object between the two contexts that are current."""
     context = current_context()
     for bridge in _bridges_to(context):
         with suppress(ContextError):  # It is another GL context's.
-            return bridge.share(handle, access=access)
+            return bridge, bridge.share(handle, access=access)
     device = context.get_device()
     ordinal = next(number for number in range(cuda.Device.count()) if cuda.Device(number) == device)
     bridge = connect(compute=f"cuda:{ordinal}")
     _contexts[bridge] = context
     _latest.append(bridge)
-    return bridge.share(handle, access=access)
+    return bridge, bridge.share(handle, access=access)
 
 
 def close(context: Any) -> None:

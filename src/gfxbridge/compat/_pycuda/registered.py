@@ -14,8 +14,17 @@ from typing import Any, SupportsIndex, TypeVar
 
 from pycuda import _driver as cuda
 
+from gfxbridge._api.bridge import Bridge
 from gfxbridge._api.shared import Shared
-from gfxbridge._core.errors import ArgumentError, DriverError, InteropError, OutOfMemoryError, UnavailableError
+from gfxbridge._core.errors import (
+    ArgumentError,
+    DriverError,
+    InteropError,
+    OutOfMemoryError,
+    ResourceError,
+    UnavailableError,
+)
+from gfxbridge._core.records import Access
 from gfxbridge._graphics.gl import handles
 from gfxbridge._graphics.gl.calls import enums as GL
 from gfxbridge.compat._pycuda import bridges
@@ -41,6 +50,7 @@ class RegisteredObject(ABC):
             raise cuda.LogicError(f"flags is {flags!r}. Pass one of graphics_map_flags.")
         self._name, self._flags = operator.index(name), flags
         self._context = cuda.Context.get_current()
+        self._bridge: Bridge | None = None
         self._shared: dict[object, Shared] = {}  # by GL handle
         self._is_registered = True
         self._mapping: Callable[[], RegisteredMapping | None] = lambda: None
@@ -75,7 +85,11 @@ class RegisteredObject(ABC):
 
     def _share(self, handle: object) -> Shared:
         if handle not in self._shared:
-            self._shared[handle] = bridges.share(handle, "r" if self._flags == graphics_map_flags.READ_ONLY else "rw")
+            access: Access = "r" if self._flags == graphics_map_flags.READ_ONLY else "rw"
+            if self._bridge:  # In another GL context, the name would mean another object.
+                self._shared[handle] = self._bridge.share(handle, access=access)
+            else:
+                self._bridge, self._shared[handle] = bridges.share(handle, access)
         return self._shared[handle]
 
     def _require_registered(self) -> None:
@@ -119,6 +133,7 @@ class RegisteredObject(ABC):
             self._close()
 
     def _close(self) -> None:
+        self._bridge = None
         while self._shared:
             self._shared.popitem()[1].close()
 
@@ -206,7 +221,11 @@ class RegisteredImage(RegisteredObject):
 
     def _hand_back(self) -> None:
         while self._unstored:
-            self._unstored[-1].store(self._stream)
+            try:
+                self._unstored[-1].store(self._stream)
+            except ResourceError:  # The texture was deleted or resized, so no later attempt could succeed.
+                self._unstored.clear()
+                raise
             self._unstored.pop()
 
     def _close(self) -> None:
