@@ -182,7 +182,7 @@ def test_depth_is_in_metres(mujoco, renderer, worlds):
 def test_a_batch_is_one_hand_off(renderer, worlds, monkeypatch, count):
     calls, transfer = [], Engine.transfer
     monkeypatch.setattr(
-        Engine, "transfer", lambda *words, **how: (calls.append(len(words[1])), transfer(*words, **how))
+        Engine, "transfer", lambda *words, **how: calls.append(len(words[1])) or transfer(*words, **how)
     )
     renderer.render(worlds[:count], **EVERYTHING)
     assert calls == [3]
