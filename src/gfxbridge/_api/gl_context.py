@@ -8,7 +8,7 @@ from typing import Any
 from gfxbridge._api import backends
 from gfxbridge._compute.fallback import why_torch_needs_the_host
 from gfxbridge._compute.host_arrays import is_instance
-from gfxbridge._core.errors import InteropError, UnavailableError
+from gfxbridge._core.errors import InteropError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.system import require_supported_system
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
@@ -55,7 +55,7 @@ class Context(HeadlessContext):
         """A `moderngl.Context` on this context, made at first use. Use it, and its objects, inside `with`."""
         with self:
             if self._moderngl is None:
-                self._moderngl = _attach_moderngl()
+                self._moderngl = attach_moderngl()
                 self._owned.callback(self._moderngl.release)
             return self._moderngl
 
@@ -93,16 +93,3 @@ def _close_bridges() -> None:
     # A bridge that was closed outside the context left its GL part to the next one that connects here.
     with suppress(InteropError):
         backends.for_graphics(None).open(None, DEFAULT_TIMEOUT).close()
-
-
-def _attach_moderngl() -> Any:
-    try:
-        import moderngl
-    except ImportError as cause:
-        raise UnavailableError("context.moderngl needs moderngl. Run: pip install moderngl") from cause
-    # `moderngl.get_context()` must go on giving the program's own.
-    default = moderngl._store.default_context
-    try:
-        return attach_moderngl()
-    finally:
-        moderngl._store.default_context = default
