@@ -110,7 +110,8 @@ def test_a_still_picture_is_exact_goes_to_the_running_cell_and_is_saved(notebook
     notebook.assert_shows("again", 255 - NOISE)
     notebook.assert_shows("still", NOISE)
     notebook.page.keyboard.press("Control+s")
-    (output,) = eventually(lambda: json.loads(notebook.path.read_text())["cells"][1]["outputs"], 20)
+    eventually(lambda: "image/png" in (saved := notebook.path.read_text()) and saved.endswith("\n}\n"), 20)
+    (output,) = json.loads(notebook.path.read_text())["cells"][1]["outputs"]
     assert np.array_equal(Image.open(io.BytesIO(base64.b64decode(output["data"]["image/png"]))), 255 - NOISE)
 
 
