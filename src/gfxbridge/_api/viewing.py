@@ -4,11 +4,11 @@ from collections.abc import Hashable
 from typing import Any
 
 from gfxbridge._api import backends
-from gfxbridge._api.gl_context import _attach_moderngl as attach_moderngl
 from gfxbridge._compute.host_arrays import is_instance, readable
 from gfxbridge._core.conversion import Channels, Layout, Matrix, Options
 from gfxbridge._core.video import is_video, picture_extents
 from gfxbridge._integrations.decoded_frames import unpack
+from gfxbridge._integrations.moderngl_context import attach_moderngl
 from gfxbridge._integrations.window_contexts import GL_VERSIONS, WindowContext
 
 __all__ = [
