@@ -55,7 +55,7 @@ class Dispatches:
         self.steps += access.after
         self._corners = []
 
-    def add_movable_box(self, access: TextureAccess, box: Box, buffer: int) -> Callable[[Box], None]:
+    def add_movable_box(self, access: TextureAccess, box: Box, buffer: int) -> Callable[[Box, bool], None]:
         """`add_box` at the start of a buffer, if `binds_whole`. The result aims the same steps at any other box."""
         corner, size, across, down, depth = (U32 * 4)(), (U32 * 4)(), Cell(), Cell(), Cell()
         self._bind(access)
@@ -65,11 +65,13 @@ class Dispatches:
         self.steps += self._prepare("glDispatchCompute", across, down, depth), *access.after
         self._corners = []
 
-        def aim(box: Box) -> None:
-            corner[0], corner[1], corner[2], size[0], size[1], depth.value = box
-            across.value, down.value = _groups(access, box.width, box.height)
+        def aim(box: Box, is_resized: bool) -> None:
+            corner[0], corner[1], corner[2], width, height, slices = box
+            if is_resized:
+                size[0], size[1], depth.value = width, height, slices
+                across.value, down.value = _groups(access, width, height)
 
-        aim(box)
+        aim(box, True)
         return aim
 
     def add_boxes(self, places: Sequence[tuple[TextureAccess, Box]], buffer: int, offset: int) -> None:

@@ -79,7 +79,7 @@ class CopyPlan:
         self._is_obstructed: bool | None = None  # None until a shader is wanted
         self._regions = [resource for resource, _ in pairs if isinstance(resource, Region)]
         self._boxes: list[Box] | None = [region.box for region in self._regions]
-        self._aims: dict[Resource, Callable[[Box], None]] = {}  # of each region that is one dispatch
+        self._aims: dict[Resource, Callable[[Box, bool], None]] = {}  # of each region that is one dispatch
         for resource, buffer in pairs:
             (self._add_bytes if whole_of(resource).is_linear else self._add_images)(resource, buffer)
         self.steps = self._dispatches.steps
@@ -104,7 +104,7 @@ class CopyPlan:
             return False
         for region, was in zip(self._regions, old, strict=True):
             if aim := self._aims.get(region):
-                aim(region.box)
+                aim(region.box, region.box[3:] != was[3:])
             elif region.box != was:
                 return False
         self._boxes = boxes
