@@ -87,11 +87,11 @@ def with_gfxbridge(shader):
     return run
 
 
-def draw_of(shader, run, images):
-    """Repeats the draws of the shader's last call, with no hand-off."""
+def draw_of(run, images):
+    """Repeats the draws of one call, with no hand-off."""
     with mock.patch.object(Renderer, "_draw", autospec=True, side_effect=Renderer._draw) as spy:
         run(images)
-    context = shader._first.context
+    context = spy.call_args.args[0].context
 
     def draw():
         with context:
@@ -117,6 +117,7 @@ def measure(name, seconds):
         shader = made.enter_context(gb.Shader(WARP))
         with mock.patch.object(glsl, "as_compute_shader", return_value=None):
             fragment = made.enter_context(gb.Shader(WARP))
+            with_gfxbridge(fragment)(images)  # A large image has a program of its own.
         ours, firsts = with_gfxbridge(shader), []
         for _ in range(4):
             start = time.perf_counter()
@@ -148,7 +149,7 @@ def measure(name, seconds):
                 pass
 
         outside = {each: lambda run=run: frame(run) for each, run in steps.items()}
-        outside |= {"its draw": draw_of(shader, ours, images), "entering and leaving": enter_and_leave}
+        outside |= {"its draw": draw_of(ours, images), "entering and leaving": enter_and_leave}
         times = medians(outside, seconds) | times
     print(f"{name}, in µs: " + "; ".join(f"{each} {value:,.0f}" for each, value in times.items()))
     print(

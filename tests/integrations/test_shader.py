@@ -76,7 +76,7 @@ def test_a_pass_through_returns_its_input(copy, dtype):
             np.testing.assert_allclose(result, image, 0, {"u1": 0, "u2": 1, "i2": 1}.get(dtype, 1e-5))
 
 
-@pytest.mark.parametrize("shape", [(3, 16381, 3), (7919, 2, 4), (8, 4093, 3), (3840, 8, 3)])
+@pytest.mark.parametrize("shape", [(3, 16381, 3), (7919, 2, 4), (8, 3956, 3), (3071, 8, 3)])
 def test_bytes_are_exact_at_any_size(copy, shape):
     assert (copy(image := noise(shape, "u1")) == image).all()
 

@@ -37,8 +37,8 @@ void main() {{
         imageStore(gfxbridge_result, at, gfxbridge_shade(vec2(at) + 0.5));
 }}
 """
-# Past this side, float32 coordinates can miss a texel's centre by enough to mix in its neighbour.
-LARGE_SIDE = 4096
+# From about 3,900 pixels, float32 coordinates can miss a texel's centre by enough for NVIDIA to mix in its neighbour.
+LARGE_SIDE = 3072
 _CENTRED = """
 vec4 gfxbridge_texture(sampler2D image, vec2 uv) {
     vec2 size = vec2(textureSize(image, 0)), at = uv * size, texel = floor(at);
