@@ -37,7 +37,11 @@ def assert_each_frame_arrives(objects, clip, frames, compute="cuda", **options):
 
     images = [objects.image("RGBA8", "2d", SIZE) for _ in range(COUNT)]
     with gb.connect(compute=compute) as bridge, torch.cuda.stream(torch.cuda.Stream()):
-        for shared, frame in zip([bridge.share(image.handle) for image in images], frames, strict=True):
+        targets = [bridge.share(image.handle) for image in images]
+        for shared in 3 * targets:  # A resource's first writes make things, and may wait for the GPU as they do.
+            shared.write(torch.zeros(*SIZE, 4, dtype=torch.uint8, device="cuda"))
+        torch.cuda.synchronize()
+        for shared, frame in zip(targets, frames, strict=True):
             torch.cuda._sleep(DELAY)
             shared.write(frame, **options)
         errors = [np.abs(image.read()[..., :3] - rgb).max() for image, rgb in zip(images, clip[2], strict=True)]
@@ -76,7 +80,9 @@ def test_pynvvideocodec_on_a_slow_stream_of_its_own(objects, clip, form):
 def test_pyav(objects, clip, form, compute):
     import av
 
-    on_nvdec = av.codec.hwaccel.HWAccel("cuda", allow_software_fallback=False, is_hw_owned=True)
+    # FFmpeg refuses to take the primary context itself once another library has started it.
+    in_ours = {"primary_ctx": "0", "current_ctx": "1"}
+    on_nvdec = av.codec.hwaccel.HWAccel("cuda", allow_software_fallback=False, options=in_ours, is_hw_owned=True)
 
     def frames():
         with av.open(clip[1], hwaccel=on_nvdec) as container:
