@@ -123,7 +123,8 @@ class Scene:
                     view + 1
                 else:
                     view += 1
-                kept[:] = view, view[1:] if leaves_a_slice else None  # as a loop's own variables would
+                rest = view[1:] if leaves_a_slice else None
+            kept[:] = view, rest  # A loop's own variables would last until its next turn.
             draw()
 
         return frame

@@ -11,7 +11,7 @@ from peers.bench import OURS, contents, noise, require
 
 def _write_among(bench, count):
     """CPU µs of a write, while each of `count` buffers is written in turn."""
-    words = noise(256)
+    words = noise((256,))
     with ExitStack() as made:
         buffers = [bench.own(bench.ctx.buffer(reserve=len(words))) for _ in range(count)]
         turns = itertools.cycle([made.enter_context(bench.bridge.share(each)) for each in buffers])

@@ -53,9 +53,13 @@ def test_each_keeps_its_own_frame(side, objects, access, index):
 def test_a_later_write_to_it_changes_no_frame(side, objects, discard):
     image = objects.image()
     shared = side.share(image)
-    for frame in range(5):
+    for frame in range(9):
         with shared.acquire(discard) as view:
-            side.put(kept := keep(side, view), image.random(frame))
+            if frame and not discard:
+                assert_same_bits(side.get(view), image.random(frame - 1))
+            side.put(view, image.random(frame))
+            if frame % 5 < 3:
+                kept = keep(side, view)
         side.put(kept, image.random(99))
         image.assert_holds(image.random(frame))
 

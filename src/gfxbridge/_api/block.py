@@ -7,6 +7,7 @@ from types import TracebackType
 from typing import Any
 
 from gfxbridge._api.linked_array import LinkedArray
+from gfxbridge._api.packing import Packing
 from gfxbridge._api.placement import Target, arrays_of
 from gfxbridge._api.transfer import Transfers
 from gfxbridge._core.conversion import packed
@@ -25,9 +26,11 @@ class _Hold:
 
     def __init__(self, transfers: Transfers, targets: Sequence[Target], exit_: object) -> None:
         self._engine, self._arrays, self._twins = transfers.engine, transfers.arrays, transfers.twins
+        self._detaching = transfers.detaching
         self._targets = targets  # Collecting them would close the resources.
         self._exit = weakref.ref(exit_, self._engine.settle_soon)
         self._views: dict[LinkedArray, Any] = {}
+        self._copies: dict[LinkedArray, Packing] = {}  # for views that are not of their link's own memory
 
     def is_over(self) -> bool:
         return self._has_ended or not self._exit()
@@ -54,9 +57,15 @@ class _Hold:
                 if member.is_empty:
                     views.append(arrays.empty(packed(member.stored.element, member.shape), member.dtype, queue)[0])
                     continue
-                if member.packing and not discard:
-                    member.packing.copy(member.link.memory, queue, packs=True)
-                self._views[member] = member.view.open(member.memory(member.link.request.image, queue), queue)
+                link, copy = member.link, member.packing
+                if not copy and link in self._detaching.links:
+                    copy = self._detaching.copy_for(member)
+                if copy:
+                    self._copies[member] = copy
+                    if not discard:
+                        copy.copy(link.memory, queue, packs=True)
+                memory = copy.memory(queue) if copy else link.memory_as(link.request.image)
+                self._views[member] = member.view.open(memory, queue)
                 views.append(self._views[member])
             arrays.opened(queue)
         except BaseException:
@@ -93,23 +102,25 @@ class _Hold:
                     continue
                 if link.is_alias and not member.writable and member.view.was_written(self._views[member]):
                     misused = member
-                if member.view.expire(self._views.pop(member)) and stores and member.writable and link.stores_later:
-                    is_reachable = True
+                if member.view.expire(self._views.pop(member)) and member.writable and link.stores_later:
+                    is_reachable = is_reachable or (stores and member not in self._copies)
+                    self._detaching.start(link)
+                else:
+                    self._detaching.links.discard(link)
                 if link.memory.keeper():
                     link.outlive_block()
             self._arrays.closing(queue)
             for member in members if stores else ():
-                if member.writable and member.packing:
-                    member.packing.copy(member.link.memory, queue, packs=False)
+                if member.writable and member in self._copies:
+                    self._copies[member].copy(member.link.memory, queue, packs=False)
                 stored[member.link] = member.writable
         finally:
             self._engine.take_back(Lease(tuple(stored), queue, tuple(stored.values())))
         if is_reachable:
-            # A write through what the program kept would otherwise overtake the copy into the resource.
             self._engine.graphics.finish()
         for member in members if stores else ():
-            if member.writable:
-                member.announce_write()
+            for announce in member.after_write if member.writable else ():
+                announce()
         if misused:
             raise OwnershipError(
                 f'{misused.label} is shared with access="r", but its view was written to, which changed the buffer. '

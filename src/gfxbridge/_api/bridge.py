@@ -149,7 +149,7 @@ class Bridge(Generic[ArrayT]):
 
         link = self._engine.share(open_resource, Request(access, image, route, require))
         member = LinkedArray(link, self._arrays, *interpretation.of_resource(link.description, dtype, shape))
-        member.adopted = list(zip(objects, adopted, strict=True))
+        member.guard(objects, adopted)
         return self._shared(member)
 
     def _shared(self, member: LinkedArray) -> Shared[Any]:

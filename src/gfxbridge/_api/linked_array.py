@@ -1,6 +1,6 @@
 """A link's memory as an array."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,21 +37,27 @@ class LinkedArray:
         self.shares_memory = False
         self.view = arrays.view(self.label, shape, dtype, self.writable)
         self.conversions: dict[Hashable, Any] = {}
-        # The objects that it covers, which are held so that they are not collected, and their libraries' hooks.
-        self.adopted: Sequence[tuple[object, Adopted]] = ()
+        # The libraries' hooks, for each of its objects or for none: `Adopted.is_alive` and `Adopted.after_write`.
+        self.is_alive: Sequence[Callable[[], bool]] = ()
+        self.after_write: Sequence[Callable[[], object]] = ()
+        self._objects: Sequence[object] = ()
+        self.detached: Packing | None = None  # what `Detaching` last gave it
+
+    def guard(self, objects: Sequence[object], adopted: Sequence[Adopted]) -> None:
+        """Keep libraries' objects from being collected, and take their hooks."""
+        self._objects = objects
+        if any(each.is_alive for each in adopted):
+            self.is_alive = [each.is_alive or (lambda: True) for each in adopted]
+        if any(each.after_write for each in adopted):
+            self.after_write = [each.after_write or (lambda: None) for each in adopted]
 
     def memory(self, image: bool, queue: Queue) -> Memory[Any]:
         return self.packing.memory(queue) if self.packing else self.link.memory_as(image)
 
     def check_alive(self) -> None:
-        for _, each in self.adopted:
-            if each.is_alive and not each.is_alive():
+        for is_alive in self.is_alive:
+            if not is_alive():
                 raise ResourceError(f"{self.label} was deleted after it was shared. Close it here first.")
-
-    def announce_write(self) -> None:
-        for _, each in self.adopted:
-            if each.after_write:
-                each.after_write()
 
     def not_writable(self) -> InteropError:
         if why := self.link.description.read_only:

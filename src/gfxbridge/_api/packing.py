@@ -1,4 +1,4 @@
-"""A packed copy of buffer elements that do not start their memory, or that have gaps between them."""
+"""A packed copy on the device: of buffer elements that have an offset or gaps, or of what a view must not alias."""
 
 import math
 from functools import partial

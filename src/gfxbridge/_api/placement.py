@@ -10,6 +10,7 @@ from gfxbridge._api.packing import Packing, Scratch
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._core.errors import OwnershipError
 from gfxbridge._core.records import Box
+from gfxbridge._core.stack import Stack
 from gfxbridge._engine.engine import Engine
 from gfxbridge._routes.base import Link
 
@@ -84,9 +85,10 @@ class Parts:
             self._kept[key] = array
         if array.packing:
             self._scratches[number].leave_if_kept()
-        array.adopted = self.whole.adopted
-        if len(array.adopted) > 1 and isinstance(part, Texels):  # A list has an object for each layer.
-            array.adopted = array.adopted[part.start[0] : part.start[0] + part.extent[0]]
+        array.is_alive, array.after_write = self.whole.is_alive, self.whole.after_write
+        if isinstance(part, Texels) and isinstance(self.whole.link.resource, Stack):
+            layers = slice(*part.spans[0])
+            array.is_alive, array.after_write = array.is_alive[layers], array.after_write[layers]
         return array
 
     def _close(self) -> None:

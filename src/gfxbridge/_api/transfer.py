@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gfxbridge._api.detaching import Detaching
 from gfxbridge._api.host_transfer import HostTransfers, is_dense
 from gfxbridge._api.interpretation import to_element
 from gfxbridge._api.linked_array import LinkedArray
@@ -42,7 +43,7 @@ class Transfers:
     def __init__(self, engine: Engine, arrays: Arrays[Any]) -> None:
         self.engine = engine
         self.arrays = arrays
-        self.twins = Twins(engine)
+        self.twins, self.detaching = Twins(engine), Detaching(arrays)
         self._host = HostTransfers(arrays)
         self.close = self._host.close
 
@@ -76,7 +77,8 @@ class Transfers:
             arrays.end(queue)
         if rebuild:
             engine.on_graphics_side((link,), rebuild)
-        member.announce_write()
+        for announce in member.after_write:
+            announce()
 
     def read(self, targets: Sequence[Target], reads: Sequence[Read], stream: object) -> list[Any]:
         engine, arrays, forms = self.engine, self.arrays, {}
