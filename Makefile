@@ -34,7 +34,7 @@ TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) ffmpeg g++ git libegl-dev libgl
 	mesa-vulkan-drivers ocl-icd-opencl-dev python3-dev vulkan-validationlayers xauth xdotool xvfb
 
 CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_accelerators handoffs conversions buffers \
-	one_way parts video frames resolves repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
+	one_way parts video cuda_frames frames resolves repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
 
 # Each lower bound of the package and its extras, as an exact version. One environment holds one CUDA.
 LOWER_BOUNDS = $(shell sed -n '/^cuda\(13\)\? =/d; /^dependencies/,/^\[project.scripts/p' pyproject.toml | \

@@ -216,6 +216,8 @@ class CUDAArrays(Arrays[Stream]):
         if interface.get("strides") is not None:
             geometry = geometry._replace(strides=tuple(interface["strides"]))
         stream = interface.get("stream")
+        if stream == 0:  # The protocol forbids it. PyNvVideoCodec says so whichever stream is still filling the array.
+            self._device.call(cu.cuCtxSynchronize)
         return Operand(geometry, address, _Source(array, None if stream is None else streams.lasting(stream)))
 
     def used(self, operand: Operand, queue: Stream) -> None:
