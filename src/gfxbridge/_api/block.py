@@ -37,7 +37,8 @@ class _Hold:
 
     def begin(self, discard: bool, stream: object) -> list[Any]:
         engine, arrays, load = self._engine, self._arrays, not discard
-        members, links, views = arrays_of(self._targets, exclusive=True), {}, []
+        members, views = arrays_of(self._targets, exclusive=True), []
+        links: dict[Link, None] = {}
         for member in members:
             engine.require_usable(member.link)
             member.check_alive()
