@@ -34,7 +34,8 @@ TEST_PACKAGES := $(DEMO_PACKAGES) $(QT_PACKAGES) ffmpeg g++ git libegl-dev libgl
 	mesa-vulkan-drivers ocl-icd-opencl-dev python3-dev vulkan-validationlayers xauth xdotool xvfb
 
 CUDA_TESTS := $(patsubst %,tests/contract/test_%.py,cuda cuda_standin other_accelerators handoffs conversions buffers \
-	one_way parts video cuda_frames frames resolves repeated_writes) $(patsubst %,tests/reliability/test_%.py,one_way model)
+	one_way parts video cuda_frames frames resolves repeated_writes kept_views twins growth cuda_contexts) \
+	$(patsubst %,tests/reliability/test_%.py,one_way model interrupts)
 
 # Each lower bound of the package and its extras, as an exact version. One environment holds one CUDA.
 LOWER_BOUNDS = $(shell sed -n '/^cuda\(13\)\? =/d; /^dependencies/,/^\[project.scripts/p' pyproject.toml | \
@@ -45,7 +46,7 @@ OLDEST_LEAVES := $(patsubst %,tests/integrations/test_%.py,batch_renderer world_
 	viewer viewer_drawing viewer_recording viewer_server)
 
 # Longest first, so that the cores finish together.
-SUITES := test-reliability test-contract test-profiles test-cli test-integrations test-release test-wgpu test-cuda test-khronos test-unit
+SUITES := test-integrations test-reliability test-contract test-profiles test-cli test-release test-wgpu test-cuda test-khronos test-unit
 
 .PHONY: demo doctor check check-contract check-fronts test $(SUITES) lint
 .PHONY: test-browser test-installs test-oldest test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu

@@ -54,7 +54,9 @@ def test_a_frame_larger_than_one_band(device, side):
 
 @on_dxgi
 def test_only_a_staging_buffer_is_aliased(device, bridge):
-    aliased = bridge.share(device.buffer(64, **USAGES["staging-rw"]).handle, dtype="f4", shape=(4, 4))
+    handle = device.buffer(64, **USAGES["staging-rw"]).handle
+    assert bridge.share(handle).route.copies == "host"  # A slice of its mapping could outlive that mapping.
+    aliased = bridge.share(handle, dtype="f4", shape=(4, 4), require="none")
     assert (aliased.route.name, aliased.route.copies, aliased.shape) == ("mapped", "none", (4, 4))
     with pytest.raises(gb.RouteError, match="through the host"):
         bridge.share(device.buffer().handle, require="none")
@@ -84,7 +86,7 @@ def test_rendering_is_seen(device, bridge, samples):
 
 @on_dxgi
 def test_a_multisampled_half_float_target_is_resolved(device, bridge):
-    texture = device.texture(texel=d3d.DXGI_TEXELS[10], samples=4, bind=d3d.RENDER_TARGET)
+    texture = device.texture(texel=d3d.TEXELS[10], samples=4, bind=d3d.RENDER_TARGET)
     device.clear(texture, 8, -0.5, 0, 1)
     assert (bridge.share(texture.handle, access="r").read() == (8, -0.5, 0, 1)).all()
 

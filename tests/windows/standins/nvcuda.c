@@ -65,6 +65,7 @@ int cuDeviceGetLuid(char *luid, unsigned *node_mask, int device) {
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) { return *context = &driver.luid[device], OK; }
+int cuThreadExchangeStreamCaptureMode(int *mode) { return OK; }
 int cuCtxGetCurrent(void **context) { return *context = current, OK; }
 int cuCtxPushCurrent(void *context) { return current = context, OK; }
 int cuCtxPopCurrent(void **context) { return *context = current, current = NULL, OK; }
