@@ -24,7 +24,7 @@ READ_ONLY, IS_COPIED = 1, 2
 
 
 class StandIn:
-    """A `Primary`. `waits` holds a pair for each time that one stream was put after another."""
+    """A `CUDAContext`. `waits` holds a pair for each time that one stream was put after another."""
 
     ordinal, context, has_pools, is_the_programs = 0, 0, True, False
 
@@ -58,6 +58,8 @@ class StandIn:
         return self.run(function, *arguments)[-1]
 
     free = manage = call
+
+    wait_for_device = driver.CUDAContext.wait_for_device
 
     def relaxed(self, function, *arguments):
         return function(*arguments)

@@ -52,7 +52,7 @@ def rig(request, side_name, context, monkeypatch):
     """Like `side`, for tests that make their own bridges."""
     rig = Rig(side_name, context.gl, request.config.option.gpu)
     if rig.pretends:
-        monkeypatch.setattr(vulkan.Exporter, "has_semaphores", property(lambda _: True, lambda *_: None), False)
+        monkeypatch.setattr(vulkan.Allocator, "has_semaphores", property(lambda _: True, lambda *_: None), False)
     with spy.spying(cuda=rig.compute == "cuda"):
         # What lasts as long as the process is made first, so that it is not taken for a leak.
         with rig.audit(), rig.connect().bridge as bridge:

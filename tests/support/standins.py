@@ -75,7 +75,7 @@ class StandIn:
         return self.real.clGetDeviceInfo(device, parameter, *tail)
 
 
-def _memory_with_slack(exporter, nbytes, allocate=vulkan.Exporter.memory):
+def _memory_with_slack(exporter, nbytes, allocate=vulkan.Allocator.memory):
     """llvmpipe wants 48 bytes to spare after a buffer."""
     return allocate(exporter, nbytes + 48)
 
@@ -93,7 +93,7 @@ class ImportsMemory(StandIn):
         uuid, driver = self.uuids_of(gl)
         self.device_info = {_UUID: uuid, DRIVER_UUID: driver, _LUID_VALID: bytes(4)}
         self._mappings = {}
-        vulkan.Exporter.memory = _memory_with_slack
+        vulkan.Allocator.memory = _memory_with_slack
 
     @staticmethod
     def uuids_of(gl):

@@ -45,8 +45,8 @@ class ImportsFromWgpu(standins.ImportsMemory):
         calls = Functions(_QUEUE_CALLS, lambda name: vk.vkGetDeviceProcAddr(chain.device, name.encode()))
         calls.vkGetDeviceQueue(chain.device, chain.queue_family, 0, ctypes.byref(self._queue))
         self._submit, self._wait = calls.vkQueueSubmit, calls.vkQueueWaitIdle
-        vulkan.Exporter.has_semaphores = property(lambda _: True, lambda *_: None)
-        vulkan.Exporter.create_semaphore, vulkan.Exporter.export_semaphore = _plain_semaphore, _in_a_file
+        vulkan.Allocator.has_semaphores = property(lambda _: True, lambda *_: None)
+        vulkan.Allocator.create_semaphore, vulkan.Allocator.export_semaphore = _plain_semaphore, _in_a_file
 
     @staticmethod
     def uuids_of(graphics):
@@ -88,7 +88,7 @@ def _pair_with_cuda(device):
     """The stand-in's semaphores are not Vulkan's, so the host does the waiting."""
     with closing(WgpuDevice(device, 60)) as graphics:
         cuda_standin.load().uuid[:] = graphics.adapter.uuid
-    vulkan.Exporter.has_semaphores = property(lambda _: False, lambda *_: None)
+    vulkan.Allocator.has_semaphores = property(lambda _: False, lambda *_: None)
 
 
 def side_on(bridge, route):

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any
 
 from gfxbridge._api.linked_array import LinkedArray
-from gfxbridge._api.packing import Packing
+from gfxbridge._api.packed_copy import PackedCopy
 from gfxbridge._api.placement import Target, arrays_of
 from gfxbridge._api.transfer import Transfers
 from gfxbridge._core.conversion import packed
@@ -30,7 +30,7 @@ class _Hold:
         self._targets = targets  # Collecting them would close the resources.
         self._exit = weakref.ref(exit_, self._engine.settle_soon)
         self._views: dict[LinkedArray, Any] = {}
-        self._copies: dict[LinkedArray, Packing] = {}  # for views that are not of their link's own memory
+        self._copies: dict[LinkedArray, PackedCopy] = {}  # for views that are not of their link's own memory
 
     def is_over(self) -> bool:
         return self._has_ended or not self._exit()
@@ -58,7 +58,7 @@ class _Hold:
                 if member.is_empty:
                     views.append(arrays.empty(packed(member.stored.element, member.shape), member.dtype, queue)[0])
                     continue
-                link, copy = member.link, member.packing
+                link, copy = member.link, member.packed_copy
                 if not copy and link in self._detaching.links:
                     copy = self._detaching.copy_for(member)
                 if copy:

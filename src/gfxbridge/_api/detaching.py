@@ -11,7 +11,7 @@ import numpy as np
 
 from gfxbridge._api.indexing import Elements
 from gfxbridge._api.linked_array import LinkedArray
-from gfxbridge._api.packing import Packing, Scratch
+from gfxbridge._api.packed_copy import PackedCopy, Scratch
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._routes.base import Link
 
@@ -28,12 +28,12 @@ class Detaching:
             self._scratches[link] = Scratch(self._arrays)
         self.links.add(link)
 
-    def copy_for(self, member: LinkedArray) -> Packing:
+    def copy_for(self, member: LinkedArray) -> PackedCopy:
         scratch = self._scratches[member.link]
         scratch.leave_if_kept()
         if not member.detached:
             nbytes = int(np.prod(member.shape)) * member.dtype.itemsize
-            member.detached = Packing(self._arrays, Elements.whole((nbytes,), np.dtype(np.uint8)), scratch)
+            member.detached = PackedCopy(self._arrays, Elements.whole((nbytes,), np.dtype(np.uint8)), scratch)
         return member.detached
 
     def _forget(self, link: Link) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gfxbridge._api.packing import Scratch
+from gfxbridge._api.packed_copy import Scratch
 from gfxbridge._compute.arrays import Arrays, Converter, Operand
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gfxbridge._api.packing import Packing
+from gfxbridge._api.packed_copy import PackedCopy
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Stored
@@ -18,7 +18,7 @@ from gfxbridge._routes.base import Link
 class LinkedArray:
     """Its shape and type, the view that blocks yield, and the conversions that were prepared for it.
 
-    A part's may be empty, and so move nothing, or have a `packing`, whose memory kernels use in place of the link's.
+    A part's may be empty, and so move nothing, or have a `packed_copy`, which kernels use for the link's memory.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class LinkedArray:
         self.writable = "w" in link.request.access and not link.description.read_only
         self.as_image = link.memory.is_image and arrays.converts_images  # the form that conversions take
         self.is_empty = 0 in shape
-        self.packing: Packing | None = None
+        self.packed_copy: PackedCopy | None = None
         # Whether the link's memory also holds what is not this array's, which a write must load in order to keep.
         self.shares_memory = False
         self.view = arrays.view(self.label, shape, dtype, self.writable)
@@ -41,7 +41,7 @@ class LinkedArray:
         self.is_alive: Sequence[Callable[[], bool]] = ()
         self.after_write: Sequence[Callable[[], object]] = ()
         self._objects: Sequence[object] = ()
-        self.detached: Packing | None = None  # what `Detaching` last gave it
+        self.detached: PackedCopy | None = None  # what `Detaching` last gave it
 
     def guard(self, objects: Sequence[object], adopted: Sequence[Adopted]) -> None:
         """Keep libraries' objects from being collected, and take their hooks."""
@@ -52,7 +52,7 @@ class LinkedArray:
             self.after_write = [each.after_write or (lambda: None) for each in adopted]
 
     def memory(self, image: bool, queue: Queue) -> Memory[Any]:
-        return self.packing.memory(queue) if self.packing else self.link.memory_as(image)
+        return self.packed_copy.memory(queue) if self.packed_copy else self.link.memory_as(image)
 
     def check_alive(self) -> None:
         for is_alive in self.is_alive:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from gfxbridge._api.indexing import Elements, Selection, Texels
 from gfxbridge._api.linked_array import LinkedArray
-from gfxbridge._api.packing import Packing, Scratch
+from gfxbridge._api.packed_copy import PackedCopy, Scratch
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._core.errors import OwnershipError
 from gfxbridge._core.records import Box
@@ -77,13 +77,13 @@ class Parts:
             array = LinkedArray(link, self._arrays, part.shape, part.dtype, is_column)
             if isinstance(part, Elements) and not array.is_empty and (offset or part.has_gaps):
                 self._scratches += [Scratch(self._arrays) for _ in range(number + 1 - len(self._scratches))]
-                array.packing = Packing(self._arrays, part._replace(offset=offset), self._scratches[number])
+                array.packed_copy = PackedCopy(self._arrays, part._replace(offset=offset), self._scratches[number])
                 array.shares_memory = part.has_gaps
             self._room = max(self._room, _SPARE_ARRAYS + 2 * number)
             if len(self._kept) >= self._room:
                 self._kept.popitem(last=False)
             self._kept[key] = array
-        if array.packing:
+        if array.packed_copy:
             self._scratches[number].leave_if_kept()
         array.is_alive, array.after_write = self.whole.is_alive, self.whole.after_write
         if isinstance(part, Texels) and isinstance(self.whole.link.resource, Stack):

@@ -119,14 +119,14 @@ class Transfers:
 
     def _convert(self, member: LinkedArray, job: _Job, queue: Queue, writes: bool) -> None:
         convert, operand = job
-        packing = member.packing
-        if packing and not writes:
-            packing.copy(member.link.memory, queue, packs=True)
-        convert(operand, packing.memory(queue) if packing else member.link.memory_as(member.as_image), queue)
+        packed_copy = member.packed_copy
+        if packed_copy and not writes:
+            packed_copy.copy(member.link.memory, queue, packs=True)
+        convert(operand, packed_copy.memory(queue) if packed_copy else member.link.memory_as(member.as_image), queue)
         if operand and operand.owner is not None:
             self.arrays.used(operand, queue)
-        if packing and writes:
-            packing.copy(member.link.memory, queue, packs=False)
+        if packed_copy and writes:
+            packed_copy.copy(member.link.memory, queue, packs=False)
 
     def _from_host(self, member: LinkedArray, array: Any, options: Options, queue: Queue) -> _Job:
         host, element = host_arrays.readable(array)

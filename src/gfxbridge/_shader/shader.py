@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from typing_extensions import Self
 
-from gfxbridge._api.gl_context import gpu_of
 from gfxbridge._api.interpretation import DType
 from gfxbridge._compute import libraries
 from gfxbridge._compute.host_arrays import is_instance
@@ -20,9 +19,10 @@ from gfxbridge._shader import gl as GL
 from gfxbridge._shader import glsl
 from gfxbridge._shader.images import Form, Home, Image, home_of, inspect, like
 from gfxbridge._shader.renderer import Renderer
+from gfxbridge.gl import _gpu_of
 
 _WRAPS = {"clamp": GL.CLAMP_TO_EDGE, "repeat": GL.REPEAT, "mirror": GL.MIRRORED_REPEAT}
-_gpu_of = lru_cache(16)(gpu_of)
+_gpu_of = lru_cache(16)(_gpu_of)
 
 
 class Shader:
@@ -59,7 +59,7 @@ class Shader:
             libraries.load(arrays)
         announce_graph_breaks()
         self._again = partial(Shader, source, wrap=wrap, compute=compute, arrays=arrays)
-        self._code, self._wrap, self._compute, self._gpu = code, _WRAPS[wrap], compute, gpu_of(compute)
+        self._code, self._wrap, self._compute, self._gpu = code, _WRAPS[wrap], compute, _gpu_of(compute)
         self._first = Renderer(code, self._wrap, compute)
         self._renderers = {(self._gpu, False): self._first}
         self._home = Home("cpu" if compute is None and arrays is None else compute, arrays)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, suppress
 
-from gfxbridge._api.gl_context import Context
 from gfxbridge._api.viewing import attach_moderngl
 from gfxbridge._core.errors import ContextError, OwnershipError
 from gfxbridge._viewer.controls import Controls
@@ -14,6 +13,7 @@ from gfxbridge._viewer.extras import require
 from gfxbridge._viewer.grid import Size
 from gfxbridge._viewer.painter import Painter
 from gfxbridge._viewer.window import Window
+from gfxbridge.gl import Context
 
 _IDLE_SECONDS = 0.05
 

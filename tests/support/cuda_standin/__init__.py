@@ -86,13 +86,13 @@ def _replace_cubins():
 
 def _complete_mesa(library):
     """Give gfxbridge's GL and Vulkan the stand-in's semaphores. Nothing else here knows a private name."""
-    make_table, allocate, own = Functions.__init__, vulkan.Exporter.memory, exports(library)
+    make_table, allocate, own = Functions.__init__, vulkan.Allocator.memory, exports(library)
     Functions.__init__ = lambda table, signatures, resolve: make_table(
         table, signatures, lambda name: own(f"standin_{name}") or resolve(name)
     )
-    vulkan.Exporter.has_semaphores = property(lambda _: True, lambda *_: None)
+    vulkan.Allocator.has_semaphores = property(lambda _: True, lambda *_: None)
     # llvmpipe wants 48 bytes to spare after an imported buffer.
-    vulkan.Exporter.memory = lambda exporter, nbytes: allocate(exporter, nbytes + 48)
+    vulkan.Allocator.memory = lambda exporter, nbytes: allocate(exporter, nbytes + 48)
 
 
 @cache

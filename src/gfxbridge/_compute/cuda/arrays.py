@@ -13,7 +13,7 @@ from gfxbridge._compute import dlpack
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter, View
 from gfxbridge._compute.cuda import kernels, streams
 from gfxbridge._compute.cuda.array_type import DeviceArray
-from gfxbridge._compute.cuda.context import Context
+from gfxbridge._compute.cuda.context import CUDACompute
 from gfxbridge._compute.cuda.device_array import Borrowed, Owned, ReadOnly
 from gfxbridge._compute.cuda.devices import Device
 from gfxbridge._compute.cuda.driver import INVALID_VALUE, cu, failure
@@ -62,12 +62,12 @@ def _torch_geometry(dtype: Any, shape: tuple[int, ...], steps: tuple[int, ...]) 
 
 
 class CUDAArrays(Arrays[Stream]):
-    compute: Context
+    compute: CUDACompute
     converts_images = True
     host_copies_block = True
 
     def __init__(self, device: Device, timeout: float) -> None:
-        self.compute = Context(device, timeout)
+        self.compute = CUDACompute(device, timeout)
         self._device = self.compute.device
         self._ordinal = device.ordinal
         self._own_streams: list[int] = []
@@ -217,7 +217,7 @@ class CUDAArrays(Arrays[Stream]):
             geometry = geometry._replace(strides=tuple(interface["strides"]))
         stream = interface.get("stream")
         if stream == 0:  # The protocol forbids it. PyNvVideoCodec says so whichever stream is still filling the array.
-            self._device.call(cu.cuCtxSynchronize)
+            self._device.wait_for_device()
         return Operand(geometry, address, _Source(array, None if stream is None else streams.lasting(stream)))
 
     def used(self, operand: Operand, queue: Stream) -> None:

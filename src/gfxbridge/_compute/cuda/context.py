@@ -2,7 +2,7 @@
 
 from gfxbridge._compute.cuda import kernels
 from gfxbridge._compute.cuda.devices import Device
-from gfxbridge._compute.cuda.driver import Primary, context_in_use
+from gfxbridge._compute.cuda.driver import CUDAContext, context_in_use
 from gfxbridge._compute.cuda.external import CUDAImporter
 from gfxbridge._compute.cuda.memory import Linear, PinnedBlock
 from gfxbridge._compute.cuda.native import GraphicsSharing
@@ -18,7 +18,7 @@ class _SurfaceCopy(ImageCopy[Stream]):
 
     memory: Linear
 
-    def __init__(self, device: Primary, surface: Memory[Stream], description: Description) -> None:
+    def __init__(self, device: CUDAContext, surface: Memory[Stream], description: Description) -> None:
         pixels, extents = description.pixels, (description.depth, description.height, description.width)
         self._surface = surface
         self._read, self._write = (
@@ -34,7 +34,7 @@ class _SurfaceCopy(ImageCopy[Stream]):
         self._write(queue, self.memory.address, self._surface)
 
 
-class Context(Compute[Stream]):
+class CUDACompute(Compute[Stream]):
     api_name = "cuda"
 
     def __init__(self, device: Device, timeout: float) -> None:

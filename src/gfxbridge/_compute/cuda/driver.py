@@ -83,7 +83,7 @@ def _identify(device: Any) -> Adapter:
     )
 
 
-class Primary:
+class CUDAContext:
     """A CUDA context. Calls run in it, and leave the thread's current context as it was."""
 
     def __init__(self, ordinal: int, context: Any = None) -> None:
@@ -142,6 +142,10 @@ class Primary:
         """`call`, for one that allocates or frees. By default it would spoil a graph capture on any thread."""
         return self.relaxed(self.call, function, *arguments)
 
+    def wait_for_device(self) -> None:
+        """With no deadline. Freeing plain memory waits for every stream, and unlike a synchronise spoils no capture."""
+        self.manage(cu.cuMemFree, self.manage(cu.cuMemAlloc, 1))
+
     def free(self, function: Callable[..., Any], *arguments: Any) -> None:
         """A clean-up, which never raises. A destroyed context has freed everything, and a second time would crash."""
         with suppress(DriverError, ContextError):
@@ -168,11 +172,11 @@ def _current_ordinal() -> int | None:
     return None if code else int(device[0])
 
 
-_primary = cache(Primary)
-_of_the_program: dict[int, Primary] = {}
+_primary = cache(CUDAContext)
+_of_the_program: dict[int, CUDAContext] = {}
 
 
-def context_in_use(ordinal: int) -> Primary:
+def context_in_use(ordinal: int) -> CUDAContext:
     """The context that is current on this thread, if it is on that device, and else the device's primary one."""
     handle = _current()
     if not handle or _current_ordinal() != ordinal:
@@ -181,5 +185,5 @@ def context_in_use(ordinal: int) -> Primary:
     if checked(cu.cuDevicePrimaryCtxGetState, ordinal)[1] and int(_primary(ordinal).context) == handle:
         return _primary(ordinal)
     if not (handle in _of_the_program and _of_the_program[handle].is_alive()):
-        _of_the_program[handle] = Primary(ordinal, cu.CUcontext(handle))
+        _of_the_program[handle] = CUDAContext(ordinal, cu.CUcontext(handle))
     return _of_the_program[handle]

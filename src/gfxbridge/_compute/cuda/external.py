@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gfxbridge._compute.cuda.driver import Primary, cu
+from gfxbridge._compute.cuda.driver import CUDAContext, cu
 from gfxbridge._compute.cuda.memory import Linear
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._core.compute import Importer, Semaphore
@@ -13,7 +13,7 @@ _DEDICATED = 1
 
 
 class _Semaphore(Semaphore[Stream]):
-    def __init__(self, device: Primary, handle: Any) -> None:
+    def __init__(self, device: CUDAContext, handle: Any) -> None:
         self._device = device
         self._handle = handle
         self._waiting = ([handle], [cu.CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS()], 1)
@@ -32,7 +32,7 @@ class _Semaphore(Semaphore[Stream]):
 class CUDAImporter(Importer[Stream]):
     has_semaphores = True
 
-    def __init__(self, device: Primary) -> None:
+    def __init__(self, device: CUDAContext) -> None:
         self._device = device
 
     def import_memory(self, memory: Exported, nbytes: int) -> Linear:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gfxbridge._compute import kernel_source, video_source
 from gfxbridge._compute.cuda.compiler import compile_for
-from gfxbridge._compute.cuda.driver import Primary, cu
+from gfxbridge._compute.cuda.driver import CUDAContext, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._compute.decoder import Decoder
@@ -80,9 +80,9 @@ def source(variant: Variant | VideoVariant | Decoder, surface_dimensions: int = 
 
 
 @cache
-def _kernel(device: Primary, variant: Variant | VideoVariant | Decoder, surface_dimensions: int) -> Any:
+def _kernel(device: CUDAContext, variant: Variant | VideoVariant | Decoder, surface_dimensions: int) -> Any:
     image = compile_for(device.architecture, source(variant, surface_dimensions))
-    module = device.call(cu.cuModuleLoadData, image)
+    module = device.manage(cu.cuModuleLoadData, image)
     return device.call(cu.cuModuleGetFunction, module, kernel_source.KERNEL_NAME.encode())
 
 
@@ -91,7 +91,7 @@ def _misaligned(size: int) -> ArgumentError:
     return ArgumentError(f"The array's elements do not lie on multiples of {size} bytes. Pass a contiguous copy.")
 
 
-def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
+def launcher(device: CUDAContext, plan: Plan, memory: Memory[Stream]) -> Launcher:
     recipe = plan.recipe
     dimensions = padding = 0
     if isinstance(memory, Surface):
@@ -129,7 +129,7 @@ def launcher(device: Primary, plan: Plan, memory: Memory[Stream]) -> Launcher:
     return launch
 
 
-def video_launcher(device: Primary, plan: VideoPlan, memory: Memory[Stream]) -> VideoLauncher:
+def video_launcher(device: CUDAContext, plan: VideoPlan, memory: Memory[Stream]) -> VideoLauncher:
     recipe, size = plan.recipe, plan.recipe.frame.sample.size
     dimensions, channels = (memory.dimensions, memory.channels) if isinstance(memory, Surface) else (0, 0)
     if any(stride % size for each in plan.components for stride in each.strides):

@@ -1,6 +1,6 @@
 """CUDA memory."""
 
-from gfxbridge._compute.cuda.driver import Primary, cu
+from gfxbridge._compute.cuda.driver import CUDAContext, cu
 from gfxbridge._compute.cuda.streams import Stream
 from gfxbridge._core.compute import Memory
 from gfxbridge._core.keeping import Owner
@@ -13,7 +13,7 @@ class Linear(Memory[Stream]):
         self.owner = owner
 
     @classmethod
-    def allocate(cls, device: Primary, nbytes: int) -> "Linear":
+    def allocate(cls, device: CUDAContext, nbytes: int) -> "Linear":
         address = int(device.manage(cu.cuMemAlloc, nbytes))
         return cls(address, Owner(device.free, cu.cuMemFree, address))
 
@@ -37,7 +37,7 @@ class Surface(Memory[Stream]):
 
 
 class PinnedBlock:
-    def __init__(self, device: Primary, nbytes: int) -> None:
+    def __init__(self, device: CUDAContext, nbytes: int) -> None:
         self._device = device
         self.nbytes = nbytes
         self.address = int(device.manage(cu.cuMemHostAlloc, nbytes, 0))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from gfxbridge._compute.cuda import d3d11
-from gfxbridge._compute.cuda.driver import Primary, checked, cu
+from gfxbridge._compute.cuda.driver import CUDAContext, checked, cu
 from gfxbridge._compute.cuda.memory import Linear, Surface
 from gfxbridge._compute.cuda.streams import LEGACY, NON_BLOCKING, Stream
 from gfxbridge._core.compute import AcquireList, Memory, NativeSharing
@@ -31,10 +31,10 @@ REGISTRARS: dict[str, Callable[[NativeName, Description, Access], int]] = {"gl":
 
 
 # Registrations that ended while no GL context was current, where unregistering would fail and lose their memory.
-_ended: deque[tuple[Primary, Any]] = deque()
+_ended: deque[tuple[CUDAContext, Any]] = deque()
 
 
-def _unregister(graphics: NativeContext, *registrations: tuple[Primary, Any]) -> None:
+def _unregister(graphics: NativeContext, *registrations: tuple[CUDAContext, Any]) -> None:
     """Those given and any that had to wait. Any GL context will do, so this works after their own has gone."""
     _ended.extend(registrations)
     with suppress(IndexError):  # Another thread took the last.
@@ -45,7 +45,7 @@ def _unregister(graphics: NativeContext, *registrations: tuple[Primary, Any]) ->
 
 
 class _Buffer(Linear):
-    def __init__(self, device: Primary, resource: int, graphics: NativeContext) -> None:
+    def __init__(self, device: CUDAContext, resource: int, graphics: NativeContext) -> None:
         self.resource = cu.CUgraphicsResource(resource)
         # While it is registered, the memory outlives an unmap, new storage, the buffer and its context.
         super().__init__(0, Owner(_unregister, graphics, (device, self.resource)))
@@ -55,7 +55,7 @@ class _Buffer(Linear):
 
 
 class _Image(Surface):
-    def __init__(self, device: Primary, resource: int, description: Description) -> None:
+    def __init__(self, device: CUDAContext, resource: int, description: Description) -> None:
         self._device = device
         self._description = description
         self.resource = cu.CUgraphicsResource(resource)
@@ -91,7 +91,7 @@ class _Image(Surface):
 
 
 class _AcquireList(AcquireList[Stream]):
-    def __init__(self, device: Primary, memories: Sequence[_Buffer | _Image]) -> None:
+    def __init__(self, device: CUDAContext, memories: Sequence[_Buffer | _Image]) -> None:
         self._device = device
         self._memories = memories
         self._handles = (ctypes.c_void_p * len(memories))(*(int(memory.resource) for memory in memories))
@@ -119,7 +119,7 @@ class GraphicsSharing(NativeSharing[Stream]):
     needs_graphics_current = prefers_semaphores = True
     vouches_for_device = False  # On another GPU, CUDA only fails.
 
-    def __init__(self, device: Primary, graphics: NativeContext, timeout: float) -> None:
+    def __init__(self, device: CUDAContext, graphics: NativeContext, timeout: float) -> None:
         self._graphics, api = graphics, graphics.api
         if api not in REGISTRARS:
             raise RouteError(f"CUDA sharing is not offered for {api}")

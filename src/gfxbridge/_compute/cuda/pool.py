@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from functools import cache
 
-from gfxbridge._compute.cuda.driver import Primary, checked, cu
+from gfxbridge._compute.cuda.driver import CUDAContext, checked, cu
 from gfxbridge._compute.cuda.streams import NON_BLOCKING, Event
 from gfxbridge._core.errors import ContextError, DriverError
 from gfxbridge._core.keeping import Keeper, Owner
@@ -23,7 +23,7 @@ class Pool:
     Frameworks do not track foreign memory, so any of their streams may still be reading a result that was dropped.
     """
 
-    def __init__(self, device: Primary) -> None:
+    def __init__(self, device: CUDAContext) -> None:
         self._device = device
         self._given: dict[weakref.ref[Keeper], int] = {}  # each result's address
         self._dropped: deque[weakref.ref[Keeper]] = deque()
@@ -78,8 +78,7 @@ class Pool:
             device.call(cu.cuCtxRecordEvent, device.context, everything.handle)
             everything.precede(self._stream)
         elif dropped and self._pool:
-            # Freeing plain memory waits for the whole device, and unlike a synchronise leaves a capture valid.
-            device.manage(cu.cuMemFree, device.manage(cu.cuMemAlloc, 1))
+            device.wait_for_device()
         for result in dropped:
             if address := self._given.pop(result, None):  # Another thread's bridge may have been first.
                 self._dropped.remove(result)

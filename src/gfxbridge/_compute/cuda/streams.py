@@ -4,7 +4,7 @@ import sys
 import weakref
 from typing import Any
 
-from gfxbridge._compute.cuda.driver import NOT_READY, Primary, cu, failure
+from gfxbridge._compute.cuda.driver import NOT_READY, CUDAContext, cu, failure
 from gfxbridge._compute.host_arrays import IN_A_CAPTURE
 from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._core.waiting import wait_until
@@ -76,7 +76,7 @@ def current_streams(ordinal: int) -> list[int]:
     return found
 
 
-def require_no_capture(device: Primary, handle: int) -> None:
+def require_no_capture(device: CUDAContext, handle: int) -> None:
     """Refuse a stream that a graph capture has taken. Asking is the one use of it that leaves the capture valid."""
     code, *status = device.run(cu.cuStreamIsCapturing, handle)
     # The legacy stream gives this code while any blocking stream is being captured.
@@ -87,7 +87,7 @@ def require_no_capture(device: Primary, handle: int) -> None:
 
 
 class Event:
-    def __init__(self, device: Primary, timeout: float) -> None:
+    def __init__(self, device: CUDAContext, timeout: float) -> None:
         self._device = device
         self._timeout = timeout
         self.handle = device.call(cu.cuEventCreate, _NO_TIMING)
@@ -140,7 +140,7 @@ class Stream:
     must_finish = False  # whether an array's owner can be ordered after it only by the host's waiting
     _kept: tuple[object, ...] = ()
 
-    def __init__(self, device: Primary, handle: int, timeout: float, spares: list[Event] | None = None) -> None:
+    def __init__(self, device: CUDAContext, handle: int, timeout: float, spares: list[Event] | None = None) -> None:
         self.device = device
         self.handle = handle
         self.timeout = timeout

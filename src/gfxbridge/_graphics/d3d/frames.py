@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 from gfxbridge._core.errors import ArgumentError, DeviceLostError, DriverError, OutOfMemoryError
 from gfxbridge._core.frames import FrameArray, HostFrames, description_of
-from gfxbridge._core.placement import locate
 from gfxbridge._core.records import Band, Box
+from gfxbridge._core.region import locate
 from gfxbridge._core.resource import Resource
 from gfxbridge._graphics.d3d.base import Direct3DDevice, Direct3DResource, Slot
 

@@ -47,7 +47,7 @@ class Allocation(NamedTuple):
     keep: Callable[[], object]  # leaves the freeing of both to the caller
 
 
-class Exporter:
+class Allocator:
     """Allocates on a device that has `exporting_extensions`. Imports outlive what they were exported from."""
 
     def __init__(self, vk: Functions, physical: int, open_device: Callable[[], int]) -> None:
@@ -154,7 +154,7 @@ def exporting_extensions(vk: Functions, physical: int) -> list[bytes]:
     return [name for name in (_MEMORY_FD, _SEMAPHORE_FD) if name in present]
 
 
-def _on_a_new_device(gpu: tuple[bytes, bytes]) -> Exporter:
+def _on_a_new_device(gpu: tuple[bytes, bytes]) -> Allocator:
     """The device never runs work."""
     vk = loader()
     for (physical,) in struct.iter_unpack("P", listed(vk, "vkEnumeratePhysicalDevices", 8, _instance())):
@@ -163,7 +163,7 @@ def _on_a_new_device(gpu: tuple[bytes, bytes]) -> Exporter:
             queue = Structure("DeviceQueueCreateInfo", 0, 0, 1, ctypes.c_float(1))
             names = (TEXT * len(extensions))(*extensions)
             info = Structure("DeviceCreateInfo", 0, 1, queue, 0, None, len(names), names, None)
-            return Exporter(vk, physical, partial(create, vk, "vkCreateDevice", physical, info))
+            return Allocator(vk, physical, partial(create, vk, "vkCreateDevice", physical, info))
     raise RouteError(NO_DRIVER)
 
 
@@ -207,10 +207,10 @@ def _memory_types(vk: Functions, physical: int) -> dict[int, int]:
 
 _starting = threading.Lock()
 # For each GPU: its exporter, or why it can have none.
-_exporters: dict[tuple[bytes, bytes], Exporter | str] = {}
+_exporters: dict[tuple[bytes, bytes], Allocator | str] = {}
 
 
-def exporter(device_uuid: bytes, driver_uuid: bytes) -> Exporter:
+def exporter(device_uuid: bytes, driver_uuid: bytes) -> Allocator:
     """The process's one exporter for a GPU: starting Vulkan takes about 0.2 s, even in vain."""
     gpu = device_uuid, driver_uuid
     with _starting:

@@ -87,7 +87,7 @@ class ExportedBuffer(WgpuBuffer):
 
 
 class WgpuSemaphore(GraphicsSemaphore):
-    def __init__(self, queue: Queue, source: vulkan.Exporter) -> None:
+    def __init__(self, queue: Queue, source: vulkan.Allocator) -> None:
         self._queue, self._source = queue, source
         self.handle = source.create_semaphore()
 
@@ -106,7 +106,7 @@ class WgpuExporter(Exporter):
         self._copier, self._queue, self._chain = copier, copier.queue, chain
         vk = chain.functions()
         vulkan.exporting_extensions(vk, chain.physical)
-        self._vulkan = vulkan.Exporter(vk, chain.physical, lambda: chain.device)
+        self._vulkan = vulkan.Allocator(vk, chain.physical, lambda: chain.device)
         self.driver_uuid, self.has_semaphores = driver_uuid, self._vulkan.has_semaphores
 
     @contextmanager

@@ -12,8 +12,8 @@ from gfxbridge._core.formats import Encoding
 from gfxbridge._core.frames import FrameArray, HostFrames, description_of
 from gfxbridge._core.graphics import Graphics, StagingCopy
 from gfxbridge._core.packed import Number
-from gfxbridge._core.placement import locate
 from gfxbridge._core.records import Box
+from gfxbridge._core.region import locate
 from gfxbridge._core.resource import Resource
 from gfxbridge._ffi import Call
 from gfxbridge._ffi.call_list import run_steps

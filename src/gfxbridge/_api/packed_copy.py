@@ -40,7 +40,7 @@ class Scratch:
             self._turns.pop().close()
 
 
-class Packing:
+class PackedCopy:
     """`elements` lie in a link's memory, at their own offset."""
 
     def __init__(self, arrays: Arrays[Any], elements: Elements, scratch: Scratch) -> None:
