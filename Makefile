@@ -117,9 +117,9 @@ test-installs:
 test-browser: setup-browser
 	$(PYTEST) tests/browser
 
-# wgpu has normalised 16-bit formats only from 0.32.
+# Left out: what an old PyAV cannot judge, since it ignores a frame's matrix, and the formats that wgpu has only from 0.32.
 test-oldest: setup-oldest
-	$(OLDEST_PYTEST) tests/contract tests/compat $(OLDEST_LEAVES) --sides cpu-mapped
+	$(OLDEST_PYTEST) tests/contract tests/compat $(OLDEST_LEAVES) --sides cpu-mapped -k 'not test_tags_are_followed'
 	$(OLDEST_PYTEST) $(patsubst %,tests/contract/test_%.py,awkward_input handoffs opencl cuda) \
 		--sides opencl-external,cuda-external
 	$(OLDEST_PYTEST) $(patsubst %,tests/webgpu/test_%.py,buffers order textures) --sides cpu-mapped \
