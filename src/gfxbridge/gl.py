@@ -8,9 +8,9 @@ from typing import Any
 from gfxbridge._api import backends
 from gfxbridge._compute.fallback import why_torch_needs_the_host
 from gfxbridge._compute.host_arrays import is_instance
+from gfxbridge._core.backend import require_supported_system
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.identity import Adapter, same_device
-from gfxbridge._core.system import require_supported_system
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._engine import process
 from gfxbridge._graphics.gl.handles import Buffer, Framebuffer, Renderbuffer, Texture

@@ -7,7 +7,7 @@ import pytest
 
 import gfxbridge as gb
 from gfxbridge._cli.doctor import survey
-from gfxbridge._cli.doctor.isolation import Outcome, Step
+from gfxbridge._cli.doctor.isolation import Outcome, Progress
 from gfxbridge._compute.opencl.devices import list_devices
 from gfxbridge._core.identity import same_device
 from gfxbridge._graphics.d3d import dxgi
@@ -77,7 +77,9 @@ def test_doctor_lists_the_adapters_with_their_compute_devices(device, opencl, mo
     opencl.state.luid[:], opencl.state.node_mask = device.luid(), 1
     monkeypatch.setattr("gfxbridge._compute.opencl.backend.loader", lambda: opencl.api)
     # The stand-in lives in this process, so the probes must too. The round trips have tests of their own.
-    monkeypatch.setattr(survey, "isolated", lambda probe, _: Outcome([r for r in probe() if type(r) is not Step], None))
+    monkeypatch.setattr(
+        survey, "isolated", lambda probe, _: Outcome([r for r in probe() if type(r) is not Progress], None)
+    )
     monkeypatch.setattr(survey, "side_by_side", lambda probes, _: [survey.isolated(probe, {}) for probe in probes])
     monkeypatch.setattr(survey.backends, "graphics", tuple)
     first = survey.examine().dxgi[0]

@@ -11,9 +11,9 @@ from gfxbridge._compute.device_names import for_numpy
 from gfxbridge._compute.fallback import FallbackArrays, why_torch_needs_the_host
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._compute.libraries import LibraryName
+from gfxbridge._core.backend import require_supported_system
 from gfxbridge._core.errors import ArgumentError, ContextError, UnavailableError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._core.system import require_supported_system
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._engine.engine import Engine
 from gfxbridge._engine.process import require_unforked

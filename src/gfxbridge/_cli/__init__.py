@@ -7,8 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from gfxbridge._core.backend import require_supported_system
 from gfxbridge._core.errors import InteropError
-from gfxbridge._core.system import require_supported_system
 
 _COMMANDS = {
     "doctor": "show the devices, test each route, and say how to get a faster one",

@@ -1,11 +1,18 @@
 """What every back end offers before there is a bridge: recognising its objects, and listing its devices."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gfxbridge._core.errors import UnavailableError
 from gfxbridge._core.identity import Adapter
+
+
+def require_supported_system() -> None:
+    if sys.platform == "darwin":
+        raise UnavailableError("macOS is not supported. gfxbridge runs on Linux and Windows.")
 
 
 class Found(NamedTuple):
@@ -21,13 +28,13 @@ class Unavailable(NamedTuple):
     why: str
 
 
-class Step(NamedTuple):
+class Progress(NamedTuple):
     """What a probe yields before it calls a driver, so that a crash can be put down to that call."""
 
     doing: str
 
 
-Listing = Iterator[Found | Unavailable | Step]
+Listing = Iterator[Found | Unavailable | Progress]
 
 
 class Backend(ABC):

@@ -82,7 +82,7 @@ def is_foreign(context: Any, *, may_be_shared: bool) -> bool:
     try:
         gl.glShaderSource(shader, 1, (TEXT * 1)(_TELLTALE), None)
         # It refuses while another thread has the context.
-        with glx._surviving_errors(binding.display()) if binding.name == "GLX" else nullcontext():
+        with glx.surviving_errors(binding.display()) if binding.name == "GLX" else nullcontext():
             is_shared = _visit(context, shader)
     finally:
         gl.glDeleteShader(shader)

@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
-from gfxbridge._core.backend import Step
+from gfxbridge._core.backend import Progress
 
 T = TypeVar("T")
-Probe = Callable[[], Iterable[T | Step]]
+Probe = Callable[[], Iterable[T | Progress]]
 
 PATIENCE_SECONDS = 40.0  # from one thing that a probe yields to the next
 _START_SECONDS = 300.0  # for Python's imports, whose slowness is no driver's fault
@@ -90,10 +90,10 @@ class _Child:
     def outcome(self) -> Outcome[Any]:
         items = list(_unpickled(self._results))
         finished = bool(items) and items[-1] is None
-        found = [item for item in items if not isinstance(item, Step | None)]
+        found = [item for item in items if not isinstance(item, Progress | None)]
         if finished and self._status == 0:
             return Outcome(found, None)
-        steps = ["starting Python", *(item.doing for item in items if isinstance(item, Step))]
+        steps = ["starting Python", *(item.doing for item in items if isinstance(item, Progress))]
         failure = f"{_ending(self._status)} while {'exiting' if finished else steps[-1]}"
         if last_words := " ".join(self._printed.read_text(errors="replace").split())[-_LAST_CHARACTERS:]:
             failure += f', after printing "{last_words}"'
@@ -120,7 +120,7 @@ def serve() -> None:
     with open(sys.argv[1], "wb", buffering=0) as results:
         try:
             probe = pickle.load(sys.stdin.buffer)
-            results.write(pickle.dumps(Step("starting")))
+            results.write(pickle.dumps(Progress("starting")))
             for item in probe():
                 results.write(pickle.dumps(item))
         except Exception as error:

@@ -17,7 +17,7 @@ from gfxbridge._cli.doctor.report import Device, Pair, Report, Trip
 from gfxbridge._cli.doctor.round_trips import round_trip
 from gfxbridge._cli.dxgi import Row, adapter_rows
 from gfxbridge._compute.backend import ComputeBackend
-from gfxbridge._core.backend import Backend, Found, Listing, Step, Unavailable
+from gfxbridge._core.backend import Backend, Found, Listing, Progress, Unavailable
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._graphics.backend import GraphicsBackend
@@ -150,8 +150,8 @@ def _list(backend: Backend) -> Listing:
         yield Unavailable(backend.title, str(failure))
 
 
-def _check(backend: ComputeBackend, device: Found) -> Iterator[Unavailable | Step]:
-    yield Step("building a kernel")
+def _check(backend: ComputeBackend, device: Found) -> Iterator[Unavailable | Progress]:
+    yield Progress("building a kernel")
     try:
         backend.check(device.key)
     except InteropError as failure:
@@ -165,17 +165,17 @@ def _dxgi_rows(compute: Mapping[str, Adapter]) -> Iterator[Row | Unavailable]:
         yield Unavailable("DXGI", str(failure))
 
 
-def _round_trips(graphics: _Graphics, compute: _Compute) -> Iterator[Trip | Step]:
+def _round_trips(graphics: _Graphics, compute: _Compute) -> Iterator[Trip | Progress]:
     (graphics_backend, drawing), (compute_backend, computing) = graphics, compute
-    yield Step("connecting")
+    yield Progress("connecting")
     try:
         with (
             graphics_backend.select(drawing.key) as opened,
             connect(opened, compute_backend.select(computing.key)) as bridge,
         ):
             for trial in graphics_backend.trial_resources(bridge, opened):
-                yield Step(f"sharing the {trial.kind}")
+                yield Progress(f"sharing the {trial.kind}")
                 yield round_trip(trial, graphics_backend.title)
-            yield Step("closing")
+            yield Progress("closing")
     except InteropError as failure:
         yield Trip("connect", error=str(failure))

@@ -10,7 +10,7 @@ from typing import Any
 from gfxbridge._compute.arrays import Arrays
 from gfxbridge._compute.backend import ComputeBackend
 from gfxbridge._compute.cuda import devices
-from gfxbridge._core.backend import Found, Listing, Step
+from gfxbridge._core.backend import Found, Listing, Progress
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter, same_device
@@ -55,7 +55,7 @@ class CUDABackend(ComputeBackend):
         return "cuda" if hasattr(array, "__cuda_array_interface__") else None
 
     def devices(self) -> Listing:
-        yield Step("starting NVIDIA's driver")
+        yield Progress("starting NVIDIA's driver")
         for device in devices.list_devices():
             name = f"cuda:{device.ordinal}"
             yield Found(name, name, device.adapter)

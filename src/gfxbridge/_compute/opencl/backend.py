@@ -16,7 +16,7 @@ from gfxbridge._compute.opencl.api import loader, words
 from gfxbridge._compute.opencl.devices import Device, list_devices
 from gfxbridge._compute.opencl.embedded import require_linker
 from gfxbridge._compute.opencl.programs import require_compiler
-from gfxbridge._core.backend import Found, Listing, Step, Unavailable
+from gfxbridge._core.backend import Found, Listing, Progress, Unavailable
 from gfxbridge._core.errors import DriverError, UnavailableError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import Adapter
@@ -54,7 +54,7 @@ class OpenCLBackend(ComputeBackend):
 
     def devices(self) -> Listing:
         settings = [f"{name}={value}" for name in _LOADER_VARIABLES if (value := os.environ.get(name))]
-        yield Step(", with ".join(["loading", *settings]))
+        yield Progress(", with ".join(["loading", *settings]))
         try:
             api = loader()
         except (ImportError, OSError) as cause:
@@ -64,10 +64,10 @@ class OpenCLBackend(ComputeBackend):
             names = {each: install_hints.platform_name(api, each) for each in api.listed("clGetPlatformIDs")}
         for platform, name in names.items():
             # Most drivers start at this call.
-            yield Step(f"listing the devices of {name}")
+            yield Progress(f"listing the devices of {name}")
             with suppress(DriverError):
                 api.listed("clGetDeviceIDs", platform, _ANY_TYPE)
-        yield Step("describing the devices")
+        yield Progress("describing the devices")
         devices = list_devices(api)
         if not devices:
             raise UnavailableError(f"No driver offers a device. {install_hints.why_no_device(api)}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
-from gfxbridge._core.backend import Found, Listing, Step, Unavailable
+from gfxbridge._core.backend import Found, Listing, Progress, Unavailable
 from gfxbridge._core.errors import InteropError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
@@ -37,10 +37,10 @@ class Direct3DBackend(GraphicsBackend):
         return sys.platform == "win32"
 
     def devices(self) -> Listing:
-        yield Step("listing DXGI's adapters")
+        yield Progress("listing DXGI's adapters")
         for index, adapter in enumerate(dxgi.list_adapters()):
             name = f"DXGI adapter {index}"
-            yield Step(f"making a device on {adapter.name}")
+            yield Progress(f"making a device on {adapter.name}")
             try:
                 with self.select(index) as device, closing(self.open(device, DEFAULT_TIMEOUT)) as graphics:
                     yield Found(name, index, graphics.adapter, "Direct3D 11")

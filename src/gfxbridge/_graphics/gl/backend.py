@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gfxbridge._core.backend import Found, Listing, Step, Unavailable
+from gfxbridge._core.backend import Found, Listing, Progress, Unavailable
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
@@ -44,9 +44,9 @@ class GLBackend(GraphicsBackend):
         return max(matches, key=lambda index: wanted.uuid is not None and adapters[index].uuid == wanted.uuid)
 
     def devices(self) -> Listing:
-        yield Step("listing its devices")
+        yield Progress("listing its devices")
         for name, context in headless_candidates():
-            yield Step(f"making a context on {name}")
+            yield Progress(f"making a context on {name}")
             try:
                 with context, closing(self.open(None, DEFAULT_TIMEOUT)) as graphics:
                     version = graphics.features.version_text

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gfxbridge._core.backend import Found, Listing, Step, Unavailable
+from gfxbridge._core.backend import Found, Listing, Progress, Unavailable
 from gfxbridge._core.errors import InteropError, UnavailableError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
@@ -43,10 +43,10 @@ class WgpuBackend(GraphicsBackend):
         return bool(found and found.origin)  # A mere folder of that name has none.
 
     def devices(self) -> Listing:
-        yield Step("listing wgpu's adapters")
+        yield Progress("listing wgpu's adapters")
         for index, adapter in enumerate(_adapters()):
             name, info = f"wgpu adapter {index}", adapter.info
-            yield Step(f"making a wgpu device on {adapter.summary}")
+            yield Progress(f"making a wgpu device on {adapter.summary}")
             try:
                 with closing(self.open(_device_on(adapter), DEFAULT_TIMEOUT)) as graphics:
                     yield Found(name, index, graphics.adapter, f"wgpu on {info['backend_type']}", info["description"])

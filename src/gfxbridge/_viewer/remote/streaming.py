@@ -9,7 +9,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, suppress
-from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from gfxbridge._api.bridge import Bridge
@@ -60,7 +59,7 @@ class StreamingDisplay(NoDisplay):
         # The thread holds this while it reads, or a tight loop of `show` would never let it have the context.
         self._turnstile = threading.RLock()
         self._awaiting_device, self._captured = threading.Lock(), 0
-        self._nudges: SimpleQueue[None] = SimpleQueue()
+        self._asleep = threading.Lock()  # An Event would not survive Ctrl-C in `set`.
         self._is_stopping = False
         self._encoder: Worker | None = None
         self._error: Exception | None = None
@@ -94,8 +93,8 @@ class StreamingDisplay(NoDisplay):
 
     def nudge(self) -> None:
         """Tell the thread, from any other, that it may have work."""
-        if self._nudges.empty():
-            self._nudges.put(None)
+        with suppress(RuntimeError):  # It has been told already.
+            self._asleep.release()
 
     def _run(self) -> None:
         try:
@@ -104,8 +103,7 @@ class StreamingDisplay(NoDisplay):
                     self._serve([each for each in list(self.watchers) if each.is_ready() and not self._error])
                 except Exception as error:
                     self._error = error
-                with suppress(Empty):
-                    self._nudges.get(timeout=_POLL_SECONDS if self.watchers else None)
+                self._asleep.acquire(timeout=_POLL_SECONDS if self.watchers else -1)
             self._serve(list(self.watchers), is_last=True)
         finally:
             if self._jpeg:

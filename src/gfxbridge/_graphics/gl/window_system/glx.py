@@ -63,7 +63,7 @@ def _xlib() -> Functions:
 
 
 @contextmanager
-def _surviving_errors(display: int) -> Iterator[None]:
+def surviving_errors(display: int) -> Iterator[None]:
     """Xlib's default answer to a refused request is to end the process."""
     xlib = _xlib()
     with _x_handler_lock:
@@ -103,7 +103,7 @@ class GLX(Binding):
         if not drawable:
             return None
         width, height = I32(), I32()
-        with _surviving_errors(display):
+        with surviving_errors(display):
             self.glx.glXQueryDrawable(display, drawable, _GLX_WIDTH, ctypes.byref(width))
             self.glx.glXQueryDrawable(display, drawable, _GLX_HEIGHT, ctypes.byref(height))
         return Surface(drawable, width.value, height.value) if width.value else None
@@ -136,7 +136,7 @@ class GLXShareGroup(ShareGroup):
 
     def _screen(self) -> int:
         screen = I32(-1)
-        with _surviving_errors(self.display):
+        with surviving_errors(self.display):
             self._glx.glXQueryContext(self.display, self.context, _GLX_SCREEN, ctypes.byref(screen))
         if screen.value < 0:
             raise self._unknown()
@@ -150,7 +150,7 @@ class GLXShareGroup(ShareGroup):
             raise self._refused()
         config = configs[0]
         self._xlib.XFree(configs)
-        with _surviving_errors(self.display):
+        with surviving_errors(self.display):
             for attributes in arb_attributes(like):
                 self._hidden = glx.glXCreateContextAttribsARB(display, config, self.context, True, attributes)
                 if self._hidden:
@@ -170,7 +170,7 @@ class GLXShareGroup(ShareGroup):
 
     def leave(self) -> None:
         if self._hidden and self.is_alive():
-            with _surviving_errors(self.display):
+            with surviving_errors(self.display):
                 self._glx.glXMakeContextCurrent(self.display, 0, 0, None)
                 self._destroy()
 
