@@ -8,7 +8,7 @@ import socket
 import threading
 import time
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
@@ -183,6 +183,23 @@ def test_visitors_are_limited_and_idle_sockets_keep_no_one_out(viewer, visit):
         viewer.show(SMALL)
         for visitor in visitors:
             visitor.sees(SMALL)
+
+
+@pytest.mark.parametrize("opcode", [0x89, 0x8A], ids=["ping", "pong"])
+def test_frames_that_are_no_messages_are_limited_too(viewer, visit, caplog, opcode):
+    good, address, answers = visit(viewer), urlsplit(viewer.url), bytearray()
+    handshake = ClientProtocol(parse_uri(f"ws://{address.netloc}/socket?{address.query}")).connect()
+    with socket.create_connection((address.hostname, address.port), 10) as flood, suppress(ConnectionError):
+        flood.sendall(handshake.serialize())
+        assert flood.recv(12) == b"HTTP/1.1 101"
+        flood.sendall(bytes([opcode, 0x80, 0, 0, 0, 0]) * 10_000)
+        while more := flood.recv(1 << 16):
+            answers += more
+    assert answers.count(b"\x8a\0") < 3000
+    viewer.show(SMALL)
+    good.sees(SMALL)
+    viewer.close()
+    assert not caplog.text
 
 
 def test_a_bad_message_ends_only_its_own_connection(viewer, visit, capfd):

@@ -13,10 +13,9 @@ from websockets.frames import CloseCode
 
 from gfxbridge._viewer.controls import BUTTONS
 from gfxbridge._viewer.grid import Size
-from gfxbridge._viewer.remote.server import Server
+from gfxbridge._viewer.remote.server import Rate, Server
 from gfxbridge._viewer.remote.streaming import Frame, StreamingDisplay, Watcher
 
-MOST_EVENTS_A_SECOND = 1000
 _FRAMES_IN_FLIGHT = 3  # enough to hide a distant visitor's round trip
 _FARTHEST = 1e6
 _LAST_FRAME_SECONDS = 2
@@ -85,8 +84,8 @@ class BrowserDisplay(StreamingDisplay):
 
     async def _listen(self, connection: ServerConnection, visitor: _Visitor) -> str:
         """Returns why the visitor must go."""
-        events, since = 0, time.monotonic()
-        while events <= MOST_EVENTS_A_SECOND:
+        rate = Rate()
+        while True:
             message = await connection.recv()
             if message == "drawn" and visitor.drawn < visitor.sent:
                 visitor.drawn += 1
@@ -96,9 +95,8 @@ class BrowserDisplay(StreamingDisplay):
                 self._obey(json.loads(message, parse_int=_number, parse_float=_number, parse_constant=_number), visitor)
             except ValueError:
                 return "malformed message"
-            now = time.monotonic()
-            events, since = (1, now) if now - since > 1 else (events + 1, since)
-        return "too many messages"
+            if not rate.allows_another():
+                return "too many messages"
 
     def _obey(self, event: object, visitor: _Visitor) -> None:
         controls, who = self.controls, id(visitor)

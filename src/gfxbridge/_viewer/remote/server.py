@@ -5,6 +5,7 @@ import hmac
 import logging
 import secrets
 import socket
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -12,19 +13,35 @@ from importlib import resources
 from urllib.parse import parse_qs, urlsplit
 
 from websockets.asyncio.server import ServerConnection, serve
+from websockets.frames import DATA_OPCODES, Frame
 from websockets.http11 import Request, Response
+from websockets.protocol import Event
 
 from gfxbridge._core.errors import UnavailableError
 from gfxbridge._viewer.lifetime import Worker
 
 MOST_VISITORS = 16
 LARGEST_MESSAGE = 256
+_MOST_EVENTS_A_SECOND = 1000
+_PIECE = 24  # bytes, and so at most four pings: asyncio logs each write to a lost socket from the fifth on
 _MOST_CONNECTIONS = 64  # with or without the token
 _HANDSHAKE_SECONDS, _SILENCE_SECONDS, _CLOSING_SECONDS = 5, 60, 2
 
 # Anyone on the machine can cause a failed handshake, and must not fill the program's log with them.
 _log = logging.Logger("gfxbridge.viewer")
 _log.addHandler(logging.NullHandler())
+
+
+class Rate:
+    """Of one connection's events."""
+
+    def __init__(self) -> None:
+        self._events, self._since = 0, time.monotonic()
+
+    def allows_another(self) -> bool:
+        now = time.monotonic()
+        self._events, self._since = (1, now) if now - self._since > 1 else (self._events + 1, self._since)
+        return self._events <= _MOST_EVENTS_A_SECOND
 
 
 class Server:
@@ -62,12 +79,26 @@ class Server:
         class Counted(ServerConnection):
             def connection_made(self, transport: asyncio.BaseTransport) -> None:
                 super().connection_made(transport)
-                connections[self] = None
+                connections[self], self._rate = None, Rate()
                 if len(connections) > _MOST_CONNECTIONS:
                     # The oldest stranger goes, so that idle sockets cannot keep a visitor out.
                     oldest = next(each for each in connections if each not in visitors)
                     del connections[oldest]
                     oldest.transport.abort()
+
+            def data_received(self, data: bytes) -> None:
+                """websockets answers all the pings that it is given before any can be counted."""
+                for start in range(0, len(data), _PIECE):
+                    if self.transport.is_closing():
+                        return
+                    super().data_received(data[start : start + _PIECE])
+
+            def process_event(self, event: Event) -> None:
+                """`attend` counts whole messages, but never sees pings, pongs or fragments."""
+                super().process_event(event)
+                is_unseen = isinstance(event, Frame) and not (event.fin and event.opcode in DATA_OPCODES)
+                if is_unseen and not self._rate.allows_another():
+                    self.transport.abort()
 
             def connection_lost(self, error: Exception | None) -> None:
                 connections.pop(self, None)
