@@ -50,6 +50,16 @@ def test_each_show_is_one_frame(tmp_path, name, device):
         assert (file.duration, codec.colorspace, codec.color_range) == (2_400_000, 1, 1)  # BT.709, limited
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o666], ids=oct)
+def test_a_replaced_file_keeps_its_mode(tmp_path, mode):
+    (file := tmp_path / "run.mp4").write_text("old")
+    file.chmod(mode)
+    (link := tmp_path / "latest.mp4").symlink_to(file)
+    with gb.Viewer(display="none", record=link) as viewer:
+        viewer.show(card(0))
+    assert (file.stat().st_mode & 0o777, len(decoded(file))) == (mode, 1)
+
+
 def test_the_first_picture_fixes_the_size(tmp_path):
     with gb.Viewer(display="none", record=tmp_path / "run.mp4") as viewer:
         for picture in card(9, 47, 63), card(9, 94, 126), np.full((10, 5), 200, "u1"):

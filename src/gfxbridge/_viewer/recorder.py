@@ -4,9 +4,11 @@ import io
 import math
 import numbers
 import os
+import stat
 import time
 from contextlib import suppress
 from fractions import Fraction
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -108,8 +110,8 @@ class Recorder:
         assert self._output
         (container, stream), count = self._output, 0
         if os.path.isfile(self._path):
-            with suppress(OSError):  # An earlier viewer may still have the file open, and write its end there.
-                os.remove(os.path.realpath(self._path))
+            with suppress(OSError):
+                _replace_with_empty(Path(self._path).resolve())
         try:
             while planes is not None:
                 frame = self._av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
@@ -140,6 +142,14 @@ class Recorder:
 
 def _even(size: Size) -> Size:
     return size[0] + size[0] % 2, size[1] + size[1] % 2
+
+
+def _replace_with_empty(file: Path) -> None:
+    """An earlier viewer may still have the old one open, and write its end there."""
+    mode = stat.S_IMODE(file.stat().st_mode)
+    file.unlink()
+    file.touch(mode, exist_ok=False)  # A private file is never open to others, even for a moment.
+    file.chmod(mode)  # The umask may have taken bits away.
 
 
 def _require_writable(path: str) -> None:
