@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import av
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
@@ -168,6 +169,57 @@ def test_other_kinds_of_image(copy, pytestconfig):
     assert copy([[0.25, 2.0]]).tolist() == [[0.25, 2.0]]
 
 
+@pytest.mark.parametrize("height", [3, 7])
+def test_a_pillow_image_has_its_channels_last_in_any_layout(copy, height):
+    pixels = noise((height, 9, 3), "u1")
+    picture, planar = Image.fromarray(pixels), pixels.transpose(2, 0, 1)
+    assert np.array_equal(copy(picture, layout="CHW"), pixels)
+    assert np.array_equal(copy(picture, layout="CHW", dtype="u1"), planar)
+    with colour_of("texelFetch(iChannel1, ivec2(at), 0)") as second:
+        assert np.array_equal(second(np.zeros_like(planar), picture, layout="CHW"), planar)
+
+
+@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+@pytest.mark.parametrize(
+    ("stored", "like"),
+    [
+        *((name, "rgb24") for name in ("rgb24", "bgr24", "bgr0", "yuv420p", "yuvj420p", "nv12", "yuyv422")),
+        *(("bgra", "rgba"), ("gray", "gray"), ("rgb48le", "rgb48le"), ("yuv420p10le", "rgb48le")),
+    ],
+)
+def test_a_pyav_frame_gives_an_array(copy, stored, like, layout):
+    halves = np.uint8([[[200, 60, 40]], [[40, 90, 180]]]).repeat(8, 0).repeat(24, 1)
+    frame = av.VideoFrame.from_ndarray(halves).reformat(format=stored)
+    result, expected = copy(frame, layout=layout), frame.to_ndarray(format=like)
+    result = np.moveaxis(result, 0, 2) if layout == "CHW" and result.ndim == 3 else result
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assert np.abs(result.astype(int) - expected)[[1, -2]].max() <= np.iinfo(result.dtype).max / 64
+
+
+def test_a_grey_result_is_the_red(copy):
+    image = noise((5, 7, 4), "u1")
+    assert np.array_equal(copy(image, channels="L"), image[..., :1])
+    assert np.array_equal(copy(image[..., 0], channels="L"), image[..., :1])
+    assert np.array_equal(copy(image, channels="LA"), image[..., ::3])
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "message"),
+    [
+        ([torch.rand(5, 7, 3)] * 2, {}, "^iChannel0 is a list .* Stack a batch into one array"),
+        (([torch.rand(7)] * 5,), {}, "^iChannel0 is a tuple .* Stack a batch into one array"),
+        (np.zeros((5, 7), "i8"), {"dtype": "f4"}, "^iChannel0 cannot convert int64"),
+        (noise((5, 7)), {"dtype": int}, r"^The result cannot convert .* Pass dtype=float32\.$"),
+        (noise((5, 7)), {"dtype": torch.bfloat16}, r"can be bfloat16\. Pass dtype=float16\.$"),
+        (noise((5, 7)), {"channels": "RL"}, "^The result: channel L"),
+    ],
+    ids=range(6),
+)
+def test_errors_name_only_what_the_caller_has(copy, image, options, message):
+    with pytest.raises(gb.ArgumentError, match=message):
+        copy(image, **options)
+
+
 @pytest.mark.parametrize(
     ("options", "kind"), [({"arrays": "torch"}, torch.Tensor), ({"compute": "opencl"}, cl.array.Array)]
 )
@@ -262,7 +314,7 @@ GREY = np.zeros((2, 2), "f4")
         ([np.zeros(3)], {}, r"shape \(3,\)"),
         ([np.zeros((3, 8, 8))], {}, "layout="),
         ([np.zeros((0, 8, 3))], {}, "at least one pixel"),
-        ([GREY.astype(int)], {}, "iChannel0 cannot be used.*wide integers"),
+        ([GREY.astype(int)], {}, "iChannel0 cannot convert.*wide integers"),
         ([GREY > 0], {}, "dtype="),
         (["cat.png"], {}, "not an array"),
         ([], {}, "size is None"),

@@ -2,6 +2,7 @@
 
 import inspect
 
+import av
 import cmap
 import numpy as np
 import pytest
@@ -293,3 +294,12 @@ def test_a_bad_option_leaves_the_last_picture(screen, array, options, message):
     with pytest.raises(gb.ArgumentError, match=message):
         screen.show(array, **options)
     assert np.array_equal(screen.viewer.read(), before)
+
+
+@pytest.mark.parametrize("make", [Image.fromarray, av.VideoFrame.from_ndarray], ids=["Pillow", "PyAV"])
+@pytest.mark.parametrize("height", [3, 7])
+def test_layout_is_for_arrays_alone(screen, make, height):
+    picture = noise(height, 9, 3)
+    expected = screen.show({"array": picture, "picture": picture})
+    given = {"array": picture.transpose(2, 0, 1), "picture": make(picture)}
+    assert np.array_equal(screen.show(given, layout="CHW"), expected)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gfxbridge._api import backends
+from gfxbridge._api.viewing import Layout, compute_side, is_video, unpacked
 from gfxbridge._compute.host_arrays import is_instance, readable
 from gfxbridge._core.errors import ArgumentError
 
@@ -26,6 +26,8 @@ class Image(NamedTuple):
     form: Form
     dtype: str
     has_channel_axis: bool
+    layout: Layout
+    memory: Any  # `array`, or a frame's first plane
 
 
 class Home(NamedTuple):
@@ -43,8 +45,20 @@ def require_no_gradient(value: Any, what: str) -> None:
         )
 
 
-def inspect(array: Any, layout: str, name: str) -> Image:
+def inspect(array: Any, layout: Layout, name: str) -> Image:
     require_no_gradient(array, name)
+    if isinstance(array, list | tuple) and not _is_plain(array):
+        raise ArgumentError(
+            f"{name} is a {type(array).__name__} of more than numbers. "
+            "Stack a batch into one array, as with torch.stack or np.stack."
+        )
+    planes, order = unpacked(array, None)
+    if order:  # Only PyAV's frames name their own channels.
+        first, count = planes[0] if isinstance(planes, tuple) else planes, 3 if is_video(order) else len(order)
+        form = Form(None, array.width, array.height, count, first.dtype == np.uint8)
+        return Image(array, form, first.dtype.name, count > 1, "HWC", first)
+    if is_instance(array, "PIL.Image", "Image"):
+        layout = "HWC"
     if is_instance(array, "torch", "Tensor"):
         shape, dtype = tuple(array.shape), str(array.dtype).removeprefix("torch.")
     elif isinstance(getattr(array, "dtype", None), np.dtype):
@@ -66,14 +80,18 @@ def inspect(array: Any, layout: str, name: str) -> Image:
             "Pass at least one pixel of 1 to 4 channels, and the layout= that fits. A grey batch needs a channel axis."
         )
     form = Form(shape[0] if len(shape) == 4 else None, width, height, channels, dtype == "uint8")
-    return Image(array, form, dtype, len(shape) > 2)
+    return Image(array, form, dtype, len(shape) > 2, layout, array)
+
+
+def _is_plain(item: Any) -> bool:
+    """NumPy would stack a list's arrays on the host, and the result would not be of their library."""
+    return all(map(_is_plain, item)) if isinstance(item, list | tuple) else np.isscalar(item)
 
 
 def home_of(array: Any) -> Home:
     if is_instance(array, "torch", "Tensor"):
         return Home(array.device, "torch")
-    compute = next(where for backend in backends.compute() if (where := backend.locate(array)) is not None)
-    return Home(compute, "cupy" if is_instance(array, "cupy", "ndarray") else None)
+    return Home(compute_side(array), "cupy" if is_instance(array, "cupy", "ndarray") else None)
 
 
 def like(original: Any, result: Any) -> Any:

@@ -1,6 +1,7 @@
 """One shader in one GL context: its program, its textures, and a call's writes, draws and read."""
 
 import ctypes
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -23,6 +24,9 @@ _FOR_COMPUTE = {"GL_ARB_ES3_1_compatibility", "GL_ARB_compute_shader"}
 # For each number of channels, the format for other types and that for uint8.
 _FORMATS = {1: (GL.R32F, GL.R8), 2: (GL.RG32F, GL.RG8), 3: (GL.RGBA32F, GL.RGBA8), 4: (GL.RGBA32F, GL.RGBA8)}
 _RESULT = len(glsl.CHANNELS)  # its place after the channels
+# What the messages of `write` and `read` name, but a shader's caller never sees.
+_TEXTURE = re.compile(r"(?i)(a part of )?GL texture \d+")
+_FOR_OUT = re.compile(r"Use an array of dtype |Pass a \w+ tensor as out=, or use ")
 
 
 class _Storage:
@@ -125,13 +129,18 @@ class Renderer:
             *channels, target = [side.storage[n].get(form, partial(self._store, side, n, form)) for n, form in places]
             for name, image, storage in zip(glsl.CHANNELS, images, channels, strict=False):
                 try:
-                    storage.shared.write(image.array, layout=options["layout"], flip=True)
+                    storage.shared.write(image.array, layout=image.layout, flip=True)
                 except ArgumentError as error:
-                    raise ArgumentError(f"{name} cannot be used. {error}") from None
+                    message, is_named = _TEXTURE.subn(name, str(error))
+                    raise ArgumentError(message if is_named else f"{name} cannot be used. {message}") from None
             # Only now, while the GPU is turning from compute to graphics.
             self._uniforms.set(uniforms, result, [image.form for image in images])
             self._draw(channels, target, result)
-            return target.shared.read(flip=True, **options)
+            try:
+                return target.shared.read(flip=True, **options)
+            except ArgumentError as error:
+                message = _FOR_OUT.sub("Pass dtype=", _TEXTURE.sub("The result", str(error)))
+                raise ArgumentError(message) from None
 
     def _store(self, side: _Side, place: int, form: Form) -> _Storage:
         return _Storage(self._gl, side.bridge, form, self._wrap, is_result=place == _RESULT)

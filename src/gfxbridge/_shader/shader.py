@@ -79,10 +79,10 @@ class Shader:
     ) -> Any:
         """Run the shader on up to four images, which become `iChannel0` to `iChannel3`, and return its picture.
 
-        An image is anything that `write` takes, top row first. (H, W) is grey, and four axes are a batch; an image
-        that is no batch serves every member. The result has the first image's size, channels, type, library and
-        device. `size=(width, height)`, `channels` and `dtype` change them. With no image, `size` is needed, and the
-        result is float32 RGB.
+        An image is one array of any library, a Pillow image or a PyAV frame, top row first. (H, W) is grey, and four
+        axes are a batch; an image that is no batch serves every member. The result has the first image's size,
+        channels, type, library and device, and a frame gives an array. `size=(width, height)`, `channels` and `dtype`
+        change them. With no image, `size` is needed, and the result is float32 RGB.
 
         Uniforms are numbers or sequences, by keyword or in `uniforms`. Those left out are zero, but for
         `iResolution` and `iChannelResolution`.
@@ -100,13 +100,17 @@ class Shader:
             raise ArgumentError(f'layout is {layout!r}. Pass "HWC" or "CHW".')
         given = [inspect(image, layout, name) for image, name in zip(images, glsl.CHANNELS, strict=False)]
         form, first = _result_form(given, size), given[0] if given else None
-        home = home_of(images[0]) if first else self._home
+        home = home_of(first.memory) if first else self._home
+        is_changed = any(each is not None for each in (channels, dtype, form.members))
+        gives_pillow = first and is_instance(first.array, "PIL.Image", "Image") and not is_changed
+        if isinstance(channels, str) and channels in ("L", "LA", "AL"):
+            channels = channels.replace("L", "R")
         result = self._renderer_for(home, given).run(
             home,
             given,
             form,
             _merged(uniforms, more_uniforms),
-            layout=layout,
+            layout="HWC" if gives_pillow else layout,
             channels="RGBA"[: first.form.channels if first else 3] if channels is None else channels,
             dtype=_result_type(first) if dtype is None else dtype,
         )
@@ -115,9 +119,7 @@ class Shader:
         result = like(first.array, result)
         if not first.has_channel_axis and channels is None and form.members is None and hasattr(result, "reshape"):
             result = result.reshape((form.height, form.width))
-        if is_instance(first.array, "PIL.Image", "Image") and (channels, dtype, form.members) == (None, None, None):
-            return sys.modules["PIL.Image"].fromarray(result)
-        return result
+        return sys.modules["PIL.Image"].fromarray(result) if gives_pillow else result
 
     def _renderer_for(self, home: Home, images: Sequence[Image]) -> Renderer:
         gpu = _gpu_of(home.compute) if images and self._compute is None else None
@@ -170,7 +172,7 @@ def _result_type(first: Image | None) -> str:
 
 def _merged(uniforms: Mapping[str, Any] | None, keywords: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(uniforms, Mapping | None):
-        raise ArgumentError(f"uniforms is a {type(uniforms).__name__}. Pass a dict from names to values.")
+        raise ArgumentError(f"uniforms is of type {type(uniforms).__name__}. Pass a dict from names to values.")
     if twice := keywords.keys() & (uniforms or {}).keys():
         raise ArgumentError(f"The uniform {min(twice)} is given both by keyword and in uniforms=. Drop one.")
     return {**(uniforms or {}), **keywords}

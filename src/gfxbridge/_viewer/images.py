@@ -92,6 +92,8 @@ def inspect(given: Any, layout: Layout | None, channels: str | None, *, is_grey:
     array, channels = unpacked(given, channels)
     if channels is not None and is_video(channels):
         return _video(given, array, channels)
+    if array is not given or is_instance(given, "PIL.Image", "Image"):
+        layout = "HWC"  # A decoder's frame and a Pillow image have no other.
     array, shape, dtype = _described(array)
     is_grey_batch = len(shape) == 3 and layout is None and shape[2] > 4 and (shape[0] > 4 or is_grey)
     is_batch = is_grey_batch or len(shape) == 4
