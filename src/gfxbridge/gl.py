@@ -3,13 +3,13 @@
 import os
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from gfxbridge._api import backends
 from gfxbridge._compute.fallback import why_torch_needs_the_host
 from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.backend import require_supported_system
-from gfxbridge._core.errors import InteropError
+from gfxbridge._core.errors import ArgumentError, InteropError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._engine import process
@@ -61,6 +61,12 @@ class Context(HeadlessContext):
                 self._moderngl = attach_moderngl()
                 self._owned.callback(self._moderngl.release)
             return self._moderngl
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError(
+            "A GL context belongs to this process's drivers, and cannot be pickled or copied. "
+            "Make a gb.gl.Context in the other process."
+        )
 
 
 def _gpu_of(compute: object) -> Adapter | None:

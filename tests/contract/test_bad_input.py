@@ -136,8 +136,9 @@ def test_a_new_buffer_s_shape(bridge, shape, message):
         ("picture.png", {}, "not an array"),
         (None, {}, "not an array"),
         ([[1], [2, 3]], {}, "as an array"),
+        ((np.zeros((8, 12), "u1"), np.zeros((4, 6, 2), "u1")), {}, 'planes, as in channels="NV12"'),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_an_array_that_does_not_fit(side, objects, array, options, message):
     image = objects.image()

@@ -138,6 +138,14 @@ def test_a_camera_for_each_world(mujoco, worlds, renderer):
     assert_equal(renderer.render(one, np.array([1, 0, 1]), **EVERYTHING), by_mujoco(mujoco, one, [1, 0, 1]))
 
 
+def test_a_camera_as_mujoco_s_named_access_gives_it(mujoco, model, worlds, renderer):
+    expected = by_mujoco(mujoco, worlds, "above")
+    for camera in model.camera("above"), worlds[0].camera("above"):
+        assert_equal(renderer.render(worlds, camera, **EVERYTHING), expected)
+    with pytest.raises(gb.ArgumentError, match="has no camera"):
+        renderer.render(worlds, model.body(0))
+
+
 def test_decorations_have_ids_of_their_own_type(mujoco, model, worlds):
     with gb.mujoco.BatchRenderer(model, 3, HEIGHT, WIDTH, compute="cpu") as renderer:
         renderer.scene_option.flags[mujoco.mjtVisFlag.mjVIS_JOINT] = True
@@ -204,9 +212,9 @@ def test_bad_calls_are_refused_and_change_nothing(mujoco, renderer, worlds, expe
     unknown = "back", "front\0", "", 2, -2, 0.0, True, None
     cases = [
         ([*worlds, worlds[0]], -1, "4 worlds, but count is 3"),
-        (worlds[0], -1, "datas is a MjData"),
+        (worlds[0], -1, "datas is of type MjData"),
         (iter(worlds), -1, "Pass a list"),
-        ([worlds[0], None], -1, "World 1 is a NoneType"),
+        ([worlds[0], None], -1, "World 1 is of type NoneType"),
         ([worlds[0], blind], "front", "World 1's model has no camera 'front'"),
         ([worlds[0], too_near], -1, "near plane"),
         (worlds, [0, 1], "2 cameras for 3 worlds"),
@@ -220,7 +228,7 @@ def test_bad_calls_are_refused_and_change_nothing(mujoco, renderer, worlds, expe
             renderer.render(datas, camera, **EVERYTHING)
     with pytest.raises(gb.ArgumentError, match="layout is 'NCHW'"):
         renderer.render(worlds, layout="NCHW")
-    with pytest.raises(gb.ArgumentError, match="model is a str"):
+    with pytest.raises(gb.ArgumentError, match="model is of type str"):
         renderer.upload("scene.xml")
     assert_equal(renderer.render(worlds, "front", **EVERYTHING), expected)
 
@@ -228,7 +236,7 @@ def test_bad_calls_are_refused_and_change_nothing(mujoco, renderer, worlds, expe
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model": "scene.xml"}, "model is a str"),
+        ({"model": "scene.xml"}, "model is of type str"),
         ({"count": 0}, "count is 0"),
         ({"count": True}, "count is True"),
         ({"count": 100_000}, "at most .* Use several renderers"),

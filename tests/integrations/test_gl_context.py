@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import pickle
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -354,3 +355,11 @@ def test_a_forked_worker_keeps_off_its_parent_s_gpu(parent, answer):
     )
     result = python("-c", program + "print(draw(gl or with_moderngl()))")
     assert result.stdout.split() == [answer, answer, "255"], result.stderr
+
+
+def test_a_context_in_the_wrong_place_names_the_cure():
+    with closing(gb.gl.Context()) as context:
+        with pytest.raises(gb.ArgumentError, match=r"call connect\(\) inside `with context:`"):
+            gb.connect(context)
+        with pytest.raises(gb.ArgumentError, match=r"cannot be pickled or copied\. Make a gb.gl.Context in the other"):
+            pickle.dumps(context)

@@ -216,8 +216,8 @@ def test_markers_that_are_placed_just_before_drawing(mujoco, gym):
 def test_bad_arguments_are_refused_and_the_environments_go_on(gym):
     carts, balls = gym.make_vec("CartPole-v1", 1, "sync"), vector(gym, "sync", [partial(falling, 1)] * 2)
     cases = [
-        (falling(1), {}, "envs is a TimeLimit"),
-        (gym.make_vec("CartPole-v1", 2), {}, "envs is a CartPoleVectorEnv"),
+        (falling(1), {}, "envs is of type TimeLimit"),
+        (gym.make_vec("CartPole-v1", 2), {}, "envs is of type CartPoleVectorEnv"),
         (carts, {}, "Environment 0 has no MuJoCo world"),
         (balls, {"camera": "back"}, "no camera 'back'"),
         (balls, {"camera": ["front"]}, "1 cameras for 2 worlds"),
@@ -234,3 +234,10 @@ def test_without_gymnasium_the_renderer_imports_and_the_error_names_the_cure():
     program = "import sys; sys.modules['gymnasium'] = None; from gfxbridge import mujoco as m; print(m.Batch); "
     result = python("-c", program + "m.PixelObservations")
     assert "Batch" in result.stdout and "pip install gymnasium" in result.stderr.splitlines()[-1]
+
+
+def test_numpy_s_arrays_serve_gymnasium_s_wrappers(gym):
+    envs = gb.mujoco.PixelObservations(gym.vector.SyncVectorEnv([partial(falling, 3)] * 2), *SIZE, arrays="numpy")
+    assert envs.observation_space.contains(envs.reset()[0])
+    assert gym.wrappers.vector.GrayscaleObservation(envs).reset()[0].shape == (2, *SIZE)
+    envs.close()

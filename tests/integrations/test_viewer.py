@@ -253,8 +253,8 @@ def test_a_bad_size(size):
 
 
 def test_a_size_or_an_image_is_no_title():
-    for first in ((640, 480), RGB):
-        with pytest.raises(gb.ArgumentError, match="title"):
+    for first in ((640, 480), RGB, 3):
+        with pytest.raises(gb.ArgumentError, match=f"title is of type {type(first).__name__}"):
             gb.Viewer(first)
 
 

@@ -106,5 +106,5 @@ def test_metal_and_direct3d_12_go_through_the_host(validated, monkeypatch, syste
 
 def test_enabling_with_no_wgpu(monkeypatch):
     monkeypatch.setitem(sys.modules, "wgpu", None)
-    with pytest.raises(gb.UnavailableError, match=r"gfxbridge\[wgpu\]"):
+    with pytest.raises(gb.UnavailableError, match=r"In a clone of gfxbridge, run: pip install '\.\[wgpu\]'"):
         gb.wgpu.enable()

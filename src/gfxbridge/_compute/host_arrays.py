@@ -72,7 +72,9 @@ def _viewed(array: Any, *, writable: bool) -> tuple[NDArray[Any], Element | None
     except InteropError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError) as cause:
-        raise ArgumentError(f"Cannot use a {type(array).__name__} as an array: {cause}") from cause
+        cure = 'pass one array, or name the format of a video frame\'s planes, as in channels="NV12".'
+        why = cure if isinstance(array, list | tuple) else cause
+        raise ArgumentError(f"Cannot use this {type(array).__name__} as an array: {why}") from cause
 
 
 def readable(array: Any) -> tuple[NDArray[Any], Element]:

@@ -140,7 +140,7 @@ def check_choices(options: Options) -> None:
     if options.layout not in ("HWC", "CHW"):
         raise ArgumentError(f'layout is {options.layout!r}. Pass "HWC" or "CHW".')
     if options.matrix is not None and not (isinstance(options.matrix, str) and options.matrix in MATRICES):
-        raise ArgumentError(f'matrix is {options.matrix!r}. Pass "bt709", "bt601" or "bt2020".')
+        raise ArgumentError(f"matrix is {options.matrix!r}. Pass one of {', '.join(map(repr, MATRICES))}.")
     # "limited" and "tv" would pass for true.
     if not (isinstance(options.full_range, int | np.bool_ | None) and options.full_range in (None, False, True)):
         raise ArgumentError(f"full_range is {options.full_range!r}. Pass True, or False for video's usual range.")

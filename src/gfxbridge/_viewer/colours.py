@@ -53,7 +53,7 @@ def _palette(colormap: Any) -> bytes:
                 f"{' or '.join(map(repr, close or ['viridis', 'turbo']))}."
             ) from None
         raise ArgumentError(
-            f"colormap is a {type(colormap).__name__} that cmap cannot read ({cause}). "
+            f"colormap is of type {type(colormap).__name__}, which cmap cannot read ({cause}). "
             "Pass a name such as \"viridis\", a list of colours, or a Colormap of cmap's or matplotlib's."
         ) from cause
     return bytes(np.rint(colours * 255).astype(np.uint8).tobytes())

@@ -56,7 +56,7 @@ class Cell(NamedTuple):
 
 
 def side_by_side(sizes: list[Size], labels: list[str]) -> tuple[Size, list[Cell]]:
-    """Panels in a row, each below its label. A low one is enlarged by a whole factor, so its pixels stay exact."""
+    """Panels in a row, each below its label. A short one is enlarged by a whole factor, so its pixels stay exact."""
     tallest = max(height for _, height in sizes)
     line = max(18, tallest // 20)
     cells, left = [], 0

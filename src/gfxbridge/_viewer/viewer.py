@@ -65,7 +65,9 @@ class Viewer:
         fps: float = 30,
     ) -> None:
         if not isinstance(title, str):
-            raise ArgumentError(f"title is a {type(title).__name__}. Pass text here, size= by name, images to show().")
+            raise ArgumentError(
+                f"title is of type {type(title).__name__}. Pass text here, size= by name, and images to show()."
+            )
         if not (isinstance(display, str) and display in get_args(DisplayName)):
             raise ArgumentError(f"display is {display!r}. Pass one of {', '.join(map(repr, get_args(DisplayName)))}.")
         if not (isinstance(host, str) and isinstance(port, int | np.integer) and 0 <= port <= 65535):

@@ -38,7 +38,8 @@ def unwrapped(given: Any, kind: type, member: str) -> Any:
 def model(given: Any) -> Any:
     if (found := unwrapped(given, mujoco.MjModel, "model")) is None:
         raise ArgumentError(
-            f"model is a {type(given).__name__}. Pass a mujoco.MjModel, a dm_control Physics or a robosuite MjSim."
+            f"model is of type {type(given).__name__}. "
+            "Pass a mujoco.MjModel, a dm_control Physics or a robosuite MjSim."
         )
     return found
 
@@ -55,7 +56,9 @@ def require_room(model: Any, height: int, width: int) -> None:
 def worlds(datas: Any, count: int) -> list[Any]:
     # A generator may yield one MjData again and again, changing it in between.
     if not isinstance(datas, Collection):
-        raise ArgumentError(f"datas is a {type(datas).__name__}. Pass a list with one mujoco.MjData for each world.")
+        raise ArgumentError(
+            f"datas is of type {type(datas).__name__}. Pass a list with one mujoco.MjData for each world."
+        )
     if len(datas) > count:
         raise ArgumentError(
             f"There are {len(datas)} worlds, but count is {count}. Pass fewer, or make a renderer with a larger count."
@@ -66,7 +69,7 @@ def worlds(datas: Any, count: int) -> list[Any]:
             listed[number] = unwrapped(given, mujoco.MjData, "data")
             if listed[number] is None:
                 raise ArgumentError(
-                    f"World {number} is a {type(given).__name__}. "
+                    f"World {number} is of type {type(given).__name__}. "
                     "Pass a mujoco.MjData, a dm_control Physics or a robosuite MjSim for each world."
                 )
     return listed
@@ -99,6 +102,8 @@ def _on_its_body(camera: Any, world: Any) -> Any:
 
 
 def _camera(given: Any, model: Any, world: int) -> Any:
+    if type(given).__name__.endswith("CameraViews"):  # what `model.camera()` and `data.camera()` give
+        given = given.id
     if isinstance(given, str):
         number = mujoco.mj_name2id(model, _CAMERA, given) if "\0" not in given else -1
         if number >= 0:

@@ -137,7 +137,8 @@ class PixelObservations(gym.vector.VectorWrapper):
     ) -> None:
         if not (isinstance(envs, gym.vector.VectorEnv) and hasattr(envs.unwrapped, "set_attr")):
             raise ArgumentError(
-                f"envs is a {type(envs).__name__}. Pass a SyncVectorEnv or an AsyncVectorEnv, as gym.make_vec makes."
+                f"envs is of type {type(envs).__name__}. "
+                "Pass a SyncVectorEnv or an AsyncVectorEnv, as gym.make_vec makes."
             )
         height, width = _arguments.positive("height", height), _arguments.positive("width", width)
         check_choices(Options(layout))

@@ -99,7 +99,9 @@ def enable(options: dict[str, Any]) -> None:
     try:
         import wgpu
     except ImportError as cause:
-        raise UnavailableError(f'wgpu is not installed ({cause}). Run: pip install "gfxbridge[wgpu]"') from cause
+        raise UnavailableError(
+            f"wgpu is not installed ({cause}). In a clone of gfxbridge, run: pip install '.[wgpu]'"
+        ) from cause
     with _Loading.lock:
         try:
             if _is_instance_in_use(wgpu):
