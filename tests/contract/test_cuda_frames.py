@@ -21,7 +21,7 @@ def test_pynvvideocodec_s_planes_while_its_stream_is_still_filling_them(side, ob
     stream = raw_cuda.new_stream(blocking=False)
     arrays = [raw_cuda.Array(np.atleast_3d(plane), stream) for plane in video.planes_of(FRAME, "P010")]
     view = type("CAIMemoryView", (SimpleNamespace,), {"__module__": "_PyNvVideoCodec"})
-    as_it_says = [{"strides": [12, array.shape[2], 1], "stream": 0} for array in arrays]
+    as_it_says = [{"strides": [12, array.shape[2], 1], "stream": 2} for array in arrays]
     planes = [
         view(__cuda_array_interface__=array.__cuda_array_interface__ | said)
         for array, said in zip(arrays, as_it_says, strict=True)

@@ -76,8 +76,8 @@ def test_pynvvideocodec_on_a_slow_stream_of_its_own(objects, clip, form):
     assert_each_frame_arrives(objects, clip, frames(), channels=clip[0])
 
 
-@pytest.mark.parametrize(("form", "compute"), [("frame", "cuda"), ("planes", "cuda"), ("frame", "cpu")])
-def test_pyav(objects, clip, form, compute):
+@pytest.mark.parametrize("compute", ["cuda", "cpu"])
+def test_pyav(objects, clip, compute):
     import av
 
     # FFmpeg refuses to take the primary context itself once another library has started it.
@@ -88,6 +88,6 @@ def test_pyav(objects, clip, form, compute):
         with av.open(clip[1], hwaccel=on_nvdec) as container:
             for frame in container.decode(video=0):
                 assert frame.format.name == "cuda"
-                yield frame if form == "frame" else frame.planes
+                yield frame
 
-    assert_each_frame_arrives(objects, clip, frames(), compute, channels=None if form == "frame" else clip[0])
+    assert_each_frame_arrives(objects, clip, frames(), compute)

@@ -53,19 +53,19 @@ def _unpacker(kind: Any) -> Callable[[Any, Options], Unpacked] | None:
 
 def _from_nvdec(given: Any, options: Options) -> Unpacked:
     if isinstance(given, video.PLANES):
-        given = tuple(map(_with_strides_in_bytes, given))
+        given = tuple(map(_with_true_interface, given))
     return Unpacked(given, options, is_borrowed=True)
 
 
-def _with_strides_in_bytes(plane: Any) -> Any:
-    """PyNvVideoCodec counts the strides of 16-bit planes in samples."""
+def _with_true_interface(plane: Any) -> Any:
+    """PyNvVideoCodec counts the strides of 16-bit planes in samples, and names stream 2 for any of the program's."""
     interface = getattr(plane, "__cuda_array_interface__", None)
     if not interface or not interface.get("strides"):
         return plane
     sample = element_of(np.dtype(interface["typestr"]))
     (tight, *within), pitch = packed(sample, tuple(interface["shape"])).strides, interface["strides"][0]
     strides = pitch * sample.size if pitch < tight else pitch, *within
-    return SimpleNamespace(__cuda_array_interface__={**interface, "strides": strides}, owner=plane)
+    return SimpleNamespace(__cuda_array_interface__={**interface, "strides": strides, "stream": 0}, owner=plane)
 
 
 def _from_pyav(frame: Any, options: Options) -> Unpacked:

@@ -182,14 +182,11 @@ class CUDAArrays(Arrays[Stream]):
                 return None
             # DLPack cannot express every type or stride.
             with suppress(BufferError):
-                try:
-                    capsule, stream = dlpack.request(array, queue.handle, writable=writable), None
-                except NotImplementedError:  # PyAV's planes take no stream, which in DLPack means the legacy one.
-                    capsule, stream = array.__dlpack__(), LEGACY
+                capsule = dlpack.request(array, queue.handle, writable=writable)
                 geometry, address, flags = dlpack.describe(capsule)
                 if writable and flags & (dlpack.READ_ONLY | dlpack.IS_COPIED):
                     raise ArgumentError("out= is read-only, or gives out only copies. Pass a plain writable array.")
-                return Operand(geometry, address, _Source(capsule, stream))
+                return Operand(geometry, address, _Source(capsule, None))
         interface = getattr(array, "__cuda_array_interface__", None)
         return None if interface is None else self._from_interface(array, interface, writable)
 
@@ -216,7 +213,7 @@ class CUDAArrays(Arrays[Stream]):
         if interface.get("strides") is not None:
             geometry = geometry._replace(strides=tuple(interface["strides"]))
         stream = interface.get("stream")
-        if stream == 0:  # The protocol forbids it. PyNvVideoCodec says so whichever stream is still filling the array.
+        if stream == 0:  # The protocol forbids it as ambiguous, so any stream may still be filling the array.
             self._device.wait_for_device()
         return Operand(geometry, address, _Source(array, None if stream is None else streams.lasting(stream)))
 
