@@ -1,7 +1,8 @@
 """moderngl on the context that is current, whoever made it; and which context a moderngl object is of."""
 
 import ctypes
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -89,9 +90,26 @@ def is_foreign(context: Any, *, may_be_shared: bool) -> bool:
     return is_shared is not None and not _is_current(context) and not (is_shared and may_be_shared)
 
 
+@contextmanager
+def _previous_kept(context: Any) -> Iterator[None]:
+    """glcontext saves one previous context, so our `with` would overwrite what the program's own goes back to.
+
+    It does not say whether it is entered or current, and moderngl's calls go to whichever context is, so they cannot
+    tell. Its object is a C structure of plain handles. We put all of that back, and need not know the layout.
+    """
+    native = getattr(context.mglo, "_context", None)
+    kind, head = type(native), object.__basicsize__
+    is_glcontext_s = kind.__name__ == "GLContext" and kind.__module__ in ("x11", "egl", "wgl")
+    before = ctypes.string_at(id(native) + head, kind.__basicsize__ - head if is_glcontext_s else 0)
+    try:
+        yield
+    finally:
+        ctypes.memmove(id(native) + head, before, len(before))
+
+
 def _visit(context: Any, shader: int) -> bool | None:
     """Notes the context's handle, and tells whether it sees `shader`. None if it cannot be made current."""
-    with context_set_aside(), context, suppress(ContextError):
+    with _previous_kept(context), context_set_aside(), context, suppress(ContextError):
         gl, length = Functions(_SIGNATURES, _note(context).resolve), I32()
         if gl.glIsShader(shader):
             gl.glGetShaderiv(shader, _SOURCE_LENGTH, ctypes.byref(length))
