@@ -23,6 +23,28 @@ def test_two_writable_shares_are_refused(side, objects):
     image.assert_holds(image.data)
 
 
+def test_so_are_those_of_two_bridges(side, objects):
+    image, new = objects.image(), objects.image().random(1)
+    first = side.share(image)
+    with gb.connect(compute="cpu") as other:
+        second = other.share(image.handle)
+        for outer, inner in (first, second), (second, first):
+            with outer.acquire(), refused(), inner.acquire():
+                pass
+            with outer.acquire(), refused():
+                inner.write(new)
+        with first[:2].acquire() as top, second[2:].acquire() as bottom:
+            side.put(top, new[:2])
+            bottom[:] = new[2:]
+    image.assert_holds(new)
+
+
+def test_the_same_name_in_another_context_is_another_object():
+    with gb.gl.Context(), gb.connect(compute="cpu") as one, one.texture((4, 4, 4), "u1").acquire():  # noqa: SIM117
+        with gb.gl.Context(), gb.connect(compute="cpu") as other, other.texture((4, 4, 4), "u1").acquire():
+            pass
+
+
 def test_a_framebuffer_s_attachment_is_its_texture(side, objects):
     image = objects.image()
     attached = side.share(gb.gl.Framebuffer(objects.framebuffer(image)))

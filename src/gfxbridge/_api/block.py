@@ -47,7 +47,7 @@ class _Hold:
             load = load or member.shares_memory
             if not member.is_empty:
                 links[member.link] = None  # Parts may have a link in common.
-        if len(members) > 1 or engine.holders:
+        if self._twins.later:
             self._twins.require_apart(members)
         self.members = members
         try:

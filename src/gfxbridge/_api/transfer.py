@@ -11,7 +11,7 @@ from gfxbridge._api.host_transfer import HostTransfers, is_dense
 from gfxbridge._api.interpretation import to_element
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._api.placement import Target, array_of, arrays_of
-from gfxbridge._api.twins import Twins
+from gfxbridge._api.twins import twins_of
 from gfxbridge._compute import host_arrays
 from gfxbridge._compute.arrays import Arrays, Converter, Operand, VideoConverter
 from gfxbridge._core import conversion, video
@@ -43,7 +43,7 @@ class Transfers:
     def __init__(self, engine: Engine, arrays: Arrays[Any]) -> None:
         self.engine = engine
         self.arrays = arrays
-        self.twins, self.detaching = Twins(engine), Detaching(arrays)
+        self.twins, self.detaching = twins_of(engine), Detaching(arrays)
         self._host = HostTransfers(arrays)
         self.close = self._host.close
 
@@ -54,7 +54,7 @@ class Transfers:
         member.check_alive()
         if not member.writable:
             raise member.not_writable()
-        if engine.holders:
+        if self.twins.later:
             self.twins.require_apart([member])
         rebuild = mipmaps and engine.on_graphics_side((link,), link.resource.prepare_mipmaps)
         array, options, is_borrowed = decoded_frames.unpack(array, options)

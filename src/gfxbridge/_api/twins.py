@@ -1,15 +1,16 @@
-"""One object that a bridge has shared more than once, alone or in lists.
+"""One object that is shared more than once, alone or in lists, by one bridge or several.
 
 Each share has its own copy on the compute side, so if compute wrote to two at once, one would be stored over the other.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._core.errors import OwnershipError
-from gfxbridge._core.records import Box
+from gfxbridge._core.records import Box, NativeContext
 from gfxbridge._core.region import Region
 from gfxbridge._core.resource import Resource
 from gfxbridge._core.stack import Stack
@@ -18,36 +19,41 @@ from gfxbridge._routes.base import Link
 
 
 class Twins:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._shares: Counter[Hashable] = Counter()
-        self._later: set[Link] = set()  # Of any two roots with an object in common, this has the later one.
+    """The shares of one graphics context. Its bridges have no lock in common, so no step here may need one."""
+
+    def __init__(self) -> None:
+        self.engines: set[Engine] = set()
+        self.later: set[Link] = set()  # Of any two roots with an object in common, this has the later one.
+        self._roots: dict[Hashable, set[Link]] = {}
 
     def add(self, root: Link) -> None:
         """Note a new share that compute may write."""
-        identities = {identity for identity, _ in _boxes(root.resource)}
-        if not self._shares.keys().isdisjoint(identities):
-            self._later.add(root)
-        self._shares.update(identities)
+        sharers = {identity: self._roots.setdefault(identity, set()) for identity, _ in _boxes(root.resource)}
+        if any(sharers.values()):
+            self.later.add(root)
+        for roots in sharers.values():
+            roots.add(root)
 
         def remove() -> None:
-            self._later.discard(root)
-            for identity in identities:
-                self._shares[identity] -= 1
-                if not self._shares[identity]:
-                    del self._shares[identity]
+            self.later.discard(root)
+            for identity, roots in sharers.items():
+                roots.discard(root)
+                if not roots:
+                    self._roots.pop(identity, None)
 
         root.on_close.append(remove)
 
     def require_apart(self, members: Sequence[LinkedArray]) -> None:
         """Raise if compute would write the same texels twice, through `members` or the blocks that are open."""
-        if not self._later:
+        held: list[LinkedArray] = []
+        for engine in tuple(self.engines):
+            if engine.holders:
+                holders: set[Any] = set(engine.holders.values()) - {None}
+                held += [m for hold in holders if not hold.is_over() for m in hold.members if engine.holds(m.link)]
+        if not held and len(members) == 1:
             return
-        holders: set[Any] = set(self._engine.holders.values()) - {None}
-        held = [each for hold in holders if not hold.is_over() for each in hold.members]
-        held = [each for each in held if self._engine.holds(each.link)]
         links = {each.link: None for each in (*held, *members) if each.writable and not each.is_empty}
-        if self._later.isdisjoint(link.root for link in links):
+        if self.later.isdisjoint(link.root for link in links):
             return
         seen: dict[Hashable, dict[Link, list[Box]]] = {}
         for link in links:
@@ -61,6 +67,16 @@ class Twins:
                             'writes would undo the other\'s. Use one share, or give the other access="r".'
                         )
                 roots.setdefault(link.root, []).append(box)
+
+
+_by_context: WeakValueDictionary[NativeContext, Twins] = WeakValueDictionary()
+
+
+def twins_of(engine: Engine) -> Twins:
+    twins = _by_context.setdefault(engine.graphics.native, Twins())
+    twins.engines.add(engine)
+    engine.on_close.append(partial(twins.engines.discard, engine))
+    return twins
 
 
 def _boxes(resource: Resource, box: Box | None = None) -> Iterator[tuple[Hashable, Box]]:
