@@ -290,6 +290,22 @@ def test_a_write_to_a_read_only_buffer_raises_or_is_lost(side, objects, mode):
     assert side.get(shared.read())[0] == 1
 
 
+@pytest.mark.parametrize(
+    "reshape",
+    [lambda view: view.unsqueeze_(0), torch.Tensor.t_, lambda view: view.resize_(16).unsqueeze_(1)],
+    ids=["shape", "strides", "twice"],
+)
+def test_reshaping_a_read_only_view_in_place_is_no_write(objects, reshape):
+    buffer = objects.buffer(np.ones(16, "f4"))
+    with gb.connect(compute="cpu", arrays="torch") as bridge:
+        shared = bridge.share(buffer.handle, dtype="f4", shape=(4, 4), access="r")
+        with shared.acquire() as view:
+            reshape(view)
+        with shared.acquire() as view:
+            assert view.shape == (4, 4)
+            assert view.is_contiguous()
+
+
 @with_torch
 def test_autograd_hears_of_a_read_into_out(side, objects):
     image = objects.image("R32F")

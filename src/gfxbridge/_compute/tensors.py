@@ -41,7 +41,8 @@ class TensorView(View):
             return self._wrap(memory, queue)
 
     def was_written(self, view: Any) -> bool:
-        return bool(view._version)
+        """torch also counts a change of shape or strides, as by `unsqueeze_`. After one, the count proves nothing."""
+        return bool(view._version) and view.shape == self._shape and view.is_contiguous()
 
     def expire(self, view: Any) -> bool:
         """Any later use raises, and so does a backward pass that saved the view or a slice of it."""
