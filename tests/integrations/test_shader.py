@@ -206,8 +206,8 @@ def test_a_grey_result_is_the_red(copy):
 @pytest.mark.parametrize(
     ("image", "options", "message"),
     [
-        ([torch.rand(5, 7, 3)] * 2, {}, "^iChannel0 is a list .* Stack a batch into one array"),
-        (([torch.rand(7)] * 5,), {}, "^iChannel0 is a tuple .* Stack a batch into one array"),
+        ([torch.rand(5, 7, 3)] * 2, {}, "^iChannel0 is of type list, .* Stack a batch into one array"),
+        (([torch.rand(7)] * 5,), {}, "^iChannel0 is of type tuple, .* Stack a batch into one array"),
         (np.zeros((5, 7), "i8"), {"dtype": "f4"}, "^iChannel0 cannot convert int64"),
         (noise((5, 7)), {"dtype": int}, r"^The result cannot convert .* Pass dtype=float32\.$"),
         (noise((5, 7)), {"dtype": torch.bfloat16}, r"can be bfloat16\. Pass dtype=float16\.$"),

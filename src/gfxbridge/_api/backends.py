@@ -38,7 +38,7 @@ def for_graphics(given: object) -> GraphicsBackend:
     if is_instance(given, "gfxbridge.gl", "Context"):
         raise ArgumentError("graphics is a gb.gl.Context. Leave it out, and call connect() inside `with context:`.")
     raise ArgumentError(
-        f"graphics is a {type(given).__name__}. Pass {_choices(graphics())}. "
+        f"graphics is of type {type(given).__name__}. Pass {_choices(graphics())}. "
         'To name the compute side, write compute="…".'
     )
 

@@ -269,7 +269,9 @@ class Bridge(Generic[ArrayT]):
         """
         self._require_ours(resources)
         if not isinstance(out, list | tuple | None):
-            raise ArgumentError(f"out= is a {type(out).__name__}. Pass a list with an array or None for each resource.")
+            raise ArgumentError(
+                f"out= is of type {type(out).__name__}. Pass a list with an array or None for each resource."
+            )
         targets = out or [None] * len(resources)
         orders: Sequence[Any] = channels if isinstance(channels, list | tuple) else [channels] * len(resources)
         layouts: Sequence[Any] = layout if isinstance(layout, list | tuple) else [layout] * len(resources)
@@ -292,7 +294,7 @@ class Bridge(Generic[ArrayT]):
         for resource in resources:
             if not isinstance(resource, Readable):
                 cure = "Unpack it with *" if isinstance(resource, list | tuple) else "Pass what share() returned"
-                raise ArgumentError(f"A {type(resource).__name__} is not shared. {cure}.")
+                raise ArgumentError(f"An object of type {type(resource).__name__} is not shared. {cure}.")
             if resource._transfers is not self._transfers:
                 raise ArgumentError(f"{resource._parts.whole.label} belongs to another bridge. Use that bridge.")
 

@@ -81,7 +81,9 @@ def readable(array: Any) -> tuple[NDArray[Any], Element]:
     """`array` in host memory, copied only if it lies elsewhere. bfloat16 comes as its bits."""
     host, element = _viewed(array, writable=False)
     if host.dtype.hasobject or host.dtype.kind in "US":
-        raise ArgumentError(f"A {type(array).__name__} is not an array of numbers. Pass an array or tensor.")
+        raise ArgumentError(
+            f"An object of type {type(array).__name__} is not an array of numbers. Pass an array or tensor."
+        )
     if not is_native(host.dtype):
         # What a broadcast array repeats is swapped once.
         distinct = host[(*(slice(None if stride else 1) for stride in host.strides), ...)]
@@ -93,8 +95,8 @@ def writable(array: Any) -> tuple[NDArray[Any], Element]:
     """A NumPy view of the caller's own host memory."""
     if not (isinstance(array, np.ndarray) or _is_on_host(array)):
         raise ArgumentError(
-            f"out= is a {type(array).__name__} that is neither in a buffer on the bridge's device nor in host memory. "
-            "Pass one that is, or drop out=."
+            f"out= is of type {type(array).__name__}, and is neither in a buffer on the bridge's device "
+            "nor in host memory. Pass one that is, or drop out=."
         )
     host, element = _viewed(array, writable=True)
     if not host.flags.writeable or not is_native(host.dtype):

@@ -32,7 +32,7 @@ def adopt(resource: Any, classes: set[str]) -> Adopted | None:
         return _texture(resource.get_texture(), _only_guardian())
     if classes & {"GeomVertexData", "GeomVertexArrayData", "Geom", "GeomNode", "ShaderBuffer"}:
         raise ArgumentError(
-            f"Panda3D does not tell the GL name of a {type(resource).__name__}. "
+            f"Panda3D does not tell the GL name of an object of type {type(resource).__name__}. "
             "Share a Texture made with setup_buffer_texture(), and fetch the data from it in a shader."
         )
     raise ArgumentError(

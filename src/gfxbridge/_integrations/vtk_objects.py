@@ -31,8 +31,8 @@ def adopt(resource: Any, classes: set[str]) -> Adopted | None:
     if "vtkDataObject" in classes:
         raise ArgumentError("A VTK data set lives on the host. Pass the actor that draws it, as add_mesh() returns.")
     raise ArgumentError(
-        f"Cannot share a {type(resource).__name__}. Pass an actor, a mapper, a texture, a render window or a plotter, "
-        "or one of VTK's GL buffers, textures and framebuffers."
+        f"Cannot share an object of type {type(resource).__name__}. Pass an actor, a mapper, a texture, "
+        "a render window or a plotter, or one of VTK's GL buffers, textures and framebuffers."
     )
 
 

@@ -49,7 +49,7 @@ def inspect(array: Any, layout: Layout, name: str) -> Image:
     require_no_gradient(array, name)
     if isinstance(array, list | tuple) and not _is_plain(array):
         raise ArgumentError(
-            f"{name} is a {type(array).__name__} of more than numbers. "
+            f"{name} is of type {type(array).__name__}, and holds more than numbers. "
             "Stack a batch into one array, as with torch.stack or np.stack."
         )
     planes, order = unpacked(array, None)

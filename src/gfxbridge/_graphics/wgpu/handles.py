@@ -17,7 +17,7 @@ class Texture:
 
     def __init__(self, texture: Any, level: SupportsIndex = 0) -> None:
         if not is_wgpu(texture, "GPUTexture"):
-            raise ArgumentError(f"texture is a {type(texture).__name__}. Pass a wgpu.GPUTexture.")
+            raise ArgumentError(f"texture is of type {type(texture).__name__}. Pass a wgpu.GPUTexture.")
         if not isinstance(level, SupportsIndex):
             raise ArgumentError(f"level is {level!r}. Pass an integer.")
         vars(self).update(texture=texture, level=operator.index(level))
