@@ -14,6 +14,7 @@ from support.objects import Objects
 from support.sides import copy_image
 
 import gfxbridge as gb
+from gfxbridge._graphics.gl.resources import pins
 
 # The stand-in takes a buffer's memory away at each unmap. NVIDIA's driver keeps it while it is registered.
 pytestmark = pytest.mark.only(lambda case: case.gpu or case.side_name != "cuda-native")
@@ -147,7 +148,7 @@ def test_a_buffer_s_memory_outlives_everything(side, context, pytestconfig, end,
     assert_same_bits(side.get(kept)[:64], ~data)
 
 
-@pytest.mark.only(lambda case: case.side_name == "cpu-mapped" and not case.gpu)
+@pytest.mark.only(lambda case: case.side_name == "cpu-mapped" and case.binding == "egl" and not case.gpu)
 def test_what_keeps_a_buffer_goes_with_the_last_array(side):
     gc.collect()
     before = set(threading.enumerate())
@@ -170,3 +171,37 @@ def test_a_read_only_opencl_view_refuses_writes(side, objects):
         double += 1
         assert double.get().tolist() == [3] * 8
     assert buffer.read().tolist() == [1] * 8
+
+
+@pytest.mark.only(lambda case: case.route == "mapped" and case.binding != "egl")
+@pytest.mark.parametrize("require", [None, "none"])
+def test_no_hidden_context_stands_on_a_display_that_may_close(side, objects, require):
+    before = set(threading.enumerate())
+    shared = side.share(objects.buffer(np.ones(8, "f4")), require=require)
+    with shared.acquire() as view:
+        kept = keep(side, view)
+    assert shared.route.copies == (require or "host")
+    assert set(threading.enumerate()) <= before
+    del kept
+
+
+@pytest.mark.only(lambda case: case.route == "mapped" and case.binding == "egl" and not case.gpu)
+@pytest.mark.parametrize("end", ["interrupted", "in another context"])
+def test_a_buffer_is_kept_however_its_block_ends(side, context, monkeypatch, end):
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    objects = Objects(context)
+    shared = side.share(objects.buffer(np.ones(LARGE, "u4")), dtype="u4")
+    assert shared.route.copies == "none"
+    with context.another() as other:
+        context.make_current()
+        with pytest.raises((KeyboardInterrupt, gb.ContextError)), shared.acquire() as view:  # noqa: PT012
+            kept = keep(side, view)
+            monkeypatch.setattr(pins, "pin", interrupt) if end == "interrupted" else other.make_current()
+    context.make_current()
+    shared.close()
+    objects.close()
+    context.gl.Finish()
+    assert side.get(kept).all()

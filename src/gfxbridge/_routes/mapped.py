@@ -21,7 +21,7 @@ def _can_alias(resource: Resource, request: Request) -> bool:
     if not resource.is_linear or request.image:
         return False
     # A buffer has one mapping at a time, which the program may want. And what is made from a view may outlive it.
-    is_safe = not resource.is_persistent and (resource.can_pin or request.fixed_memory)
+    is_safe = not resource.is_persistent and (request.fixed_memory or resource.can_pin)
     return is_safe or request.require == "none"
 
 
@@ -40,6 +40,7 @@ class _Alias(_Link):
     """A buffer: compute's memory is the mapping itself."""
 
     is_alias = True
+    _can_pin = False
 
     def __init__(self, route: "Mapped", resource: Resource, request: Request) -> None:
         super().__init__(route, resource, request)
@@ -51,12 +52,16 @@ class _Alias(_Link):
                 undo.callback(self.memory.close)
             finally:
                 self._shut(store=False)
+            self._can_pin = not request.fixed_memory and resource.can_pin
             undo.pop_all()
 
     def _map(self, load: bool) -> int:
         return self.resource.map(self.request.access)
 
     def _unmap(self, store: bool) -> None:
+        # However a block ends, it comes here with graphics in reach, and again if this is interrupted.
+        if self._can_pin and not self.memory.owner and (keeper := self.memory.keeper()):
+            keeper.owner = self.memory.owner = self.resource.pin()
         self.resource.unmap()
 
     def _open(self, load: bool) -> int:
@@ -82,10 +87,6 @@ class _Alias(_Link):
 
     def _adopt(self, address: int) -> Memory[Any]:
         return self.route.compute.adopt_host(address, self.resource.description.nbytes)
-
-    def outlive_block(self) -> None:
-        if not self.memory.owner and (keeper := self.memory.keeper()) and self.route.graphics.is_current():
-            keeper.owner = self.memory.owner = self.resource.pin()
 
     def release(self, queue: Queue, store: bool) -> None:
         self._finish(queue, store)

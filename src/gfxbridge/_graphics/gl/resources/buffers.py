@@ -232,7 +232,7 @@ class GLBuffer(Resource):
 
     @property
     def can_pin(self) -> bool:
-        return self._driver.features.is_llvmpipe
+        return pins.can_pin(self._driver.features)
 
     def pin(self) -> object:
         if self._exists():

@@ -3,6 +3,7 @@
 What is made from a view may outlive `glBufferData`, the buffer and its context, each of which frees the storage. But
 Mesa gives a transform feedback object a reference of its own to what it last recorded into. So a hidden context in the
 program's share group has one of those for each pin. It stays current on a thread, so that `eglTerminate` spares it.
+Nothing spares it when a window system's connection closes, so a display that has one gets no pins.
 """
 
 import ctypes
@@ -10,18 +11,17 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
-from queue import SimpleQueue
-from typing import Any
+from queue import Empty, SimpleQueue
 from weakref import WeakValueDictionary
 
-from gfxbridge._core.errors import InteropError
+from gfxbridge._core.errors import DeadlineError, InteropError
 from gfxbridge._core.keeping import Owner
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions
 from gfxbridge._graphics.gl.calls.features import Features
-from gfxbridge._graphics.gl.window_system import SHARE_GROUPS, current_binding
+from gfxbridge._graphics.gl.window_system import current_binding
+from gfxbridge._graphics.gl.window_system.egl import EGLShareGroup
 
 _log = logging.getLogger("gfxbridge")
 
@@ -52,6 +52,10 @@ _SIGNATURES = {
 _hidden: WeakValueDictionary[Features, "_HiddenContext"] = WeakValueDictionary()
 
 
+def can_pin(features: Features) -> bool:
+    return features.is_llvmpipe and current_binding().is_windowless()
+
+
 def pin(features: Features, name: int) -> object:
     """The present storage of a buffer of the current context lives as long as the result does."""
     try:
@@ -66,8 +70,7 @@ class _HiddenContext:
     def __init__(self, features: Features) -> None:
         binding = current_binding()
         self._gl = Functions(_SIGNATURES, binding.resolve)
-        self._group = group = SHARE_GROUPS[binding.display_property](binding.display(), binding.current() or 0)
-        group.prepare(features)
+        self._group = group = EGLShareGroup(binding.display(), binding.current() or 0)
         self._thread = _Thread()
         self._end = Owner(self._thread.call, group.leave, True)
         self._thread.call(partial(group.join, features))
@@ -109,28 +112,34 @@ class _HiddenContext:
 
 
 class _Thread(threading.Thread):
-    """An executor's `submit` takes a lock, which a finalizer must not."""
+    """An executor's `submit` takes a lock, which a finalizer must not, and Ctrl-C can leave a future's lock held."""
 
     def __init__(self) -> None:
         super().__init__(name="gfxbridge pins", daemon=True)
-        self._jobs: SimpleQueue[tuple[Callable[[], object], Future[Any], bool]] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Callable[[], object], SimpleQueue[InteropError | None], bool]] = SimpleQueue()
         self._pid = os.getpid()
         self.start()
 
     def call(self, job: Callable[[], object], is_last: bool = False) -> None:
-        """It waits, so that the program cannot close its display under the job."""
-        self._jobs.put((job, done := Future[Any](), is_last))
+        """It waits, so that the program cannot terminate its display under the job."""
+        done: SimpleQueue[InteropError | None] = SimpleQueue()
+        self._jobs.put((job, done, is_last))
         if self._pid == os.getpid() and threading.get_ident() != self.ident:
-            done.result(DEFAULT_TIMEOUT)
+            try:
+                failure = done.get(timeout=DEFAULT_TIMEOUT)
+            except Empty:
+                failure = DeadlineError("GL did not answer in a hidden context.")
+            if failure:
+                raise failure
 
     def run(self) -> None:
         is_last = False
         while not is_last:
             job, done, is_last = self._jobs.get()
+            failure = None
             try:
                 job()
-                outcome = partial(done.set_result, None)
             except InteropError as error:
-                outcome = partial(done.set_exception, error)
+                failure = error
             del job  # It may hold the last reference to the context.
-            outcome()
+            done.put(failure)

@@ -108,6 +108,10 @@ class Binding(ABC):
         """Of the GPU behind the current context, where the binding can tell."""
         return None
 
+    def is_windowless(self) -> bool:
+        """Whether the current display stands on no connection, such as X11's, that the program could close."""
+        return False
+
 
 class ShareGroup(ABC):
     """The contexts that share objects with `context`. Making one checks the handles and creates nothing."""

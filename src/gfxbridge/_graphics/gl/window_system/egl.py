@@ -58,7 +58,7 @@ _EGL_PLATFORM_DEVICE, _EGL_OPENGL_API, _EGL_DRAW, _EGL_READ = 0x313F, 0x30A2, 0x
 _EGL_SURFACE_TYPE, _EGL_PBUFFER_BIT, _EGL_RENDERABLE_TYPE, _EGL_OPENGL_BIT = 0x3033, 1, 0x3040, 8
 _EGL_CONFIG_ID, _EGL_NONE, _EGL_VERSION, _EGL_CLIENT_TYPE, _EGL_ES_API = 0x3028, 0x3038, 0x3054, 0x3097, 0x30A0
 _EGL_MAJOR, _EGL_MINOR, _EGL_PROFILE = 0x3098, 0x30FB, 0x30FD
-_EGL_WIDTH, _EGL_HEIGHT = 0x3057, 0x3056
+_EGL_WIDTH, _EGL_HEIGHT, _EGL_PLATFORM_SURFACELESS = 0x3057, 0x3056, 0x31DD
 _EGL_ON_RESET, _EGL_ES_ON_RESET, _EGL_LOSE_CONTEXT = 0x31BD, 0x3138, 0x31BF
 
 
@@ -95,11 +95,22 @@ class EGL(Binding):
     def device_has(self, device: int, extension: str) -> bool:
         return extension.encode() in (self.egl.eglQueryDeviceStringEXT(device, _EGL_EXTENSIONS) or b"").split()
 
-    def pci_address(self) -> str | None:
+    def _device(self) -> int | None:
         device = PTR()
         if self.has("EGL_EXT_device_query") or self.has("EGL_EXT_device_base"):
             self.egl.eglQueryDisplayAttribEXT(self.display(), _EGL_DEVICE, ctypes.byref(device))
-        return self.device_pci_address(device.value) if device.value else None
+        return device.value
+
+    def pci_address(self) -> str | None:
+        return self.device_pci_address(device) if (device := self._device()) else None
+
+    def is_windowless(self) -> bool:
+        # EGL does not tell a display's platform, but the same request gives the same display, and starts nothing.
+        display, get = self.display(), self.egl.eglGetPlatformDisplayEXT
+        if self.has("EGL_MESA_platform_surfaceless") and display == get(_EGL_PLATFORM_SURFACELESS, None, None):
+            return True
+        device = self.has("EGL_EXT_platform_device") and self._device()
+        return bool(device and display == get(_EGL_PLATFORM_DEVICE, device, None))
 
     def device_pci_address(self, device: int) -> str | None:
         if not self.device_has(device, "EGL_EXT_device_drm"):
