@@ -205,3 +205,18 @@ def test_a_buffer_is_kept_however_its_block_ends(side, context, monkeypatch, end
     objects.close()
     context.gl.Finish()
     assert side.get(kept).all()
+
+
+@pytest.mark.only(lambda case: case.compute == "opencl" and case.route in ("mapped", "staged"))
+@pytest.mark.parametrize("is_blocking", [True, False])
+def test_opencl_s_host_mappings(side, objects, is_blocking):
+    image, rows = objects.image(), []
+    shared = side.share(image)
+    for frame in range(3):
+        image.fill(image.random(frame))
+        with shared.acquire() as view:
+            mapped = view[1:].map_to_host(is_blocking=is_blocking)
+            rows.append((mapped if is_blocking else mapped[0])[0])
+            del mapped
+    for frame, row in enumerate(rows):
+        assert_same_bits(row, image.random(frame)[1])

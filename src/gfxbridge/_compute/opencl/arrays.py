@@ -1,6 +1,8 @@
 """The edge where OpenCL handles become PyOpenCL objects."""
 
 import weakref
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, NoReturn
 
 import numpy as np
@@ -77,6 +79,26 @@ class _KeptBuffer(cl.Buffer):
 
 def _is_shared(array: Array) -> bool:
     return type(array.base_data) is _KeptBuffer
+
+
+def _keeper_of(array: Array) -> object:
+    return getattr(array.base_data, "gfxbridge_keeper", None)
+
+
+def _holding_keeper(map_to_host: Callable[..., Any]) -> Callable[..., Any]:
+    """PyOpenCL's mapping holds only the `cl_mem`. A subclass for views would make `concatenate` and others warn."""
+
+    @wraps(map_to_host)
+    def mapped(array: Array, *arguments: Any, **options: Any) -> Any:
+        result = map_to_host(array, *arguments, **options)
+        if keeper := _keeper_of(array):
+            weakref.finalize(result[0] if isinstance(result, tuple) else result, id, keeper).atexit = False
+        return result
+
+    return mapped
+
+
+Array.map_to_host = _holding_keeper(Array.map_to_host)  # type: ignore[method-assign]
 
 
 class _View(View):
