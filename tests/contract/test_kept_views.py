@@ -220,3 +220,26 @@ def test_opencl_s_host_mappings(side, objects, is_blocking):
             del mapped
     for frame, row in enumerate(rows):
         assert_same_bits(row, image.random(frame)[1])
+
+
+@pytest.mark.parametrize("writes", [True, False], ids=["write", "read"])
+@pytest.mark.parametrize("count", [1 << 16, 60000], ids=["whole", "part"])
+def test_a_buffer_is_copied_to_and_from_what_was_kept_of_it(side, writes, count):
+    data = np.arange(1 << 16, dtype="f4")
+    shared = side.buffer(len(data), "f4")
+    shared.write(data)
+    with shared.acquire() as view:
+        kept = keep(side, view)
+    if isinstance(kept, SimpleNamespace):
+        whole = kept.__cuda_array_interface__
+        last = {"data": (whole["data"][0] + data.nbytes - 4, False), "strides": (-4,), "shape": (count,)}
+        backwards = SimpleNamespace(__cuda_array_interface__=whole | last)
+    else:
+        backwards = kept[::-1][:count]
+    part = shared if count == len(data) else shared[:count]
+    if writes:
+        part.write(backwards)
+        assert_same_bits(side.get(shared.read())[:count], data[::-1][:count])
+    else:
+        part.read(out=backwards)
+        assert_same_bits(side.get(kept)[::-1][:count], data[:count])

@@ -23,13 +23,17 @@ class Detaching:
         self._scratches: dict[Link, Scratch] = {}
 
     def start(self, link: Link) -> None:
+        self._scratch(link)
+        self.links.add(link)
+
+    def _scratch(self, link: Link) -> Scratch:
         if link not in self._scratches:
             link.on_close.append(lambda: self._forget(link))
             self._scratches[link] = Scratch(self._arrays)
-        self.links.add(link)
+        return self._scratches[link]
 
     def copy_for(self, member: LinkedArray) -> PackedCopy:
-        scratch = self._scratches[member.link]
+        scratch = self._scratch(member.link)
         scratch.leave_if_kept()
         if not member.detached:
             nbytes = int(np.prod(member.shape)) * member.dtype.itemsize

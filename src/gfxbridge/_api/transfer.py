@@ -119,14 +119,18 @@ class Transfers:
 
     def _convert(self, member: LinkedArray, job: _Job, queue: Queue, writes: bool) -> None:
         convert, operand = job
-        packed_copy = member.packed_copy
+        packed_copy, link = member.packed_copy, member.link
+        if link.is_alias and operand and not packed_copy and link.memory.keeper() and not link.memory.is_image:  # noqa: SIM102
+            # An array that was kept from a block is the buffer itself, and a kernel cannot convert in place.
+            if self.arrays.lies_in(operand, link.memory, link.description.nbytes):
+                packed_copy = self.detaching.copy_for(member)
         if packed_copy and not writes:
-            packed_copy.copy(member.link.memory, queue, packs=True)
-        convert(operand, packed_copy.memory(queue) if packed_copy else member.link.memory_as(member.as_image), queue)
+            packed_copy.copy(link.memory, queue, packs=True)
+        convert(operand, packed_copy.memory(queue) if packed_copy else link.memory_as(member.as_image), queue)
         if operand and operand.owner is not None:
             self.arrays.used(operand, queue)
         if packed_copy and writes:
-            packed_copy.copy(member.link.memory, queue, packs=False)
+            packed_copy.copy(link.memory, queue, packs=False)
 
     def _from_host(self, member: LinkedArray, array: Any, options: Options, queue: Queue) -> _Job:
         host, element = host_arrays.readable(array)

@@ -143,6 +143,10 @@ class Arrays(ABC, Generic[Q]):
         """An array laid out in linear memory of our own."""
         raise NotImplementedError
 
+    def lies_in(self, operand: Operand, memory: Memory[Q], nbytes: int) -> bool:
+        """Whether an adopted array is part of linear `memory`. This serves where a location is an address."""
+        return bool(0 <= operand.location - self.operand_in(memory, operand.geometry, 0).location < nbytes)
+
     def supports(self, element_name: str) -> bool:
         return True
 

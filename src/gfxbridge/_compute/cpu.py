@@ -151,6 +151,10 @@ class NumPyArrays(Arrays[_Immediate]):
         element, shape, strides = geometry
         return Operand(geometry, np.ndarray(shape, element.storage, memory.block, offset, strides))
 
+    def lies_in(self, operand: Operand, memory: Memory[_Immediate], nbytes: int) -> bool:
+        assert isinstance(memory, HostMemory)
+        return np.may_share_memory(operand.location, memory.block)
+
     def converter(self, plan: Plan, memory: Memory[_Immediate]) -> Converter:
         return partial(_run, plan)
 

@@ -180,6 +180,10 @@ class PyOpenCLArrays(Arrays[Queue]):
     def operand_in(self, memory: Memory[Queue], geometry: Geometry, offset: int) -> Operand:
         return Operand(geometry, (handle_of(memory), offset))
 
+    def lies_in(self, operand: Operand, memory: Memory[Queue], nbytes: int) -> bool:
+        is_sub_buffer = operand.owner is not None and _keeper_of(operand.owner) is memory.keeper()
+        return is_sub_buffer or operand.location[0] == handle_of(memory)
+
     def supports(self, element_name: str) -> bool:
         return element_name != "float64" or "cl_khr_fp64" in self.compute.device.extensions
 
