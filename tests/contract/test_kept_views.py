@@ -243,3 +243,20 @@ def test_a_buffer_is_copied_to_and_from_what_was_kept_of_it(side, writes, count)
     else:
         part.read(out=backwards)
         assert_same_bits(side.get(kept)[::-1][:count], data[:count])
+
+
+@pytest.mark.parametrize("access", ["r", "rw"])
+def test_the_memory_of_dropped_pictures_is_freed(side, objects, access):
+    image, history = objects.image(), []
+    shared = side.share(image, access=access)
+    for frame in range(32):
+        image.fill(image.random(frame))
+        with shared.acquire() as view:
+            assert_same_bits(side.get(view), image.random(frame))
+            if frame < 8:
+                history.append(keep(side, view))
+        if frame == 8:
+            del history[1:]
+    link = shared._array.link
+    assert len(getattr(link, "turns", None) or link.buffers) <= 3
+    assert_same_bits(side.get(history[0]), image.random(0))

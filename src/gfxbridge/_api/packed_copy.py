@@ -10,7 +10,7 @@ from gfxbridge._core import conversion
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry, Options, Stored
 from gfxbridge._core.elements import ELEMENTS
-from gfxbridge._core.keeping import take_unkept
+from gfxbridge._core.keeping import STEADY_TURNS, Turns, take_unkept
 
 
 class Scratch:
@@ -18,7 +18,7 @@ class Scratch:
 
     def __init__(self, arrays: Arrays[Any]) -> None:
         self._compute = arrays.compute
-        self._turns: list[Memory[Any]] = []  # the one in use comes first
+        self._turns: Turns[Memory[Any]] = Turns()
         self._nbytes = 0
 
     def reserve(self, nbytes: int, queue: Queue) -> Memory[Any]:
@@ -34,6 +34,8 @@ class Scratch:
     def leave_if_kept(self) -> None:
         if self._turns and self._turns[0].keeper():
             take_unkept(self._turns, partial(self._compute.allocate, self._nbytes), self._compute.finish)
+        if len(self._turns) > STEADY_TURNS:
+            self._turns.shed(self._compute.finish)
 
     def close(self) -> None:
         while self._turns:

@@ -10,6 +10,8 @@ from typing import Protocol, TypeVar
 
 # A frame stack or a sliding window of up to this many pictures allocates nothing. Older ones are left to their arrays.
 _MOST_IN_TURN = 18
+# Two take turns in a steady loop. More are freed after longer than it takes to fill such a stack again.
+STEADY_TURNS, _MOST_IDLE = 2, _MOST_IN_TURN + 2
 
 
 class Keeper:
@@ -36,6 +38,22 @@ class Keepable(Protocol):
 
 
 K = TypeVar("K", bound=Keepable)
+
+
+class Turns(list[K]):
+    """The one in use comes first."""
+
+    _idle = 0  # hand-offs in a row that had some to spare
+
+    def shed(self, finish: Callable[[], None]) -> None:
+        """In each hand-off with more than `STEADY_TURNS`, once it has its own: close what has long been spare."""
+        spare = [n for n in range(STEADY_TURNS, len(self)) if not self[n].keeper()]
+        self._idle = self._idle + 1 if spare else 0
+        if self._idle >= _MOST_IDLE:
+            finish()
+            self._idle = 0
+            for n in reversed(spare):
+                self.pop(n).close()
 
 
 def take_unkept(turns: list[K], make: Callable[[], K], finish: Callable[[], None], reserved: int = 1) -> K:

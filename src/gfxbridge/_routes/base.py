@@ -10,7 +10,7 @@ from gfxbridge._core.compute import Compute, ImageCopy, Memory, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import same_device
-from gfxbridge._core.keeping import take_unkept
+from gfxbridge._core.keeping import STEADY_TURNS, Turns, take_unkept
 from gfxbridge._core.records import Access, Band, Copies, Description
 from gfxbridge._core.resource import Resource
 
@@ -58,7 +58,7 @@ class Link:
         self.parts: list[Link] = []
         self.check_held: Callable[[], None] = resource.check
         self.on_close: list[Callable[[], object]] = []
-        self.image_copies: list[ImageCopy[Any]] = []  # the one in use comes first
+        self.image_copies: Turns[ImageCopy[Any]] = Turns()
 
     @property
     def description(self) -> Description:
@@ -75,6 +75,8 @@ class Link:
     def unkept_image_copy(self) -> ImageCopy[Any]:
         if self.image_copies[0].keeper():
             take_unkept(self.image_copies, self._new_image_copy, self.route.compute.finish)
+        if len(self.image_copies) > STEADY_TURNS:
+            self.image_copies.shed(self.route.compute.finish)
         return self.image_copies[0]
 
     def _new_image_copy(self) -> ImageCopy[Any]:
@@ -132,7 +134,7 @@ class CopiedLink(Link):
         super().__init__(route, resource, request)
         self._band_bytes, self._host_visible = band_bytes, host_visible
         self._banded: Description | None = None
-        self._turns: list[Memory[Any]] = []  # the one in use comes first
+        self.turns: Turns[Memory[Any]] = Turns()
         self.reserve()
 
     @property
@@ -142,7 +144,7 @@ class CopiedLink(Link):
         return self._bands
 
     def take_unkept_memory(self) -> None:
-        self.memory = take_unkept(self._turns, self._allocate, self.route.compute.finish, reserved=0)
+        self.memory = take_unkept(self.turns, self._allocate, self.route.compute.finish, reserved=0)
 
     def _allocate(self) -> Memory[Any]:
         return self.route.compute.allocate(self.resource.capacity, host_visible=self._host_visible)
@@ -151,12 +153,12 @@ class CopiedLink(Link):
         self._free_memory()
 
     def reserve(self) -> None:
-        if not self._turns:
+        if not self.turns:
             self.take_unkept_memory()
 
     def _free_memory(self) -> None:
-        while self._turns:
-            self._turns.pop().close()
+        while self.turns:
+            self.turns.pop().close()
 
 
 L = TypeVar("L", bound=Link)

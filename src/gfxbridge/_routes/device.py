@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 from gfxbridge._core.compute import Queue
 from gfxbridge._core.errors import OutOfMemoryError
-from gfxbridge._core.keeping import take_unkept
+from gfxbridge._core.keeping import STEADY_TURNS, Turns, take_unkept
 from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 from gfxbridge._routes.exchange import Exchange, Pending, SharedBuffer
@@ -24,7 +24,7 @@ class DeviceLink(Link):
 
     def __init__(self, route: "DeviceRoute", resource: Resource, request: Request, buffer: SharedBuffer) -> None:
         super().__init__(route, resource, request)
-        self.buffers = [buffer]  # the one in use comes first
+        self.buffers = Turns([buffer])
         self.memory = buffer.memory
         self.is_alias = not buffer.is_staging
         self.stores_later = buffer.is_staging and not request.image
@@ -41,6 +41,8 @@ class DeviceLink(Link):
         if buffers[0].memory.keeper() and not self.is_alias:
             # One way, the second is the last frame's, and waiting for it would end the overlap.
             take_unkept(buffers, self._new_buffer, self.route.compute.finish, reserved=1 + one_way)
+        if len(buffers) > STEADY_TURNS:
+            buffers.shed(self.route.compute.finish)
         self.memory, self._last_use = buffers[0].memory, use
         return has_grown
 
