@@ -197,7 +197,7 @@ def test_a_buffer_is_kept_however_its_block_ends(side, context, monkeypatch, end
     assert shared.route.copies == "none"
     with context.another() as other:
         context.make_current()
-        with pytest.raises((KeyboardInterrupt, gb.ContextError)), shared.acquire() as view:  # noqa: PT012
+        with pytest.raises((KeyboardInterrupt, gb.ContextError)), shared.acquire() as view:
             kept = keep(side, view)
             monkeypatch.setattr(pins, "pin", interrupt) if end == "interrupted" else other.make_current()
     context.make_current()
@@ -260,3 +260,12 @@ def test_the_memory_of_dropped_pictures_is_freed(side, objects, access):
     link = shared._array.link
     assert len(getattr(link, "turns", None) or link.buffers) <= 3
     assert_same_bits(side.get(history[0]), image.random(0))
+
+
+def test_only_a_part_at_the_start_goes_on_being_the_buffer(side):
+    shared, kept = side.buffer(8, "f4"), []
+    for part in shared[:4], shared[4:]:
+        with part.acquire() as view:
+            kept.append(keep(side, view))
+    shared.write(np.ones(8, "f4"))
+    assert [side.get(each).tolist() for each in kept] == [[shared.route.copies == "none"] * 4, [0] * 4]
