@@ -134,11 +134,12 @@ def test_a_large_new_buffer_is_zero_to_its_end(side, objects):
             shared.write(np.full(nbytes, 255, "u1"))
 
 
-def test_a_new_buffer(side, objects):
+def test_a_new_buffer(side, objects, pytestconfig):
     shared, gl = side.buffer((33, 3), "f4"), objects.gl
     name, first, second = shared.name, *random_array((2, 33, 3), "f4")
     assert not read_buffer(objects.context, name, (33, 3), "u4").any()
-    assert shared.route.copies == ("host" if side.route == "staged" else "none")
+    is_copied = side.route == "staged" or (side.route == "mapped" and pytestconfig.option.binding != "egl")
+    assert shared.route.copies == ("host" if is_copied else "none")
     gl.BindBuffer(GL.COPY_READ_BUFFER, objects.buffer(first).name)
     gl.BindBuffer(GL.ARRAY_BUFFER, name)
     gl.CopyBufferSubData(GL.COPY_READ_BUFFER, GL.ARRAY_BUFFER, 0, 0, first.nbytes)
