@@ -2,6 +2,7 @@ import io
 import json
 import os
 import re
+import sys
 from contextlib import redirect_stdout
 
 import pytest
@@ -54,7 +55,8 @@ def test_every_kind_of_resource_is_proven_on_every_pair(report):
         kinds = KINDS[1:4] if pair["graphics"].startswith("DXGI") else KINDS
         assert [trip["kind"] for trip in pair["resources"]] == kinds
         assert all(trip["reason"] and not trip["error"] for trip in pair["resources"])
-    assert routes(report, "cpu") == [("mapped", "none")] * 2 + [("mapped", "host")] * 4
+    buffer_copies = "host" if sys.platform == "win32" else "none"
+    assert routes(report, "cpu") == [("mapped", buffer_copies)] * 2 + [("mapped", "host")] * 4
 
 
 def test_the_text_has_the_devices_and_the_routes(report, text):
