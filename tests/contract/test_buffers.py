@@ -138,7 +138,8 @@ def test_a_new_buffer(side, objects, pytestconfig):
     shared, gl = side.buffer((33, 3), "f4"), objects.gl
     name, first, second = shared.name, *random_array((2, 33, 3), "f4")
     assert not read_buffer(objects.context, name, (33, 3), "u4").any()
-    is_copied = side.route == "staged" or (side.route == "mapped" and pytestconfig.option.binding != "egl")
+    can_pin = pytestconfig.option.binding == "egl" and not pytestconfig.option.gpu
+    is_copied = side.route == "staged" or (side.route == "mapped" and not can_pin)
     assert shared.route.copies == ("host" if is_copied else "none")
     gl.BindBuffer(GL.COPY_READ_BUFFER, objects.buffer(first).name)
     gl.BindBuffer(GL.ARRAY_BUFFER, name)

@@ -221,6 +221,8 @@ def run(program, steps, fault, trusted):
             program.offered.clear()
         else:
             assert not before or state.snapshot(gl) == before
+            if fault.lost == "cu" and not succeeded:
+                program.close()  # A lost device cannot unmap a buffer, so GL has it back only once it is unregistered.
             program.settle(succeeded=succeeded)
         if not succeeded:
             if fault.lost or (fault.struck.name in ("clCreateContext", "clGetGLContextInfoKHR") and program.side):

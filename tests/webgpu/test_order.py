@@ -107,6 +107,8 @@ def test_threads_take_turns_beside_one_that_only_uses_wgpu(side, objects):
 
 
 @on_the_device
+# NVIDIA's OpenCL is ordered by the host, which then waits for the other bridge's kernel itself.
+@pytest.mark.only(lambda case: not (case.gpu and case.compute == "opencl"))
 def test_a_write_does_not_wait_for_graphics(side, objects):
     """wgpu is held up by another bridge's kernel."""
     image = objects.image()

@@ -5,7 +5,6 @@ from importlib import import_module
 
 from gfxbridge._compute.backend import ComputeBackend
 from gfxbridge._compute.device_names import device_name as device_name
-from gfxbridge._compute.host_arrays import is_instance
 from gfxbridge._core.backend import Backend
 from gfxbridge._core.errors import ArgumentError
 from gfxbridge._graphics.backend import GraphicsBackend
@@ -35,8 +34,6 @@ def for_graphics(given: object) -> GraphicsBackend:
     for backend in graphics():
         if backend.recognise(given):
             return backend
-    if is_instance(given, "gfxbridge.gl", "Context"):
-        raise ArgumentError("graphics is a gb.gl.Context. Leave it out, and call connect() inside `with context:`.")
     raise ArgumentError(
         f"graphics is of type {type(given).__name__}. Pass {_choices(graphics())}. "
         'To name the compute side, write compute="…".'

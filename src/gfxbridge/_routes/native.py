@@ -62,7 +62,8 @@ class _DriverOrdered(_HostOrdered):
 
     def recover(self, queue: Queue) -> None:
         if not self.pending and self._is_staged:
-            self._sharing.side_queue().finish()  # It may have an acquire that the release must not overtake.
+            with suppress(InteropError):  # Or the buffers would stay acquired for good.
+                self._sharing.side_queue().finish()  # It may have an acquire that the release must not overtake.
         super().recover(queue)
 
     def abandon(self, then: Callable[[], None]) -> None:

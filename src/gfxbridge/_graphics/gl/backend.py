@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gfxbridge._core.backend import Found, Listing, Progress, Unavailable
-from gfxbridge._core.errors import InteropError, UnavailableError
+from gfxbridge._core.errors import ArgumentError, InteropError, UnavailableError
 from gfxbridge._core.identity import Adapter, same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._graphics.backend import GraphicsBackend
@@ -23,6 +23,8 @@ class GLBackend(GraphicsBackend):
     takes = ("None for the current GL context",)
 
     def recognise(self, given: object) -> bool:
+        if type(given).__module__ == "gfxbridge.gl":
+            raise ArgumentError("graphics is a gb.gl.Context. Leave it out, and call connect() inside `with context:`.")
         return given is None
 
     def open(self, given: None, timeout: float) -> "GLContext":
