@@ -12,6 +12,7 @@ from gfxbridge._cli import main
 
 pytestmark = pytest.mark.usefixtures("without_wgpu")
 KINDS = ["bridge.buffer", "buffer", "RGBA8 texture", "RGBA32F texture", "depth texture", "renderbuffer"]
+BUFFER_COPIES = "host" if sys.platform == "win32" else "none"
 
 
 @pytest.fixture
@@ -55,14 +56,13 @@ def test_every_kind_of_resource_is_proven_on_every_pair(report):
         kinds = KINDS[1:4] if pair["graphics"].startswith("DXGI") else KINDS
         assert [trip["kind"] for trip in pair["resources"]] == kinds
         assert all(trip["reason"] and not trip["error"] for trip in pair["resources"])
-    buffer_copies = "host" if sys.platform == "win32" else "none"
-    assert routes(report, "cpu") == [("mapped", buffer_copies)] * 2 + [("mapped", "host")] * 4
+    assert routes(report, "cpu") == [("mapped", BUFFER_COPIES)] * 2 + [("mapped", "host")] * 4
 
 
 def test_the_text_has_the_devices_and_the_routes(report, text):
     for device in report["graphics"] + report["compute"]:
         assert device["name"] in text
-    assert re.search(r"^  bridge\.buffer +mapped +none +exact$", text, re.M)
+    assert re.search(rf"^  bridge\.buffer +mapped +{BUFFER_COPIES} +exact$", text, re.M)
     assert text.endswith("Every round trip was exact.\n")
     assert ("DXGI adapters" in text) == (os.name == "nt")
 
