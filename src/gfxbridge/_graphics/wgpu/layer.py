@@ -128,6 +128,7 @@ def _is_instance_in_use(wgpu: Any) -> bool:
     if not private.has_instance():
         return False
     gc.collect()
+    gc.collect()  # A finalizer of the first may have let go of a cycle that holds a device.
     with private.leaning_on("wgpu"):
         return bool(wgpu.diagnostics.object_counts.get_dict()["total"]["count"])
 
