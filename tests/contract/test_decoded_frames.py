@@ -79,7 +79,13 @@ def test_an_option_wins_over_a_tag(av, written):
 
 
 def test_an_odd_size(av, written):
-    assert_near(written(frame_of(av, "yuv420p", PICTURE[:33, :51])), PICTURE[:33, :51])
+    """It is cut from an even frame, since an old FFmpeg gets the last chroma of an odd row wrong."""
+    even, odd = frame_of(av, "yuv420p"), av.VideoFrame(51, 33, "yuv420p")
+    for planes in zip(even.planes, odd.planes, strict=True):
+        source, target = (np.frombuffer(plane, "u1").reshape(-1, plane.line_size) for plane in planes)
+        cut = np.s_[: planes[1].height, : planes[1].width]
+        target[cut] = source[cut]
+    assert_near(written(odd), PICTURE[:33, :51])
 
 
 def test_a_frame_that_a_filter_turned_over(av, written):
