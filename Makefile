@@ -46,10 +46,10 @@ OLDEST_LEAVES := $(patsubst %,tests/integrations/test_%.py,batch_renderer world_
 	viewer viewer_drawing viewer_recording viewer_server)
 
 # Longest first, so that the cores finish together.
-SUITES := test-integrations test-reliability test-contract test-profiles test-cli test-release test-wgpu test-cuda test-khronos test-unit
+SUITES := test-integrations test-reliability test-contract test-cli test-wgpu test-khronos test-release test-unit
 
 .PHONY: demo doctor check check-contract check-fronts test $(SUITES) lint
-.PHONY: test-browser test-installs test-oldest test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu
+.PHONY: test-profiles test-cuda test-browser test-installs test-oldest test-toolkits test-intel test-drivers test-windows test-dxvk test-gpu
 .PHONY: python setup setup-demo setup-test setup-browser setup-oldest setup-toolkits setup-windows demo-packages test-packages
 
 demo doctor: setup-demo
@@ -63,7 +63,7 @@ check test:
 
 # Suites
 
-$(SUITES) check-contract check-fronts test-installs test-intel test-drivers lint: setup-test
+$(SUITES) check-contract check-fronts test-profiles test-cuda test-installs test-intel test-drivers lint: setup-test
 
 # The route that a GPU takes, and the hand-offs of the other kinds.
 check-contract:
