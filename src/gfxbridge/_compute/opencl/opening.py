@@ -9,6 +9,7 @@ from gfxbridge._compute.opencl.api import OpenCL, loader
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.devices import Device, list_devices
 from gfxbridge._compute.opencl.embedded import require_linker
+from gfxbridge._compute.opencl.forks import require_own_driver
 from gfxbridge._compute.opencl.native import can_share, is_graphics_device
 from gfxbridge._compute.opencl.programs import require_compiler
 from gfxbridge._core.errors import UnavailableError
@@ -37,18 +38,24 @@ def open_arrays(given: Any, graphics: Graphics, timeout: float) -> Arrays[Any]:
 
     from gfxbridge._compute.opencl.arrays import PyOpenCLArrays
 
-    api = loader()
-    if isinstance(given, cl.CommandQueue):
-        device = Device(api, given.device.int_ptr)
-        return PyOpenCLArrays(Context(device, given.context.int_ptr, timeout, given.int_ptr), given)
-    if isinstance(given, cl.Context):
+    api, queue = loader(), given if isinstance(given, cl.CommandQueue) else None
+    if queue is not None:
+        context = Context(Device(api, queue.device.int_ptr), queue.context.int_ptr, timeout, queue.int_ptr)
+    elif isinstance(given, cl.Context):
         device = best_device([Device(api, each.int_ptr) for each in given.devices], graphics)
-        return PyOpenCLArrays(Context(device, given.int_ptr, timeout))
-    if given is None:
-        return PyOpenCLArrays(_best_working_context(api, graphics, timeout))
-    device = Device(api, given.int_ptr)
-    require_linker(device)
-    return PyOpenCLArrays(Context.create(device, graphics.native, timeout))
+        context = Context(device, given.int_ptr, timeout)
+    elif given is None:
+        context = _best_working_context(api, graphics, timeout)
+    else:
+        device = Device(api, given.int_ptr)
+        require_linker(device)
+        context = Context.create(device, graphics.native, timeout)
+    try:
+        require_own_driver(context)
+    except BaseException:
+        context.close()
+        raise
+    return PyOpenCLArrays(context, queue)
 
 
 def _best_working_context(api: OpenCL, graphics: Graphics, timeout: float) -> Context:

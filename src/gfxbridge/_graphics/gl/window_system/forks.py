@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from gfxbridge._core.errors import ContextError
+from gfxbridge._core.forks import is_forked as is_forked
 from gfxbridge._ffi import I32, PTR, TEXT, U32, U64, Functions, Resolver, Signatures
 
 CURE = 'Start the worker with the "spawn" method, or fork it before the first use of GL.'
@@ -28,24 +29,12 @@ _SIGNATURES: Signatures = {
     "glDeleteSync": (None, PTR),
 }
 _RENDERER, _TIMESTAMP, _COMMANDS_COMPLETE, _FLUSH_COMMANDS, _TIMEOUT_EXPIRED = 0x1F01, 0x8E28, 0x9117, 1, 0x911B
-_PF_FORKNOEXEC = 0x40
 _PATIENCE_NANOSECONDS = 10**9
 
 _DEVICES = ("/dev/nvidia", "/dev/dri/")
 _DRIVER_MAPPING = re.compile(rb"^\w+-.*(?:libnvidia-e?glcore|libgallium|_dri\.so)", re.MULTILINE)
 
 _driver_works_in: dict[int, bool] = {}
-
-
-def is_forked() -> bool:
-    """Whether this process may have been forked, with no `exec` since."""
-    if sys.platform == "win32":
-        return False
-    with suppress(OSError):
-        if flags := int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]):
-            return bool(flags & _PF_FORKNOEXEC)
-    multiprocessing = sys.modules.get("multiprocessing")
-    return bool(multiprocessing and multiprocessing.parent_process())  # gVisor reports no flags.
 
 
 def require_own_gpu() -> None:

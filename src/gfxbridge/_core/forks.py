@@ -1,0 +1,18 @@
+"""Finding out that this process was forked, perhaps before we were imported."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_PF_FORKNOEXEC = 0x40
+
+
+def is_forked() -> bool:
+    """Whether this process may have been forked, with no `exec` since."""
+    if sys.platform == "win32":
+        return False
+    with suppress(OSError):
+        if flags := int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]):
+            return bool(flags & _PF_FORKNOEXEC)
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.parent_process())  # gVisor reports no flags.
