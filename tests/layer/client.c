@@ -285,6 +285,41 @@ static void waits(void) {
     GIVES(-34, clEnqueueWaitForEvents, queue, 1, &foreign);
 }
 
+static void outlast_the_grace(void *unused) { usleep(1300000); }
+
+/* A slow command, beside a user event that holds up another queue. */
+static void slow(void) {
+    word gate = MAKE(clCreateUserEvent, context), other = MAKE(clCreateCommandQueue, context, device, 0);
+    share_buffer();
+    RUN(clEnqueueMarkerWithWaitList, other, 1, &gate, 0);
+    ACQUIRE(&memory, 0, 0, 0);
+    RUN(clEnqueueNativeKernel, queue, outlast_the_grace, &gate, sizeof gate, 0, 0, 0, 0, 0, 0);
+    add_one();
+    RELEASE(&memory, 0, 0, 0);
+    expect_added(1);
+    RUN(clSetUserEventStatus, gate, 0);
+    RUN(clFinish, other);
+}
+
+/* The user event holds the release up by way of two other queues: through a wait list, and through the object. */
+static void held_up(void) {
+    word gate = MAKE(clCreateUserEvent, context), own = MAKE(clCreateBuffer, context, READ_WRITE, 4, 0), mapped, added;
+    word first = MAKE(clCreateCommandQueue, context, device, 0), second = MAKE(clCreateCommandQueue, context, device, 0);
+    size_t count = COUNT;
+    share_buffer();
+    ACQUIRE(&memory, 0, 0, 0);
+    add_one();
+    RUN(clFinish, queue);
+    MAKE(clEnqueueMapBuffer, first, own, 0, 1, 0, 4, 1, &gate, &mapped);
+    RUN(clEnqueueNDRangeKernel, second, kernel, 1, 0, &count, 0, 1, &mapped, &added);
+    RUN(clEnqueueReleaseGLObjects, second, 1, &memory, 0, 0, 0);
+    ACQUIRE(&memory, 0, 0, 0);
+    add_one();
+    RELEASE(&memory, 0, 0, 0);
+    RUN(clSetUserEventStatus, gate, 0);
+    expect_added(3);
+}
+
 static void unreleased(void) {
     share_buffer();
     ACQUIRE(&memory, 0, 0, 0);
@@ -405,7 +440,7 @@ int main(int count, char **words) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"frames", frames}, {"textures", textures}, {"errors", errors}, {"queries", queries}, {"events", events},
         {"advertised", advertised}, {"references", references}, {"threads", threads}, {"exiting", exiting},
-        {"as_gpu", as_gpu}, {"no_gpu", no_gpu}, {"waits", waits},
+        {"as_gpu", as_gpu}, {"no_gpu", no_gpu}, {"waits", waits}, {"slow", slow}, {"held_up", held_up},
         {"unreleased", unreleased}, {"exiting_with_a_worker", exiting_with_a_worker},
         {"gl_ends_first", gl_ends_first}, {"gl_ends_under_the_worker", gl_ends_under_the_worker},
     };

@@ -17,6 +17,19 @@ def test_the_contract_holds(client, case):
     assert "internal error" not in result.stderr
 
 
+def test_a_release_outwaits_slow_work_beside_a_user_event_that_is_not_in_its_way(client, pytestconfig):
+    if pytestconfig.option.gpu:
+        pytest.skip("Only a CPU's driver runs native kernels.")
+    result = client("slow")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_release_that_a_user_event_holds_up_from_afar_soon_returns(client):
+    result = client("held_up")
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("still waiting, perhaps for a user event") == 2
+
+
 @pytest.mark.parametrize("case", ["gl_ends_first", "gl_ends_under_the_worker"])
 def test_gl_may_be_torn_down_before_opencl(client, case):
     result = client(case)

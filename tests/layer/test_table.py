@@ -41,12 +41,12 @@ def test_it_takes_a_table_of_any_length(library, length):
     assert len(initialise(library.clInitLayer, length)) == min(length, 149)
 
 
-def test_launches_and_transfers_stay_the_drivers_own_pointers(library):
+def test_every_call_with_a_wait_list_is_caught_but_no_wait(library):
     table = initialise(library.clInitLayer, 149)
     caught = {name for name, slot in SLOTS.items() if table[slot]}
-    enqueues = {name for name in caught if name.startswith("clEnqueue")}
-    assert enqueues == {"clEnqueueAcquireGLObjects", "clEnqueueReleaseGLObjects", "clEnqueueWaitForEvents"}
-    assert not any("Kernel" in name or name in ("clFlush", "clFinish", "clWaitForEvents") for name in caught)
+    core = {name for name in SLOTS if name.startswith("clEnqueue") and not name.endswith("KHR")}
+    assert core - caught == {"clEnqueueMarker", "clEnqueueBarrier"}
+    assert caught.isdisjoint({"clSetKernelArg", "clFlush", "clFinish", "clWaitForEvents"})
 
 
 def test_the_slots_are_those_of_khronos_header(tmp_path):

@@ -189,7 +189,7 @@ class _Handoff:
                 self._give_back(Queue(self._api, self._queue, self._connection.timeout))
                 return 0
             with closing(self._marker()) as marker:
-                if waiting.wait(registry, context, marker.is_reached) and marker.succeeded():
+                if waiting.wait(registry, context, self._queue, marker.is_reached) and marker.succeeded():
                     self._move()
                     # The event must be complete before graphics goes on, which a new marker would not be.
                     return marker.retained()
@@ -253,6 +253,7 @@ class _Handoff:
         """Hold the queue at a gate, which the worker opens when it has done the hand-off."""
         api, registry, worker = self._api, self._registry, self._connection.worker
         marker = self._marker()
+        registry.note_wait(self._context, self._queue, [job.queue for job in self._earlier])
         gate = api.create("clCreateUserEvent", self._context.handle)
         conditions: list[Callable[[], bool]] = [marker.is_reached]
         if after_graphics:

@@ -26,7 +26,8 @@ class SharingContext:
     connection: GraphicsConnection | None
     references: int = 1  # the program's own
     users: int = 0  # shared objects, and calls or jobs under way
-    user_events: set[int] = field(default_factory=set)  # those that may be unfinished
+    # Those that may be unfinished, each with the queues that were seen to wait for it, directly or not.
+    user_events: dict[int, set[int]] = field(default_factory=dict)
     objects: dict[object, list["SharedObject"]] = field(default_factory=dict)  # by `SharedObject.source`
     binding_lock: threading.Lock = field(default_factory=threading.Lock)
 

@@ -55,6 +55,7 @@ class Registry:
         """PyOpenCL makes user events without us, so its front passes `find_user_events` to search for them."""
         self.api = api
         self.find_user_events = find_user_events
+        self.sees_wait_lists = False  # whether `note_wait` hears of every one
         self.records: dict[int, Record] = {}
         self._observer = observer
         self.process = os.getpid()
@@ -207,7 +208,7 @@ class Registry:
             self.api.clRetainEvent(handle)
             self.add(Event(handle, owner, command, outcome))
             if command == CL.COMMAND_USER:
-                owner.user_events.add(handle)
+                owner.user_events[handle] = set()
             self._events_until_sweep -= 1
             if self._events_until_sweep > 0:
                 return
@@ -215,8 +216,22 @@ class Registry:
 
     def unfinished_user_events(self, context: SharingContext) -> set[int]:
         with self._lock:
-            context.user_events = {event for event in context.user_events if self.api.status(event) > 0}
-            return context.user_events.copy()
+            known = context.user_events
+            context.user_events = {event: known[event] for event in known if self.api.status(event) > 0}
+            return set(context.user_events)
+
+    def note_wait(self, context: SharingContext, queue: int, sources: Sequence[int]) -> None:
+        """A command in `queue` waits for these user events, or for commands in these queues."""
+        with self._lock:
+            for event, queues in context.user_events.items():
+                if event in sources or not queues.isdisjoint(sources):
+                    queues.add(queue)
+
+    def may_be_held_up(self, context: SharingContext, queue: int) -> bool:
+        """By a user event. Only wait lists tell: a marker has one status behind that or a slow kernel."""
+        with self._lock:
+            unfinished = self.unfinished_user_events(context)
+            return any(not self.sees_wait_lists or queue in context.user_events[event] for event in unfinished)
 
     def sweep(self) -> None:
         """Forget the events and idle contexts to which ours is the last reference."""
@@ -236,7 +251,7 @@ class Registry:
                     self._remove(record)
                     unwanted.append(record.handle)
                     if isinstance(record, Event):
-                        record.context.user_events.discard(record.handle)
+                        record.context.user_events.pop(record.handle, None)
         return unwanted
 
 

@@ -32,14 +32,14 @@ def longest_wait(registry: Registry, context: SharingContext, awaited: Collectio
     return GRACE_SECONDS if unfinished.isdisjoint(awaited) else 0
 
 
-def wait(registry: Registry, context: SharingContext, is_done: Callable[[], bool]) -> bool:
-    """Returns False on giving up: after `GRACE_SECONDS` if a user event is unfinished, else at the deadline."""
+def wait(registry: Registry, context: SharingContext, queue: int, is_done: Callable[[], bool]) -> bool:
+    """Returns False on giving up: after `GRACE_SECONDS` if a user event may be the cause, else at the deadline."""
     with suppress(DeadlineError):
         wait_until(is_done, "OpenCL work", GRACE_SECONDS)
         return True
     if registry.find_user_events:
         registry.find_user_events()
-    if not registry.unfinished_user_events(context):
+    if not registry.may_be_held_up(context, queue):
         with suppress(DeadlineError):
             wait_until(is_done, "OpenCL work", DEFAULT_TIMEOUT)
             return True
@@ -47,7 +47,7 @@ def wait(registry: Registry, context: SharingContext, is_done: Callable[[], bool
 
 
 def wait_for_job(registry: Registry, context: SharingContext, job: Job) -> bool:
-    return wait(registry, context, lambda: job.wait(_SLICE_SECONDS))
+    return wait(registry, context, job.queue, lambda: job.wait(_SLICE_SECONDS))
 
 
 def catch_up(registry: Registry, context: SharingContext) -> None:
@@ -72,7 +72,7 @@ class QueueMarker:
     def __init__(
         self, registry: Registry, context: SharingContext, queue: int, waits: Sequence[int], *, releases: bool
     ) -> None:
-        self._registry, self._context, self._api = registry, context, registry.api
+        self._registry, self._context, self._queue, self._api = registry, context, queue, registry.api
         self.event = self._api.enqueued(MARKER, queue, waits=waits)
         # Out of order, a marker with a wait list waits for nothing else. A release follows all earlier work.
         self._rest = (
@@ -89,7 +89,7 @@ class QueueMarker:
         if self._registry.find_user_events and time.monotonic() > self._search_at:
             self._search_at = math.inf
             self._registry.find_user_events()
-        return bool(self._registry.unfinished_user_events(self._context))
+        return self._registry.may_be_held_up(self._context, self._queue)
 
     def succeeded(self) -> bool:
         if self._rest:

@@ -109,8 +109,6 @@ HOOKS: dict[str, Hook] = {
     "clGetPlatformInfo": _platform_extensions,
     "clCreateContext": _create_context,
     "clEnqueueWaitForEvents": _wait_for_events,
-    "clCreateUserEvent": events.create_user_event,
-    "clSetUserEventStatus": events.set_user_event_status,
     **{f"clRetain{noun}": _counting(f"clRetain{noun}", 1) for noun in ("Context", "MemObject")},
     **{f"clRelease{noun}": _counting(f"clRelease{noun}", -1) for noun in ("Context", "MemObject")},
     **{f"clGet{noun}Info": _info(f"clGet{noun}Info") for noun in ("Context", "MemObject", "Image", "Event")},

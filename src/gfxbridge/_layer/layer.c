@@ -66,7 +66,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
     X(118, clEnqueueReleaseDX9MediaSurfacesKHR, 6, COMMAND)
 
 /* These must refuse a media surface that is not acquired. They are caught only in a program that has
- * loaded Direct3D 9, so that every other program launches kernels through the driver's own pointer. */
+ * loaded Direct3D 9, so that no other program pays for the look-ups. */
 #define MEDIA_ENTRIES(X) \
     X(36, clRetainKernel, 1, WATCHED) \
     X(37, clReleaseKernel, 1, WATCHED) \
@@ -86,6 +86,40 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
 #define DIRECT3D_ENTRIES(X)
 #define MEDIA_ENTRIES(X)
 #endif
+
+/* The core calls that take a wait list, with the arguments that are its length and its address. */
+#define WAITING_ENTRIES(X) \
+    X(48, clEnqueueReadBuffer, 9, g, h) \
+    X(49, clEnqueueWriteBuffer, 9, g, h) \
+    X(50, clEnqueueCopyBuffer, 9, g, h) \
+    X(51, clEnqueueReadImage, 11, i, j) \
+    X(52, clEnqueueWriteImage, 11, i, j) \
+    X(53, clEnqueueCopyImage, 9, g, h) \
+    X(54, clEnqueueCopyImageToBuffer, 9, g, h) \
+    X(55, clEnqueueCopyBufferToImage, 9, g, h) \
+    X(56, clEnqueueMapBuffer, 10, g, h) \
+    X(57, clEnqueueMapImage, 12, i, j) \
+    X(58, clEnqueueUnmapMemObject, 6, d, e) \
+    X(59, clEnqueueNDRangeKernel, 9, g, h) \
+    X(60, clEnqueueTask, 5, c, d) \
+    X(61, clEnqueueNativeKernel, 10, h, i) \
+    X(86, clEnqueueReadBufferRect, 14, l, m) \
+    X(87, clEnqueueWriteBufferRect, 14, l, m) \
+    X(88, clEnqueueCopyBufferRect, 13, k, l) \
+    X(102, clEnqueueFillBuffer, 9, g, h) \
+    X(103, clEnqueueFillImage, 8, f, g) \
+    X(104, clEnqueueMigrateMemObjects, 7, e, f) \
+    X(105, clEnqueueMarkerWithWaitList, 4, b, c) \
+    X(106, clEnqueueBarrierWithWaitList, 4, b, c) \
+    X(128, clEnqueueSVMFree, 8, f, g) \
+    X(129, clEnqueueSVMMemcpy, 8, f, g) \
+    X(130, clEnqueueSVMMemFill, 8, f, g) \
+    X(131, clEnqueueSVMMap, 8, f, g) \
+    X(132, clEnqueueSVMUnmap, 5, c, d) \
+    X(139, clEnqueueSVMMigrateMem, 8, f, g)
+
+/* While a user event is unset, the marker's hook is told of every call's queue and wait list. */
+enum { WAIT_LIST_HOOK = 105 };
 
 enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
 enum { DEVICE_TYPE = 0x1000, CPU = 2, GPU = 4 };
@@ -254,6 +288,8 @@ static inline int lists_watched(uint32_t count, word list) {
 #define LIST10(type) LIST9(type), type j
 #define LIST11(type) LIST10(type), type k
 #define LIST12(type) LIST11(type), type l
+#define LIST13(type) LIST12(type), type m
+#define LIST14(type) LIST13(type), type n
 #define CALL(function, count) ((word (*)(LIST##count(word)))function)(LIST##count())
 
 #define DEFINE(slot, name, count, when) \
@@ -269,6 +305,24 @@ static inline int lists_watched(uint32_t count, word list) {
 ENTRIES(DEFINE)
 DIRECT3D_ENTRIES(DEFINE)
 MEDIA_ENTRIES(DEFINE)
+
+/* These stand in `tables.next`, beneath the calls above and Python's own, so that no wait list passes unseen. */
+static void *beneath[SLOTS];
+
+static void report_wait_list(word queue, word length, word list) {
+    void *hook = tables.hook[WAIT_LIST_HOOK];
+    if (!hook || !(uint32_t)length || !list || !is_serving()) return;
+    py_caller caller = enter_python();
+    ((word (*)(word, word, word, word))hook)(queue, length, list, 0);
+    leave_python(caller);
+}
+
+#define DEFINE_WAITING(slot, name, count, length, list) \
+    static word waiting_##name(LIST##count(word)) { \
+        report_wait_list(a, length, list); \
+        return CALL(beneath[slot], count); \
+    }
+WAITING_ENTRIES(DEFINE_WAITING)
 
 /* ---- What loaders look for. Newer ones silently skip a layer that lacks any of these. ---- */
 
@@ -295,6 +349,9 @@ EXPORT int32_t clInitLayer(uint32_t count, void *const *next, uint32_t *own_coun
     lock(&installing);
     if (!tables.next[0]) {
         memcpy(tables.next, next, *own_count * sizeof *next);
+#define INSERT(slot, name, count, length, list) \
+    if ((beneath[slot] = tables.next[slot])) tables.own[slot] = tables.next[slot] = (void *)waiting_##name;
+        WAITING_ENTRIES(INSERT)
 #define INSTALL(slot, name, count, when) tables.own[slot] = (void *)name;
         ENTRIES(INSTALL)
         DIRECT3D_ENTRIES(INSTALL)

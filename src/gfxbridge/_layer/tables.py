@@ -15,7 +15,7 @@ from gfxbridge._khronos import contexts, worker
 from gfxbridge._khronos.calls import Calls
 from gfxbridge._khronos.device_types import DeviceTypes
 from gfxbridge._khronos.registry import Registry
-from gfxbridge._layer import common, d3d, devices, gl, media_guard
+from gfxbridge._layer import common, d3d, devices, gl, media_guard, wait_lists
 from gfxbridge._layer.arguments import Hook, store
 from gfxbridge._layer.environment import AS_GPU, is_own_interpreter
 from gfxbridge._layer.slots import SLOTS
@@ -43,18 +43,19 @@ class Layer:
     def __init__(self, address: int) -> None:
         self._tables = tables = _Tables.from_address(address)
         self._registry = Registry(Calls(lambda name: tables.next[SLOTS[name]] if name in SLOTS else None), self._watch)
+        self._registry.sees_wait_lists = True
         finders = dict.fromkeys(
             ("clGetExtensionFunctionAddress", "clGetExtensionFunctionAddressForPlatform"), self._find
         )
         types = DeviceTypes(self._registry.api, as_gpu=bool(os.environ.get(AS_GPU)))
         hooks: dict[str, Hook] = {**common.HOOKS, **devices.hooks(types), **EXTENSION_HOOKS, **finders}
+        hooks |= wait_lists.hooks(self._want_wait_lists)
         if tables.own[SLOTS["clSetKernelArg"]]:
             self._registry.api.signatures = {**self._registry.api.signatures, **media_guard.SIGNATURES}
             hooks |= media_guard.hooks(self._watch)
-        self._callbacks = {name: self._callback(name, hook) for name, hook in hooks.items()}
-        for name, slot in SLOTS.items():
-            if tables.own[slot]:
-                tables.hook[slot] = ctypes.cast(self._callbacks[name], PTR).value
+        self._callbacks = {name: ctypes.cast(self._callback(name, hook), PTR) for name, hook in hooks.items()}
+        for name in hooks.keys() - {wait_lists.REPORT}:
+            tables.hook[SLOTS[name]] = self._callbacks[name].value
         self._stop_workers_at_exit()
 
     def _stop_workers_at_exit(self) -> None:
@@ -68,9 +69,14 @@ class Layer:
     def _watch(self, handle: int, change: int) -> None:
         self._tables.watched[handle % _BUCKETS] += change
 
+    def _want_wait_lists(self, wanted: bool) -> None:
+        self._tables.hook[SLOTS[wait_lists.REPORT]] = self._callbacks[wait_lists.REPORT].value if wanted else 0
+
     def _find(self, registry: Registry, *arguments: Any) -> int:
         name = (arguments[-1] or b"").decode(errors="replace")
         if name not in EXTENSION_HOOKS:
+            if name.startswith("clEnqueue"):  # The program will call the driver's own function, past the layer.
+                registry.sees_wait_lists = False
             raise common.NotOurs
         return int(self._tables.own[SLOTS[name]])
 
