@@ -18,7 +18,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
 #define ENTRIES(X) \
     X(1, clGetPlatformInfo, 5, ASKS_FOR(0x0904, 0x0907)) \
     X(2, clGetDeviceIDs, 5, ASKS_BY_TYPE) \
-    X(3, clGetDeviceInfo, 5, ASKS_FOR_OR(0x1030, 0x1060, (uint32_t)b == DEVICE_TYPE && shows_cpus_as_gpus())) \
+    X(3, clGetDeviceInfo, 5, ASKS_FOR_OR(0x1030, 0x1060, (uint32_t)b == CL_DEVICE_TYPE && shows_cpus_as_gpus())) \
     X(4, clCreateContext, 6, ALWAYS) \
     X(5, clCreateContextFromType, 5, ALWAYS) \
     X(6, clRetainContext, 1, WATCHED) \
@@ -122,7 +122,7 @@ typedef char the_layer_needs_a_64_bit_system[sizeof(word) == 8 ? 1 : -1];
 enum { WAIT_LIST_HOOK = 105 };
 
 enum { SLOTS = 149, BUCKETS = 4093, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
-enum { DEVICE_TYPE = 0x1000, CPU = 2, GPU = 4 };
+enum { CL_DEVICE_TYPE = 0x1000, CPU = 2, GPU = 4 };
 
 /* Python reads and writes this; tables.py declares the same layout. */
 static struct {
