@@ -320,6 +320,20 @@ static void held_up(void) {
     expect_added(3);
 }
 
+/* The layer never sees the wait lists of an extension's function. One called through the driver's table stands in. */
+static void held_up_unseen(void) {
+    word gate = MAKE(clCreateUserEvent, context);
+    CL(clGetExtensionFunctionAddressForPlatform, platform, "clEnqueueCommandBufferKHR");
+    share_buffer();
+    ACQUIRE(&memory, 0, 0, 0);
+    function barrier = (*(function **)queue)[106];
+    SAME((int32_t)APPLY(barrier, queue, 1, &gate, 0, 0, 0, 0, 0, 0, 0, 0), 0);
+    add_one();
+    RELEASE(&memory, 0, 0, 0);
+    RUN(clSetUserEventStatus, gate, 0);
+    expect_added(1);
+}
+
 static void unreleased(void) {
     share_buffer();
     ACQUIRE(&memory, 0, 0, 0);
@@ -441,6 +455,7 @@ int main(int count, char **words) {
         {"frames", frames}, {"textures", textures}, {"errors", errors}, {"queries", queries}, {"events", events},
         {"advertised", advertised}, {"references", references}, {"threads", threads}, {"exiting", exiting},
         {"as_gpu", as_gpu}, {"no_gpu", no_gpu}, {"waits", waits}, {"slow", slow}, {"held_up", held_up},
+        {"held_up_unseen", held_up_unseen},
         {"unreleased", unreleased}, {"exiting_with_a_worker", exiting_with_a_worker},
         {"gl_ends_first", gl_ends_first}, {"gl_ends_under_the_worker", gl_ends_under_the_worker},
     };

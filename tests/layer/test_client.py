@@ -1,9 +1,11 @@
 """A plain C program under the layer. It checks its own results, and exits with 1 at the first wrong one."""
 
 import shutil
+import time
 
 import pytest
 
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._layer import environment
 from layer.conftest import BUNDLED_LOADER
 
@@ -24,10 +26,12 @@ def test_a_release_outwaits_slow_work_beside_a_user_event_that_is_not_in_its_way
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_a_release_that_a_user_event_holds_up_from_afar_soon_returns(client):
-    result = client("held_up")
+@pytest.mark.parametrize(("case", "releases"), [("held_up", 2), ("held_up_unseen", 1)])
+def test_a_release_that_a_user_event_holds_up_soon_returns(client, case, releases):
+    start, result = time.monotonic(), client(case)
+    assert time.monotonic() - start < DEFAULT_TIMEOUT
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("still waiting, perhaps for a user event") == 2
+    assert result.stderr.count("still waiting, perhaps for a user event") == releases
 
 
 @pytest.mark.parametrize("case", ["gl_ends_first", "gl_ends_under_the_worker"])

@@ -317,12 +317,12 @@ static void undisturbed(void) {
 }
 
 /* The loader fills an empty entry of a layer's table with the driver's function. */
-static void launches_directly(void) {
+static void sets_arguments_directly(void) {
     cl_int (*initialize)(cl_uint, const cl_icd_dispatch *, cl_uint *, const cl_icd_dispatch **) =
         (void *)GetProcAddress(GetModuleHandleA("gfxbridge_layer.dll"), "clInitLayer");
     const cl_icd_dispatch *table;
     OK(initialize(149, &(cl_icd_dispatch){0}, &(cl_uint){0}, &table));
-    CHECK(table->clCreateFromD3D11BufferKHR && !table->clEnqueueNDRangeKernel && !table->clSetKernelArg);
+    CHECK(table->clCreateFromD3D11BufferKHR && !table->clSetKernelArg);
 }
 
 int main(int count, char **arguments) {
@@ -332,7 +332,7 @@ int main(int count, char **arguments) {
         for (int index = 2; index < count; index++) puts(arguments[index]);
         return 0xC0000409;
     }
-    if (!strcmp(arguments[1], "dxgi")) undisturbed(), direct3d11(), direct3d10(), launches_directly();
+    if (!strcmp(arguments[1], "dxgi")) undisturbed(), direct3d11(), direct3d10(), sets_arguments_directly();
     else if (!strcmp(arguments[1], "media")) media();
     else if (!strcmp(arguments[1], "wgl")) wgl();
     else {
