@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
@@ -23,6 +24,7 @@ from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
 import gfxbridge as gb
+from gfxbridge._viewer.painter import Painter
 from gfxbridge._viewer.remote import encoders
 
 from .arrays import noise
@@ -91,6 +93,56 @@ def test_a_picture_comes_as_jpeg_and_then_lossless(viewer, visit, device):
         assert np.array_equal(visitor.picture(), picture)
     assert visitor.said["title"] == "<b>Title"
     assert f"fps | 264×200 | {viewer.route.name} | lossless" in visitor.said["caption"]
+
+
+class OnADevice:
+    """The host's encoder, with two pictures that take turns as nvJPEG's do."""
+
+    name, is_on_device = "stand-in", True
+
+    def __init__(self, bridge):
+        self.turns = [encoders.TurboJpeg(bridge) for _ in range(2)]
+
+    def capture(self, pixels):
+        self.turns[1].capture(pixels)
+
+    def wait(self):
+        self.turns.reverse()
+
+    def encode(self):
+        return self.turns[0].encode()
+
+    def close(self):
+        self.turns.clear()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_quick_loop_s_pictures_arrive_whole_and_in_order(viewer, visit, device, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setattr(encoders, "jpeg_encoder", OnADevice)
+    pixels, capturers = Painter.pixels, set()
+    monkeypatch.setattr(Painter, "pixels", lambda *given: capturers.add(threading.current_thread()) or pixels(*given))
+    visitor, last, seen = visit(viewer), 255, []
+
+    def shape(grey):
+        return 200 + grey // 100, 320, 3
+
+    def watch():
+        while not seen or seen[-1].format == "JPEG" or seen[-1].getpixel((0, 0))[0] != last:
+            seen.append(visitor.picture())
+
+    with ThreadPoolExecutor() as pool:
+        watching = pool.submit(watch)
+        for grey in range(last + 1):
+            viewer.show(torch.full(shape(grey), grey, dtype=torch.uint8, device=device))
+            while not seen and not watching.done():
+                time.sleep(0.01)
+        watching.result()
+    greys = [picture.getpixel((0, 0))[0] for picture in seen]
+    assert greys == sorted(greys)
+    for grey, picture in zip(greys, seen, strict=True):
+        assert any(np.array_equal(picture, np.full(shape(grey + n), grey)) for n in (-1, 0, 1))
+    assert threading.current_thread() in capturers
 
 
 @pytest.mark.gpu

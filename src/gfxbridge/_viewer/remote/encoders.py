@@ -19,12 +19,13 @@ _log = logging.getLogger("gfxbridge")
 
 class JpegEncoder(Protocol):
     name: str
+    is_on_device: bool  # If so, `capture` waits for nothing, and another thread may call it during `encode`.
 
     def capture(self, pixels: Shared) -> None:
         """Start to take a copy. This alone needs the GL context."""
 
     def wait(self) -> None:
-        """Until the copy is made."""
+        """Until the copy is made. It is then the one that `encode` takes."""
 
     def encode(self) -> bytes | bytearray: ...
 
@@ -32,7 +33,7 @@ class JpegEncoder(Protocol):
 
 
 class TurboJpeg:
-    name = "libjpeg-turbo"
+    name, is_on_device = "libjpeg-turbo", False
 
     def __init__(self, bridge: Bridge) -> None:
         self._encode = require("simplejpeg", "Encoding").encode_jpeg

@@ -1,7 +1,7 @@
-"""JPEG on a CUDA device, by nvJPEG. One thread makes, uses and closes an encoder."""
+"""JPEG on a CUDA device, by nvJPEG. One thread makes an encoder, encodes with it and closes it."""
 
 import ctypes
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from ctypes import byref, c_size_t, c_void_p
 from typing import Any
 
@@ -36,21 +36,30 @@ def _cuda(function: Any, *arguments: Any) -> Any:
     return results[0] if results else None
 
 
+class _Picture:
+    """Packed RGB on the device, and the stream that fills and encodes it. The program's streams never wait for that."""
+
+    def __init__(self) -> None:
+        self.stream = int(_cuda(cu.cuStreamCreate, _NON_BLOCKING))
+        self.rgb: Any = None
+        self.address = 0
+
+    def close(self) -> None:
+        cu.cuStreamDestroy(self.stream)
+        self.rgb = None
+
+
 class NvJpeg:
-    name = "nvJPEG"
+    name, is_on_device = "nvJPEG", True
 
     def __init__(self, bridge: Bridge, quality: int) -> None:
         self._library = library = _load()
-        self._rgb: Any = None
-        self._image, self._size = _Image(), (0, 0)
         self._handle, self._state, self._settings = handle, state, settings = c_void_p(), c_void_p(), c_void_p()
         # Our allocations and waits would otherwise spoil a graph that the program's thread is capturing.
         _cuda(cu.cuThreadExchangeStreamCaptureMode, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         _cuda(cu.cuCtxSetCurrent, _cuda(cu.cuStreamGetCtx, int(bridge.stream)))
         with ExitStack() as undo:
-            # The program's own streams never wait for this one.
-            self._stream = int(_cuda(cu.cuStreamCreate, _NON_BLOCKING))
-            undo.callback(cu.cuStreamDestroy, self._stream)
+            self._encoded, self._captured = (undo.enter_context(closing(_Picture())) for _ in range(2))
             self._call("nvjpegCreateSimple", byref(handle), streamed=False)
             undo.callback(library.nvjpegDestroy, handle)
             self._call("nvjpegEncoderStateCreate", handle, byref(state))
@@ -59,7 +68,6 @@ class NvJpeg:
             undo.callback(library.nvjpegEncoderParamsDestroy, settings)
             self._call("nvjpegEncoderParamsSetQuality", settings, quality)
             self._call("nvjpegEncoderParamsSetSamplingFactors", settings, _CSS_420)
-            undo.callback(setattr, self, "_rgb", None)
             self._try_out()
             self.close = undo.pop_all().close
 
@@ -67,39 +75,37 @@ class NvJpeg:
         """A library that is too new for the driver, or too old for the GPU, fails only when it is put to work."""
         memory = _cuda(cu.cuMemAlloc, 3 * _TRIAL_SIDE**2)
         try:
-            self._image.channel[0], self._image.pitch[0], self._size = (
-                int(memory),
-                3 * _TRIAL_SIDE,
-                (_TRIAL_SIDE, _TRIAL_SIDE),
-            )
-            self.encode()
+            self._encode(int(memory), _TRIAL_SIDE, _TRIAL_SIDE)
         finally:
             cu.cuMemFree(memory)
 
     def _call(self, name: str, *arguments: Any, streamed: bool = True) -> None:
-        if status := getattr(self._library, name)(*arguments, *[c_void_p(self._stream)] * streamed):
+        if status := getattr(self._library, name)(*arguments, *[c_void_p(self._encoded.stream)] * streamed):
             raise DriverError(f"{name} failed with status {status}.")
 
     def capture(self, pixels: Shared) -> None:
-        height, width, _ = pixels.shape
-        if self._rgb is not None and self._rgb.shape == (height, width, 3):
-            pixels.read(self._rgb, channels="RGB", stream=self._stream)
+        picture = self._captured
+        if picture.rgb is not None and picture.rgb.shape[:2] == pixels.shape[:2]:
+            pixels.read(picture.rgb, channels="RGB", stream=picture.stream)
         else:
-            self._rgb = pixels.read(channels="RGB", stream=self._stream)
-            self._image.channel[0], self._image.pitch[0] = self._rgb.__cuda_array_interface__["data"][0], 3 * width
-            self._size = width, height
+            rgb = pixels.read(channels="RGB", stream=picture.stream)
+            picture.rgb, picture.address = rgb, rgb.__cuda_array_interface__["data"][0]
 
     def wait(self) -> None:
-        _cuda(cu.cuStreamSynchronize, self._stream)
+        self._encoded, self._captured = self._captured, self._encoded
+        _cuda(cu.cuStreamSynchronize, self._encoded.stream)
 
     def encode(self) -> bytearray:
-        (width, height), handle, state, length = self._size, self._handle, self._state, c_size_t()
-        self._call("nvjpegEncodeImage", handle, state, self._settings, byref(self._image), _INPUT_RGBI, width, height)
-        self.wait()
+        return self._encode(self._encoded.address, *self._encoded.rgb.shape[:2])
+
+    def _encode(self, address: int, height: int, width: int) -> bytearray:
+        handle, state, image, length = self._handle, self._state, _Image((address,), (3 * width,)), c_size_t()
+        self._call("nvjpegEncodeImage", handle, state, self._settings, byref(image), _INPUT_RGBI, width, height)
+        _cuda(cu.cuStreamSynchronize, self._encoded.stream)
         self._call("nvjpegEncodeRetrieveBitstream", handle, state, None, byref(length))
         jpeg = bytearray(length.value)
         self._call(
             "nvjpegEncodeRetrieveBitstream", handle, state, byref(ctypes.c_char.from_buffer(jpeg)), byref(length)
         )
-        self.wait()
+        _cuda(cu.cuStreamSynchronize, self._encoded.stream)
         return jpeg

@@ -1,7 +1,8 @@
 """A display whose pictures are encoded on another thread, and only when someone is ready for one.
 
-`show` just numbers each picture. The thread reads the latest back for itself, so nothing queues, a slow watcher skips
-frames, and with no watcher `show` costs what it does with no display.
+`show` numbers each picture, and the thread reads the latest back for itself. So nothing queues, a slow watcher skips
+frames, and with no watcher `show` costs what it does with no display. Passing the GL context to the thread takes longer
+than a copy on the device, so `show` makes that copy itself when an encoder on the device is waiting for one.
 """
 
 import threading
@@ -9,7 +10,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gfxbridge._api.bridge import Bridge
 from gfxbridge._viewer.caption import Caption
@@ -21,6 +22,7 @@ from gfxbridge._viewer.remote import encoders
 
 _STILL_SECONDS = 0.3
 _POLL_SECONDS = 0.05
+_NEXT_SHOW_SECONDS = 0.002  # for how long after one `show` the thread leaves the copy to the next
 _CLOSING_SECONDS = 10
 _REFRESH_SECONDS = 1 / 60
 _MOST_AHEAD = 1
@@ -59,6 +61,8 @@ class StreamingDisplay(NoDisplay):
         # The thread holds this while it reads, or a tight loop of `show` would never let it have the context.
         self._turnstile = threading.RLock()
         self._awaiting_device, self._captured = threading.Lock(), 0
+        # Only the thread captures a copy for the encoder, unless it has offered `show` the next one.
+        self._copy: Literal["offered", "filled"] | None = None
         self._asleep = threading.Lock()  # An Event would not survive Ctrl-C in `set`.
         self._is_stopping = False
         self._encoder: Worker | None = None
@@ -76,10 +80,21 @@ class StreamingDisplay(NoDisplay):
         self._caption.count_frame(*details)
         self._number, self._shown_at = self._number + 1, time.monotonic()
         if self.watchers:
+            if self._copy == "offered" and any(watcher.is_ready() for watcher in list(self.watchers)):
+                self._fill_copy()
             self.nudge()
         if error := self._error:
             self._error = None  # The thread then tries again.
             raise error
+
+    def _fill_copy(self) -> None:
+        assert self.painter
+        with self._awaiting_device:
+            if self._jpeg and self._jpeg[0] is self.painter.bridge:
+                self._jpeg[1].capture(self.painter.pixels(self.frame))
+                self._captured, self._copy = self._number, "filled"
+            else:
+                self._copy = None
 
     def pace(self) -> None:
         if self._number - self._captured > _MOST_AHEAD:
@@ -99,6 +114,9 @@ class StreamingDisplay(NoDisplay):
     def _run(self) -> None:
         try:
             while not self._is_stopping:
+                if self._copy == "offered" and time.monotonic() - self._shown_at < _NEXT_SHOW_SECONDS:
+                    self._asleep.acquire(timeout=_NEXT_SHOW_SECONDS)
+                    continue
                 try:
                     self._serve([each for each in list(self.watchers) if each.is_ready() and not self._error])
                 except Exception as error:
@@ -106,11 +124,11 @@ class StreamingDisplay(NoDisplay):
                 self._asleep.acquire(timeout=_POLL_SECONDS if self.watchers else -1)
             self._serve(list(self.watchers), is_last=True)
         finally:
-            if self._jpeg:
-                (_, encoder), self._jpeg = self._jpeg, None
-                encoder.close()
+            self._close_encoder()
 
     def _serve(self, watchers: list[Watcher], *, is_last: bool = False) -> None:
+        if is_captured := self._copy == "filled":
+            self._copy = None  # If no one takes it now, it will be out of date.
         number = self._number
         is_still = is_last or time.monotonic() - self._shown_at > _STILL_SECONDS
         watchers = [watcher for watcher in watchers if watcher.seen < (number, is_still)]
@@ -122,7 +140,7 @@ class StreamingDisplay(NoDisplay):
         is_lossless |= all(watcher.seen[0] == number for watcher in watchers)
         frame = self._latest
         if not (frame and frame[:2] >= (number, is_lossless)):
-            frame = self._lossless_frame() if is_lossless else self._jpeg_frame()
+            frame = self._lossless_frame() if is_lossless else self._jpeg_frame(is_captured)
         if frame:
             self._latest = frame
             for watcher in watchers:
@@ -138,22 +156,31 @@ class StreamingDisplay(NoDisplay):
         data = encoders.png(rgb, lambda: is_large and self._number != number)
         return Frame(number, True, data, f"{self._caption.text} | lossless") if data else None
 
-    def _jpeg_frame(self) -> Frame:
-        with self._turnstile, self.current():
-            assert self.painter
-            number, encoder = self._number, self._jpeg_encoder(self.painter.bridge)
-            encoder.capture(self.painter.pixels(self.frame))
-            self._captured = number
+    def _jpeg_frame(self, is_captured: bool) -> Frame:
+        if not is_captured:
+            with self._turnstile, self.current():
+                assert self.painter
+                self._copy, bridge = None, self.painter.bridge
+                if self._jpeg and self._jpeg[0] is not bridge:
+                    self._close_encoder()
+                self._jpeg = self._jpeg or (bridge, encoders.jpeg_encoder(bridge))
+                self._jpeg[1].capture(self.painter.pixels(self.frame))
+                self._captured = self._number
+        assert self._jpeg
+        number, encoder = self._captured, self._jpeg[1]
         with self._awaiting_device:
             encoder.wait()
-        return Frame(number, False, encoder.encode(), f"{self._caption.text} | {encoder.name}")
+        self._copy = "offered" if encoder.is_on_device else None
+        jpeg = encoder.encode()
+        if number < self._number:
+            self.nudge()
+        return Frame(number, False, jpeg, f"{self._caption.text} | {encoder.name}")
 
-    def _jpeg_encoder(self, bridge: Bridge) -> encoders.JpegEncoder:
-        if self._jpeg and self._jpeg[0] is not bridge:
-            (_, encoder), self._jpeg = self._jpeg, None
-            encoder.close()
-        self._jpeg = self._jpeg or (bridge, encoders.jpeg_encoder(bridge))
-        return self._jpeg[1]
+    def _close_encoder(self) -> None:
+        with self._awaiting_device:
+            jpeg, self._jpeg, self._copy = self._jpeg, None, None
+        if jpeg:
+            jpeg[1].close()
 
     def stop(self) -> None:
         """Send every watcher the last picture, and end the thread."""
