@@ -10,7 +10,7 @@ from gfxbridge._core import conversion
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.conversion import Geometry, Options, Stored
 from gfxbridge._core.elements import ELEMENTS
-from gfxbridge._core.keeping import STEADY_TURNS, Turns, take_unkept
+from gfxbridge._core.keeping import Turns
 
 
 class Scratch:
@@ -32,10 +32,8 @@ class Scratch:
         return self._turns[0]
 
     def leave_if_kept(self) -> None:
-        if self._turns and self._turns[0].keeper():
-            take_unkept(self._turns, partial(self._compute.allocate, self._nbytes), self._compute.finish)
-        if len(self._turns) > STEADY_TURNS:
-            self._turns.shed(self._compute.finish)
+        if self._turns:
+            self._turns.take_unkept(partial(self._compute.allocate, self._nbytes), self._compute.finish)
 
     def close(self) -> None:
         while self._turns:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 # A frame stack or a sliding window of up to this many pictures allocates nothing. Older ones are left to their arrays.
 _MOST_IN_TURN = 18
 # Two take turns in a steady loop. More are freed after longer than it takes to fill such a stack again.
-STEADY_TURNS, _MOST_IDLE = 2, _MOST_IN_TURN + 2
+_STEADY_TURNS, _MOST_IDLE = 2, _MOST_IN_TURN + 2
 
 
 class Keeper:
@@ -45,28 +45,28 @@ class Turns(list[K]):
 
     _idle = 0  # hand-offs in a row that had some to spare
 
-    def shed(self, finish: Callable[[], None]) -> None:
-        """In each hand-off with more than `STEADY_TURNS`, once it has its own: close what has long been spare."""
-        spare = [n for n in range(STEADY_TURNS, len(self)) if not self[n].keeper()]
+    def take_unkept(self, make: Callable[[], K], finish: Callable[[], None], reserved: int = 1) -> K:
+        """In each hand-off: if an array refers to the first, put another or a new one in its place.
+
+        The first `reserved` are not candidates. `finish` waits for compute, which may still use one that has to go.
+        """
+        if self[0].keeper():
+            free = next((n for n in range(reserved, len(self)) if not self[n].keeper()), -1)
+            if free < 0:
+                if len(self) >= _MOST_IN_TURN:
+                    finish()
+                    self.pop(reserved).close()
+                self.append(make())
+            self[0], self[free] = self[free], self[0]
+        if len(self) > _STEADY_TURNS:
+            self._shed(finish)
+        return self[0]
+
+    def _shed(self, finish: Callable[[], None]) -> None:
+        spare = [n for n in range(_STEADY_TURNS, len(self)) if not self[n].keeper()]
         self._idle = self._idle + 1 if spare else 0
         if self._idle >= _MOST_IDLE:
             finish()
             self._idle = 0
             for n in reversed(spare):
                 self.pop(n).close()
-
-
-def take_unkept(turns: list[K], make: Callable[[], K], finish: Callable[[], None], reserved: int = 1) -> K:
-    """Put first one of `turns` that no array refers to, or a new one. The first `reserved` are not candidates.
-
-    `finish` waits for compute, whose work may still use one that has to be closed.
-    """
-    free = next((n for n in range(reserved, len(turns)) if not turns[n].keeper()), None)
-    if free is None:
-        if len(turns) >= _MOST_IN_TURN:
-            finish()
-            turns.pop(reserved).close()
-        turns.append(make())
-        free = -1
-    turns[0], turns[free] = turns[free], turns[0]
-    return turns[0]

@@ -10,7 +10,7 @@ from gfxbridge._core.compute import Compute, ImageCopy, Memory, Queue
 from gfxbridge._core.errors import ResourceError, RouteError
 from gfxbridge._core.graphics import Graphics
 from gfxbridge._core.identity import same_device
-from gfxbridge._core.keeping import STEADY_TURNS, Turns, take_unkept
+from gfxbridge._core.keeping import Turns
 from gfxbridge._core.records import Access, Band, Copies, Description
 from gfxbridge._core.resource import Resource
 
@@ -73,11 +73,7 @@ class Link:
         return self.image_copies[0]
 
     def unkept_image_copy(self) -> ImageCopy[Any]:
-        if self.image_copies[0].keeper():
-            take_unkept(self.image_copies, self._new_image_copy, self.route.compute.finish)
-        if len(self.image_copies) > STEADY_TURNS:
-            self.image_copies.shed(self.route.compute.finish)
-        return self.image_copies[0]
+        return self.image_copies.take_unkept(self._new_image_copy, self.route.compute.finish)
 
     def _new_image_copy(self) -> ImageCopy[Any]:
         return self.route.compute.image_copy(self.memory, self.description, self.request.access)
@@ -144,7 +140,7 @@ class CopiedLink(Link):
         return self._bands
 
     def take_unkept_memory(self) -> None:
-        self.memory = take_unkept(self.turns, self._allocate, self.route.compute.finish, reserved=0)
+        self.memory = self.turns.take_unkept(self._allocate, self.route.compute.finish)
 
     def _allocate(self) -> Memory[Any]:
         return self.route.compute.allocate(self.resource.capacity, host_visible=self._host_visible)
@@ -154,7 +150,8 @@ class CopiedLink(Link):
 
     def reserve(self) -> None:
         if not self.turns:
-            self.take_unkept_memory()
+            self.turns.append(self._allocate())
+        self.memory = self.turns[0]
 
     def _free_memory(self) -> None:
         while self.turns:

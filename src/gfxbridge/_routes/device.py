@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 from gfxbridge._core.compute import Queue
 from gfxbridge._core.errors import OutOfMemoryError
-from gfxbridge._core.keeping import STEADY_TURNS, Turns, take_unkept
+from gfxbridge._core.keeping import Turns
 from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, Handoff, Link, Request
 from gfxbridge._routes.exchange import Exchange, Pending, SharedBuffer
@@ -38,11 +38,9 @@ class DeviceLink(Link):
         has_grown = one_way and self._may_grow and self._grow()
         if len(buffers) > 1 and ((one_way and use == self._last_use) or self._is_other_cheaper(load)):
             buffers[0], buffers[1] = buffers[1], buffers[0]
-        if buffers[0].memory.keeper() and not self.is_alias:
+        if not self.is_alias:
             # One way, the second is the last frame's, and waiting for it would end the overlap.
-            take_unkept(buffers, self._new_buffer, self.route.compute.finish, reserved=1 + one_way)
-        if len(buffers) > STEADY_TURNS:
-            buffers.shed(self.route.compute.finish)
+            buffers.take_unkept(self._new_buffer, self.route.compute.finish, 1 + one_way)
         self.memory, self._last_use = buffers[0].memory, use
         return has_grown
 

@@ -8,7 +8,6 @@ from typing import Any
 from gfxbridge._core.compute import Memory, Queue
 from gfxbridge._core.errors import InteropError, RouteError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._core.keeping import STEADY_TURNS
 from gfxbridge._core.records import Band, Copies
 from gfxbridge._core.resource import Resource, Shadowed
 from gfxbridge._routes.base import BaseRoute, CopiedLink, Handoff, Link, Request
@@ -189,9 +188,7 @@ class _KeptMapped(_Direct):
     def acquire(self, queue: Queue, load: bool) -> None:
         if self.memory.keeper():
             self._unmap(queue)
-            self.take_unkept_memory()
-        if len(self.turns) > STEADY_TURNS:
-            self.turns.shed(self.route.compute.finish)
+        self.take_unkept_memory()
         if load:
             self._move(queue, self.resource.read)
         self._unmap(queue)

@@ -7,7 +7,6 @@ from typing import Any
 from gfxbridge._core.compute import Compute, HostBlock, Queue
 from gfxbridge._core.errors import DeadlineError, DriverError
 from gfxbridge._core.graphics import Graphics
-from gfxbridge._core.keeping import STEADY_TURNS
 from gfxbridge._core.records import Band, Copies
 from gfxbridge._core.resource import Resource
 from gfxbridge._routes.base import BaseRoute, CopiedLink, Handoff, Request
@@ -71,10 +70,7 @@ class _Handoff(Handoff):
 
     def acquire(self, queue: Queue, load: bool, one_way: bool) -> None:
         for link in self._links:
-            if link.memory.keeper():
-                link.take_unkept_memory()
-            if len(link.turns) > STEADY_TURNS:
-                link.turns.shed(link.route.compute.finish)
+            link.take_unkept_memory()
         if not load:
             return
         self._graphics.finish()
