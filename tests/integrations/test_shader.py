@@ -143,6 +143,7 @@ def on_gpu(module, make, back):
     [
         pytest.param(torch.from_numpy, np.asarray, id="torch on the host"),
         pytest.param(on_opencl, lambda array: array.get(), id="pyopencl"),
+        pytest.param(on_opencl, lambda array: array.get(), marks=pytest.mark.gpu, id="pyopencl on a GPU"),
         on_gpu("torch", lambda torch, array: torch.from_numpy(array).cuda(), lambda array: array.cpu().numpy()),
         on_gpu("cupy", lambda cupy, array: cupy.asarray(array), lambda array: array.get()),
         on_gpu("jax", lambda jax, array: jax.device_put(array), np.asarray),
