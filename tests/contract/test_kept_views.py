@@ -224,12 +224,19 @@ def test_opencl_s_host_mappings(side, objects, is_blocking):
 
 @pytest.mark.parametrize("writes", [True, False], ids=["write", "read"])
 @pytest.mark.parametrize("count", [1 << 16, 60000], ids=["whole", "part"])
-def test_a_buffer_is_copied_to_and_from_what_was_kept_of_it(side, writes, count):
+@pytest.mark.parametrize("source", ["itself", "another share", "a read-only share", "a closed share"])
+def test_a_buffer_is_copied_to_and_from_what_was_kept_of_it(side, objects, writes, count, source):
     data = np.arange(1 << 16, dtype="f4")
-    shared = side.buffer(len(data), "f4")
-    shared.write(data)
-    with shared.acquire() as view:
+    if source == "itself":
+        shared = other = side.buffer(len(data), "f4")
+        shared.write(data)
+    else:
+        buffer, access = objects.buffer(data), "r" if writes and source == "a read-only share" else "rw"
+        shared, other = side.share(buffer, dtype="f4"), side.share(buffer, dtype="f4", access=access)
+    with other.acquire() as view:
         kept = keep(side, view)
+    if source == "a closed share":
+        other.close()
     if isinstance(kept, SimpleNamespace):
         whole = kept.__cuda_array_interface__
         last = {"data": (whole["data"][0] + data.nbytes - 4, False), "strides": (-4,), "shape": (count,)}

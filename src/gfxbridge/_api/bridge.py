@@ -154,7 +154,7 @@ class Bridge(Generic[ArrayT]):
 
     def _shared(self, member: LinkedArray) -> Shared[Any]:
         shared: Shared[Any] = Shared(self, self._transfers, member)
-        if member.writable:
+        if member.writable or member.link.is_alias:
             self._transfers.twins.add(member.link)
         return shared
 

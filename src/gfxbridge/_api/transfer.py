@@ -21,6 +21,7 @@ from gfxbridge._core.elements import ELEMENTS, Element
 from gfxbridge._core.errors import ArgumentError, OwnershipError
 from gfxbridge._engine.engine import Engine
 from gfxbridge._integrations import decoded_frames
+from gfxbridge._routes.base import Link
 
 _MOST_CONVERSIONS = 64
 
@@ -120,10 +121,8 @@ class Transfers:
     def _convert(self, member: LinkedArray, job: _Job, queue: Queue, writes: bool) -> None:
         convert, operand = job
         packed_copy, link = member.packed_copy, member.link
-        if link.is_alias and operand and not packed_copy and link.memory.keeper() and not link.memory.is_image:  # noqa: SIM102
-            # An array that was kept from a block is the buffer itself, and a kernel cannot convert in place.
-            if self.arrays.lies_in(operand, link.memory, link.description.nbytes):
-                packed_copy = self.detaching.copy_for(member)
+        if link.is_alias and operand and not packed_copy and self._may_be_the_buffer(operand, link):
+            packed_copy = self.detaching.copy_for(member)  # A kernel cannot convert in place.
         if packed_copy and not writes:
             packed_copy.copy(link.memory, queue, packs=True)
         convert(operand, packed_copy.memory(queue) if packed_copy else link.memory_as(member.as_image), queue)
@@ -131,6 +130,15 @@ class Transfers:
             self.arrays.used(operand, queue)
         if packed_copy and writes:
             packed_copy.copy(link.memory, queue, packs=False)
+
+    def _may_be_the_buffer(self, operand: Operand, link: Link) -> bool:
+        """An array that was kept from a block of an aliased buffer is the buffer itself."""
+        memory = link.memory
+        if memory.is_image:
+            return False
+        if self.twins.later and self.twins.is_kept_by_another(link.root):
+            return True
+        return bool(memory.keeper()) and self.arrays.lies_in(operand, memory, link.description.nbytes)
 
     def _from_host(self, member: LinkedArray, array: Any, options: Options, queue: Queue) -> _Job:
         host, element = host_arrays.readable(array)

@@ -6,7 +6,7 @@ Each share has its own copy on the compute side, so if compute wrote to two at o
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 from gfxbridge._api.linked_array import LinkedArray
 from gfxbridge._core.errors import OwnershipError
@@ -27,7 +27,7 @@ class Twins:
         self._roots: dict[Hashable, set[Link]] = {}
 
     def add(self, root: Link) -> None:
-        """Note a new share that compute may write."""
+        """Note a new share that compute may write, or whose views are the object's own memory."""
         sharers = {identity: self._roots.setdefault(identity, set()) for identity, _ in _boxes(root.resource)}
         if any(sharers.values()):
             self.later.add(root)
@@ -35,6 +35,9 @@ class Twins:
             roots.add(root)
 
         def remove() -> None:
+            if keeper := root.is_alias and root.memory.keeper():
+                finalize(keeper, remove).atexit = False  # Its arrays go on being the object.
+                return
             self.later.discard(root)
             for identity, roots in sharers.items():
                 roots.discard(root)
@@ -42,6 +45,11 @@ class Twins:
                     self._roots.pop(identity, None)
 
         root.on_close.append(remove)
+
+    def is_kept_by_another(self, root: Link) -> bool:
+        """Whether arrays that came from another share refer to the memory of `root`'s object."""
+        others = (each for identity, _ in _boxes(root.resource) for each in tuple(self._roots.get(identity, ())))
+        return any(each is not root and each.is_alias and each.memory.keeper() for each in others)
 
     def require_apart(self, members: Sequence[LinkedArray]) -> None:
         """Raise if compute would write the same texels twice, through `members` or the blocks that are open."""
