@@ -46,6 +46,12 @@ def test_graphics_does_not_wait_for_a_read_s_kernel(rig, objects):
 
 
 @on_the_device
+def test_a_read_first_submits_the_drawing_so_far(rig, objects):
+    for before, _ in calls_around_the_kernel(rig, objects, lambda shared, array: shared.read(array)):
+        assert next(name for name in before if name.startswith(("gl", "cl", "cu"))) == "glFlush"
+
+
+@on_the_device
 def test_only_a_part_s_staging_is_kept_while_parts_alone_are_used(rig, objects):
     image, patch = objects.image(extents=(1024, 2048)), np.full((64, 64, 4), 7, "u1")
     with rig.audit(), (side := rig.connect()).bridge:

@@ -37,6 +37,8 @@ class _Hold:
 
     def begin(self, discard: bool, stream: object) -> list[Any]:
         engine, arrays, load = self._engine, self._arrays, not discard
+        if load:
+            engine.graphics.submit()
         members, views = arrays_of(self._targets, exclusive=True), []
         links: dict[Link, None] = {}
         for member in members:

@@ -83,6 +83,7 @@ class Transfers:
 
     def read(self, targets: Sequence[Target], reads: Sequence[Read], stream: object) -> list[Any]:
         engine, arrays, forms = self.engine, self.arrays, {}
+        engine.graphics.submit()
         members = arrays_of(targets, exclusive=False)
         for member in members:
             engine.require_usable(member.link)

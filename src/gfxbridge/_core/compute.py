@@ -170,6 +170,9 @@ class Importer(ABC, Generic[Q]):
         """The calls that the API wants around each use of imported memory, if any."""
         return None
 
+    def wake(self, queue: Q) -> None:
+        """After the host has waited for graphics: have the GPU switch to compute while the first kernel is prepared."""
+
 
 class Compute(ABC, Generic[Q]):
     """One compute device, with the context in which memory is made."""

@@ -99,6 +99,9 @@ class Graphics(ABC):
     def finish(self) -> None:
         """Wait, with a deadline, for all graphics work issued so far."""
 
+    def submit(self) -> None:  # noqa: B027
+        """Start the work so far, if this thread may. A GPU then switches to graphics while the host carries on."""
+
     def fence(self) -> GraphicsFence | None:
         """A fence after the work so far, which is submitted. Without one, callers `finish`."""
         return None

@@ -166,6 +166,8 @@ class Exchange:
         self._copy(None, store, False, None)
         if lends:
             self._lend(queue, False, True)
+        else:
+            self._graphics.submit()
 
     def _note_left(self, queue: Queue) -> None:
         # Should the fence fail, the work is under way all the same.

@@ -102,7 +102,10 @@ class _SemaphoreOrdered(Exchange):
             if self._objects:
                 self._acquire_objects(queue)
         else:
+            is_lent_early = self._fence is not None
             super()._claim(queue)
+            if not is_lent_early:
+                self._route.importer.wake(queue)
 
     def _note_left(self, queue: Queue) -> None:
         if semaphores := self._first.semaphores:

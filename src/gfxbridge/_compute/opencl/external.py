@@ -73,6 +73,10 @@ class OpenCLImporter(Importer[Queue]):
         with semaphore.importing():
             return _Semaphore(api, api.create("clCreateSemaphoreWithPropertiesKHR", self._context, properties))
 
+    def wake(self, queue: Queue) -> None:
+        queue.enqueue("clEnqueueMarkerWithWaitList")
+        queue.flush()
+
     def acquire_list(self, memories: Sequence[Memory[Queue]]) -> AcquireList[Queue] | None:
         calls = "clEnqueueAcquireExternalMemObjectsKHR", "clEnqueueReleaseExternalMemObjectsKHR"
         return None if self.leaks else ObjectList(self._device.extension_api, *calls, memories)

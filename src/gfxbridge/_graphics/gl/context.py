@@ -89,6 +89,7 @@ class GLContext(Graphics):
         compiling = [("glGetIntegerv", GL.LIST_INDEX)] * self.features.compatibility
         self._usable = [*self._marker.guard, *expecting(gl, compiling, [])]
         self._is_unusable = CallList(self._usable).run
+        self._submit = joined([Expect(partial(self._current), self.handle), gl.prepare("glFlush")])
         self.shaders = Shaders(driver)
         self.scratch = ScratchTextures(driver, self.shaders)
         self._run_postponed()
@@ -193,6 +194,9 @@ class GLContext(Graphics):
 
     def exporter(self) -> Exporter:
         return GLExporter(self.driver, self.adapter)
+
+    def submit(self) -> None:
+        self._submit()
 
     def fence(self) -> GLFence:
         return GLFence(self.driver)
