@@ -1,6 +1,7 @@
 """moderngl on the context that is current, whoever made it; and which context a moderngl object is of."""
 
 import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
@@ -23,6 +24,10 @@ _TELLTALE = b" " * 10007
 
 # The GL context of each moderngl context, where that is known.
 _handles: WeakKeyDictionary[Any, tuple[Binding, int | None]] = WeakKeyDictionary()
+# moderngl never frees the 600 ints that a loader gives it for a context, so all contexts get the same ones.
+_addresses: dict[int, int] = {}
+# The releases whose source is known to forget a reference to the name of each extension.
+_LEAKS_NAMES = ("5.12.", "5.13.")
 
 
 class _Loader:
@@ -30,12 +35,16 @@ class _Loader:
 
     def __init__(self) -> None:
         self._binding = current_binding()
+        self.extensions: set[str] = set()
 
     def load_opengl_function(self, name: str) -> int:
-        return self._binding.resolve(name) or 0
+        address = self._binding.resolve(name) or 0
+        return _addresses.setdefault(address, address)
 
     def release(self) -> None:
-        """The context belongs to whoever made it."""
+        """The GL context is its maker's. An object that was never released keeps this loader for ever, so empty it."""
+        self.extensions.clear()
+        vars(self).clear()
 
 
 def attach_moderngl() -> Any:
@@ -47,11 +56,23 @@ def attach_moderngl() -> Any:
     # `moderngl.get_context()` must go on giving the program's own.
     default = moderngl._store.default_context
     try:
-        moderngl.init_context(_Loader())
-        _note(moderngl.get_context())
-        return moderngl.get_context()
+        moderngl.init_context(loader := _Loader())
+        context = moderngl.get_context()
     finally:
         moderngl._store.default_context = default
+    _note(context)
+    loader.extensions = context.extensions
+    if moderngl.__version__.startswith(_LEAKS_NAMES):
+        _drop_forgotten_references(context.extensions)
+    return context
+
+
+def _drop_forgotten_references(names: set[str]) -> None:
+    """Only if each has just one beside the set's, since a distribution may have patched its build."""
+    (usual,) = map(sys.getrefcount, {object()})
+    if set(map(sys.getrefcount, names)) == {usual + 1}:
+        for name in names:
+            ctypes.pythonapi.Py_DecRef(ctypes.py_object(name))
 
 
 def _note(context: Any) -> Binding:
