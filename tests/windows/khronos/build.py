@@ -26,7 +26,8 @@ def unelevated_layer():
 
 
 def _install_layer():
-    library = made(LAYER / "layer.c", ".dll", "-shared", "-O2", "-Wall", "-Wextra", "-Werror")
+    # As in an install, all of windows.h's macros are defined.
+    library = made(LAYER / "layer.c", ".dll", "-UWIN32_LEAN_AND_MEAN", "-shared", "-O2", "-Wall", "-Wextra", "-Werror")
     installed = LAYER / "gfxbridge_layer.dll"
     if not installed.exists() or not filecmp.cmp(library, installed, shallow=False):
         # A run that is under way keeps the file that it loaded.
