@@ -1,7 +1,7 @@
 """Whole frames on this checkout and on another version of gfxbridge, which take turns in one run.
 
 Each version runs in a process of its own, and uses only the public API. With an NVIDIA GPU it needs torch, and without
-one it times OpenCL and NumPy alone.
+one it times OpenCL and NumPy alone. With a GPU and a display, it also times the viewer's window.
 """
 
 import argparse
@@ -17,16 +17,10 @@ from pathlib import Path
 
 import moderngl
 import numpy as np
+from peers.shaders import COVER, PLOT, SAMPLE, WHITE
 
 SIZES = {"64": (64, 64), "256": (256, 256), "1080p": (1920, 1080), "4k": (3840, 2160)}
-_ROUNDS, _BURST = 5, 16
-_COVER = """#version 330
-out vec2 place;
-void main() { place = vec2(gl_VertexID % 2, gl_VertexID / 2) * 2.0; gl_Position = vec4(place * 2.0 - 1.0, 0, 1); }"""
-_SAMPLE = """#version 330
-uniform sampler2D image; in vec2 place; out vec4 colour; void main() { colour = texture(image, place); }"""
-_PLOT = "#version 330\nin vec4 point; void main() { gl_Position = vec4(sin(point.xy + gl_VertexID), 0, 1); }"
-_WHITE = "#version 330\nout vec4 colour; void main() { colour = vec4(1); }"
+_ROUNDS, _BURST = 20, 16
 _ADD = "kernel void add(global uchar16 *bytes) { bytes[get_global_id(0)] += (uchar)1; }"
 
 
@@ -36,7 +30,7 @@ class Scene:
     def __init__(self, has_gpu):
         self.ctx = ctx = moderngl.create_context(standalone=True, backend="egl", require=430)
         self._screen = ctx.framebuffer(ctx.texture((64, 64), 4))
-        self._cover, self._pattern = ctx.vertex_array(ctx.program(_COVER, _SAMPLE), []), ctx.texture((64, 64), 4)
+        self._cover, self._pattern = ctx.vertex_array(ctx.program(COVER, SAMPLE), []), ctx.texture((64, 64), 4)
         self.made, self.wait_for_compute = ExitStack(), None
         if has_gpu:
             import torch
@@ -110,7 +104,7 @@ class Scene:
             draw = partial(self._draw, resource) if access == "rw" else self._canvas(resource)
         else:
             resource = self._own(self.ctx.buffer(reserve=size))
-            points = self._own(self.ctx.vertex_array(self.ctx.program(_PLOT, _WHITE), [(resource, "4f1", "point")]))
+            points = self._own(self.ctx.vertex_array(self.ctx.program(PLOT, WHITE), [(resource, "4f1", "point")]))
             draw = lambda: (self._screen.use(), points.render(moderngl.POINTS, 4096))  # noqa: E731
         bridge, shared = self._share(resource, compute, "torch" if compute == "cuda" else None, access=access)
         kernel, kept = self._opencl_kernel(bridge) if compute == "opencl" else None, [None, None]
@@ -128,6 +122,14 @@ class Scene:
             draw()
 
         return frame
+
+    def window(self, size):
+        import gfxbridge as gb
+
+        viewer = self.made.enter_context(gb.Viewer(size=(640, 360)))
+        tensor = self._tensor((3, *SIZES[size][::-1]), "float32")
+        self.wait_for_compute = self.torch.cuda.synchronize
+        return lambda: (tensor.add_(0.001), viewer.show(tensor))
 
     def opencl_write(self, size):
         from pyopencl.array import zeros
@@ -174,6 +176,8 @@ ON_A_GPU = {
         }.items()
     },
 }
+if "DISPLAY" in os.environ:
+    ON_A_GPU |= {f"window {size}": partial(Scene.window, size=size) for size in _THREE}
 ON_THE_HOST = {
     **{f"NumPy block {size}": partial(Scene.block, size=size, compute="cpu") for size in ("256", "1080p")},
     "NumPy block 256, slice left": partial(Scene.block, size="256", compute="cpu", leaves_a_slice=True),

@@ -15,6 +15,7 @@ import gfxbridge as gb
 from gfxbridge._cli.bench import table
 from gfxbridge._cli.bench.timing import medians, pipelined
 from gfxbridge._integrations.moderngl_context import attach_moderngl
+from peers.shaders import COVER, PLOT, SAMPLE, WHITE
 
 SIZES = {"256": (256, 256), "1080p": (1920, 1080), "4k": (3840, 2160)}
 OURS, FLOOR = "gfxbridge", "the floor"
@@ -22,14 +23,6 @@ OURS, FLOOR = "gfxbridge", "the floor"
 DRAWN = 64
 _SLOWEST_PIPELINED = 3000  # µs
 _POINTS = 4096
-
-_COVER = """#version 330
-out vec2 place;
-void main() { place = vec2(gl_VertexID % 2, gl_VertexID / 2) * 2.0; gl_Position = vec4(place * 2.0 - 1.0, 0, 1); }"""
-_SAMPLE = """#version 330
-uniform sampler2D image; in vec2 place; out vec4 colour; void main() { colour = texture(image, place); }"""
-_PLOT = "#version 330\nin vec4 point; void main() { gl_Position = vec4(sin(point.xy + gl_VertexID), 0, 1); }"
-_WHITE = "#version 330\nout vec4 colour; void main() { colour = vec4(1); }"
 
 
 def noise(shape):
@@ -58,8 +51,8 @@ class Bench(ExitStack):
         self.bridge = self.enter_context(gb.connect(compute="cuda"))
         self._screen = ctx.framebuffer(ctx.texture((DRAWN, DRAWN), 4))
         self._screen.use()
-        self._cover = ctx.vertex_array(ctx.program(_COVER, _SAMPLE), [])
-        self._plot = ctx.program(_PLOT, _WHITE)
+        self._cover = ctx.vertex_array(ctx.program(COVER, SAMPLE), [])
+        self._plot = ctx.program(PLOT, WHITE)
         self._pattern = ctx.texture((DRAWN, DRAWN), 4, np.random.default_rng(0).bytes(DRAWN * DRAWN * 4))
 
     def machine(self, packages=("torch", "torchgl", "cuda-core", "cuda-bindings", "moderngl", "numpy")):

@@ -1,12 +1,14 @@
 """Timing several contenders in one run."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Mapping
 
 Frame = Callable[[], object]
 
-_ROUNDS = 5
+# A busy host changes its speed within tens of milliseconds, so turns are shorter than that.
+_LEAST_TURNS, _TURN_SECONDS = 5, 0.004
 # Short enough that no driver's queue fills and blocks the caller.
 _BURST = 16
 
@@ -14,10 +16,14 @@ _BURST = 16
 def medians(contenders: Mapping[str, Frame], seconds: float) -> dict[str, float]:
     """Each frame's median time in µs. Contenders take turns, so that drift hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(_ROUNDS):
-        for name, frame in contenders.items():
+    for turn in itertools.count():
+        unfinished = [name for name in contenders if turn < _LEAST_TURNS or sum(samples[name]) < seconds]
+        if not unfinished:
+            break
+        for name in unfinished:
+            frame = contenders[name]
             frame()
-            deadline = time.perf_counter() + seconds / _ROUNDS
+            deadline = time.perf_counter() + min(_TURN_SECONDS, seconds / _LEAST_TURNS)
             while True:
                 start = time.perf_counter()
                 frame()
