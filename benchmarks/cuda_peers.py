@@ -11,7 +11,6 @@ import time
 import traceback
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 from peers import batches, buffers, counts, floor, lists, memory, opencl, overhead, textures
 from peers.bench import SIZES, Bench
@@ -45,17 +44,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"names, or their beginnings, among: {', '.join(ROWS)} (default: all)")
     parser.add_argument("--seconds", type=float, default=0.1, help="how long to time each contender (default 0.1)")
-    parser.add_argument("--baseline", type=Path, metavar="SRC", help="another version's src folder, for the list row")
     arguments = parser.parse_args()
     if unknown := [word for word in arguments.rows if not any(name.startswith(word) for name in ROWS)]:
         parser.error(f"no row begins with {unknown[0]!r}")
-    if arguments.baseline and not (arguments.baseline / "gfxbridge").is_dir():
-        parser.error(f"{arguments.baseline} has no gfxbridge folder")
     chosen = [name for name in ROWS if name.startswith(tuple(arguments.rows) or "")]
 
     start, failed = time.perf_counter(), []
     with ExitStack() as stack:
-        children = stack.enter_context(Children(chosen, arguments.seconds, arguments.baseline))
+        children = stack.enter_context(Children(chosen, arguments.seconds))
         bench = stack.enter_context(Bench(arguments.seconds, children))
         print(bench.machine(), end="\n\n")
         children.wait_until_idle()

@@ -24,16 +24,13 @@ def _list_by_numpy(bench, textures, tensor, writes):
 
 def small_textures(bench):
     movers = {OURS: lists.by_gfxbridge, RAW: many_by_raw, "torchgl": many_by_torchgl, "NumPy": _list_by_numpy}
-    baseline = bench.children.run("baseline") if "baseline" in bench.children else None
     for verb, steps in ("write", "kernel → write → draw"), ("read", "draw → read → kernel"):
         with bench.row():
             frames = {
                 name: lists.checked_frame(bench, name, mover, verb == "write", partial(upright, name, axis=1))
                 for name, mover in movers.items()
             }
-            times, _ = bench.compare(f"{lists.COUNT} textures of {lists.SIDE}²: {steps}", frames)
-        if baseline:
-            bench.judge(f"× as fast as the baseline's {baseline[verb]:.0f} µs", baseline[verb] / times[OURS], least=5)
+            bench.compare(f"{lists.COUNT} textures of {lists.SIDE}²: {steps}", frames)
 
 
 def captured_frames(bench):

@@ -1,10 +1,6 @@
-"""What every row uses: a context, a bridge, real draws, timing and reporting.
-
-The baseline, which may be an earlier release, runs this file too.
-"""
+"""What every row uses: a context, a bridge, real draws, timing and reporting."""
 
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from importlib.metadata import version
 
 import moderngl
@@ -44,8 +40,7 @@ class Bench(ExitStack):
         super().__init__()
         self.seconds, self.children, self._verdicts = seconds, children, []
         self.later = self.callback
-        is_old = not hasattr(gb.gl, "Context")
-        self.enter_context(import_module("gfxbridge._cli.headless").headless_context() if is_old else gb.gl.Context())
+        self.enter_context(gb.gl.Context())
         self.ctx = ctx = attach_moderngl()
         self._word = torch.zeros(1, device="cuda")
         self.bridge = self.enter_context(gb.connect(compute="cuda"))

@@ -18,11 +18,9 @@ _MOST_SECONDS = 120
 
 
 class Children(ExitStack):
-    def __init__(self, rows, seconds, baseline):
+    def __init__(self, rows, seconds):
         super().__init__()
         self._seconds, self._started = seconds, {}
-        if "list" in rows and baseline:
-            self._start("baseline", "peers.lists:times", [baseline.resolve()])
         if "memory" in rows:
             self._start("memory", "peers.memory:growth")
         if "cpu-time" in rows:
@@ -32,16 +30,13 @@ class Children(ExitStack):
             for name in "cold cache", "warm cache":
                 self._start(name, "peers.overhead:first_writes", GFXBRIDGE_CACHE_DIR=cache, CUDA_CACHE_PATH=cache)
 
-    def _start(self, name, job, paths=(), **variables):
-        search = os.pathsep.join(map(str, [*paths, _BENCHMARKS, *filter(None, [os.environ.get("PYTHONPATH")])]))
+    def _start(self, name, job, **variables):
+        search = os.pathsep.join(map(str, [_BENCHMARKS, *filter(None, [os.environ.get("PYTHONPATH")])]))
         command = [sys.executable, "-m", __name__, name, job, str(self._seconds)]
         environment = os.environ | variables | {"PYTHONPATH": search}
         child = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self._started[name] = self.enter_context(child)
         self.callback(child.kill)
-
-    def __contains__(self, name):
-        return name in self._started
 
     def wait_until_idle(self):
         for child in self._started.values():

@@ -1,4 +1,4 @@
-"""Many small textures as one array. The baseline runs this file too."""
+"""Many small textures as one array."""
 
 import itertools
 import time
@@ -36,10 +36,6 @@ def checked_frame(bench, name, mover, writes, upright=np.asarray):
     frame()
     require(np.array_equal(np.stack([*map(contents, textures)]) + added, upright(tensor.cpu().numpy())), name)
     return frame
-
-
-def times(bench):
-    return bench.time({verb: checked_frame(bench, OURS, by_gfxbridge, verb == "write") for verb in ("write", "read")})
 
 
 def first_frames(bench):
