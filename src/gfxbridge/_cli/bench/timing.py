@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 Frame = Callable[[], object]
 
 # A busy host changes its speed within tens of milliseconds, so turns are shorter than that.
-_LEAST_TURNS, _TURN_SECONDS = 5, 0.004
+_LEAST_TURNS, _TURN_SECONDS = 5, 0.006
 # Short enough that no driver's queue fills and blocks the caller.
 _BURST = 16
 
@@ -16,22 +16,23 @@ _BURST = 16
 def medians(contenders: Mapping[str, Frame], seconds: float) -> dict[str, float]:
     """Each frame's median time in µs. Contenders take turns, so that drift hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
+    length = min(_TURN_SECONDS, seconds / _LEAST_TURNS)
     for turn in itertools.count():
         unfinished = [name for name in contenders if turn < _LEAST_TURNS or sum(samples[name]) < seconds]
         if not unfinished:
             break
         for name in unfinished:
-            frame = contenders[name]
-            frame()
-            deadline = time.perf_counter() + min(_TURN_SECONDS, seconds / _LEAST_TURNS)
-            while True:
-                start = time.perf_counter()
-                frame()
-                end = time.perf_counter()
-                samples[name].append(end - start)
-                if end > deadline:
-                    break
+            _times(contenders[name], length / 2)  # The last contender has left the caches cold.
+            samples[name] += _times(contenders[name], length)
     return {name: statistics.median(times) * 1e6 for name, times in samples.items()}
+
+
+def _times(frame: Frame, seconds: float) -> list[float]:
+    moments = [time.perf_counter()]
+    while len(moments) == 1 or moments[-1] < moments[0] + seconds:
+        frame()
+        moments.append(time.perf_counter())
+    return [end - start for start, end in itertools.pairwise(moments)]
 
 
 def pipelined(frame: Frame, finish: Frame, seconds: float) -> tuple[float, float]:
