@@ -128,7 +128,7 @@ class StreamingDisplay(NoDisplay):
 
     def _serve(self, watchers: list[Watcher], *, is_last: bool = False) -> None:
         if is_captured := self._copy == "filled":
-            self._copy = None  # If no one takes it now, it will be out of date.
+            self._copy = None if watchers else "offered"  # By the time that someone is ready, it will be out of date.
         number = self._number
         is_still = is_last or time.monotonic() - self._shown_at > _STILL_SECONDS
         watchers = [watcher for watcher in watchers if watcher.seen < (number, is_still)]
