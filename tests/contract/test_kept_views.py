@@ -252,6 +252,16 @@ def test_a_buffer_is_copied_to_and_from_what_was_kept_of_it(side, objects, write
         assert_same_bits(side.get(kept)[::-1][:count], data[:count])
 
 
+def test_a_buffer_is_written_from_a_host_array_that_another_bridge_kept(side, objects):
+    data = np.arange(1 << 16, dtype="f4")
+    buffer, count = objects.buffer(data), len(data) - 64
+    with gb.connect(compute="cpu") as other, other.share(buffer.handle, dtype="f4").acquire() as view:
+        kept = view[64:]
+    shared, expected = side.share(buffer, dtype="f4"), kept.copy()
+    shared[:count].write(kept)
+    assert_same_bits(side.get(shared.read())[:count], expected)
+
+
 @pytest.mark.parametrize("access", ["r", "rw"])
 def test_the_memory_of_dropped_pictures_is_freed(side, objects, access):
     image, history = objects.image(), []

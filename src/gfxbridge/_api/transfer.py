@@ -122,7 +122,7 @@ class Transfers:
     def _convert(self, member: LinkedArray, job: _Job, queue: Queue, writes: bool) -> None:
         convert, operand = job
         packed_copy, link = member.packed_copy, member.link
-        if link.is_alias and operand and not packed_copy and self._may_be_the_buffer(operand, link):
+        if link.is_alias and not packed_copy and self._may_be_the_buffer(operand, link):
             packed_copy = self.detaching.copy_for(member)  # A kernel cannot convert in place.
         if packed_copy and not writes:
             packed_copy.copy(link.memory, queue, packs=True)
@@ -132,14 +132,14 @@ class Transfers:
         if packed_copy and writes:
             packed_copy.copy(link.memory, queue, packs=False)
 
-    def _may_be_the_buffer(self, operand: Operand, link: Link) -> bool:
-        """An array that was kept from a block of an aliased buffer is the buffer itself."""
+    def _may_be_the_buffer(self, operand: Operand | None, link: Link) -> bool:
+        """An array that was kept from a block of an aliased buffer is the buffer itself. None is one on the host."""
         memory = link.memory
-        if memory.is_image:
+        if memory.is_image or not (operand or self.arrays.compute.works_in_host_memory):
             return False
-        if self.twins.later and self.twins.is_kept_by_another(link.root):
+        if memory.keeper() and (not operand or self.arrays.lies_in(operand, memory, link.description.nbytes)):
             return True
-        return bool(memory.keeper()) and self.arrays.lies_in(operand, memory, link.description.nbytes)
+        return bool(self.twins.later) and self.twins.is_kept_by_another(link.root)
 
     def _from_host(self, member: LinkedArray, array: Any, options: Options, queue: Queue) -> _Job:
         host, element = host_arrays.readable(array)
