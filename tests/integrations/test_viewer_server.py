@@ -25,7 +25,7 @@ from websockets.uri import parse_uri
 
 import gfxbridge as gb
 from gfxbridge._viewer.painter import Painter
-from gfxbridge._viewer.remote import encoders
+from gfxbridge._viewer.remote import encoders, streaming
 
 from .arrays import noise
 
@@ -117,7 +117,9 @@ class OnADevice:
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_a_quick_loop_s_pictures_arrive_whole_and_in_order(viewer, visit, device, monkeypatch):
+@pytest.mark.parametrize("is_quick", [True, False])
+def test_a_loop_s_pictures_arrive_whole_and_in_order(viewer, visit, device, is_quick, monkeypatch):
+    monkeypatch.setattr(streaming, "_QUICK_SECONDS", 0.2 * is_quick)
     if device == "cpu":
         monkeypatch.setattr(encoders, "jpeg_encoder", OnADevice)
     pixels, capturers = Painter.pixels, set()
@@ -142,7 +144,7 @@ def test_a_quick_loop_s_pictures_arrive_whole_and_in_order(viewer, visit, device
     assert greys == sorted(greys)
     for grey, picture in zip(greys, seen, strict=True):
         assert any(np.array_equal(picture, np.full(shape(grey + n), grey)) for n in (-1, 0, 1))
-    assert threading.current_thread() in capturers
+    assert (threading.current_thread() in capturers) == is_quick
 
 
 @pytest.mark.gpu

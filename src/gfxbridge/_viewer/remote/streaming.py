@@ -2,7 +2,7 @@
 
 `show` numbers each picture, and the thread reads the latest back for itself. So nothing queues, a slow watcher skips
 frames, and with no watcher `show` costs what it does with no display. Passing the GL context to the thread takes longer
-than a copy on the device, so `show` makes that copy itself when an encoder on the device is waiting for one.
+than a copy on the device, so in a quick loop `show` makes that copy itself for an encoder on the device.
 """
 
 import threading
@@ -22,7 +22,7 @@ from gfxbridge._viewer.remote import encoders
 
 _STILL_SECONDS = 0.3
 _POLL_SECONDS = 0.05
-_NEXT_SHOW_SECONDS = 0.002  # for how long after one `show` the thread leaves the copy to the next
+_QUICK_SECONDS = 0.004  # between one `show` and the next
 _CLOSING_SECONDS = 10
 _REFRESH_SECONDS = 1 / 60
 _MOST_AHEAD = 1
@@ -78,10 +78,14 @@ class StreamingDisplay(NoDisplay):
 
     def present(self, *details: str) -> None:
         self._caption.count_frame(*details)
+        is_quick = time.monotonic() - self._shown_at < _QUICK_SECONDS
         self._number, self._shown_at = self._number + 1, time.monotonic()
-        if self.watchers:
-            if self._copy == "offered" and any(watcher.is_ready() for watcher in list(self.watchers)):
+        if self._copy == "offered":
+            if not is_quick:
+                self._copy = None  # The thread has time for it, and the caller then pays nothing.
+            elif any(watcher.is_ready() for watcher in list(self.watchers)):
                 self._fill_copy()
+        if self.watchers:
             self.nudge()
         if error := self._error:
             self._error = None  # The thread then tries again.
@@ -114,8 +118,8 @@ class StreamingDisplay(NoDisplay):
     def _run(self) -> None:
         try:
             while not self._is_stopping:
-                if self._copy == "offered" and time.monotonic() - self._shown_at < _NEXT_SHOW_SECONDS:
-                    self._asleep.acquire(timeout=_NEXT_SHOW_SECONDS)
+                if self._copy == "offered" and time.monotonic() - self._shown_at < _QUICK_SECONDS:
+                    self._asleep.acquire(timeout=_QUICK_SECONDS)
                     continue
                 try:
                     self._serve([each for each in list(self.watchers) if each.is_ready() and not self._error])
