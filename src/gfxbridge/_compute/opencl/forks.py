@@ -14,10 +14,9 @@ from gfxbridge._compute.opencl.api import MEM_FLAGS
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.queue import Queue
 from gfxbridge._core import cl as CL
-from gfxbridge._core.errors import ContextError, DeadlineError
-from gfxbridge._core.forks import is_forked
+from gfxbridge._core.errors import DeadlineError
+from gfxbridge._core.forks import fork_cure, forked_error, is_forked
 
-_CURE = 'Start the worker with the "spawn" method, or fork it before the first use of OpenCL.'
 _QUIET_SECONDS = 0.5
 _SLICE_SECONDS = 0.01
 
@@ -43,10 +42,10 @@ def require_own_driver(context: Context) -> None:
             if _is_another_thread_busy():
                 last_busy = time.monotonic()
             elif now - last_busy > _QUIET_SECONDS:
-                raise ContextError(
-                    f"This process was forked from one that had used OpenCL, and drivers do not survive a fork. {_CURE}"
-                )
-        raise DeadlineError(f"OpenCL ran no new command within the timeout, perhaps because of a fork. {_CURE}")
+                raise forked_error("OpenCL")
+        raise DeadlineError(
+            f"OpenCL ran no new command within the timeout, perhaps because of a fork. {fork_cure('OpenCL')}"
+        )
 
 
 def _is_another_thread_busy() -> bool:

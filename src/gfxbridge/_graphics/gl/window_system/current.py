@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 from typing_extensions import Self
 
 from gfxbridge._core.errors import ContextError
+from gfxbridge._core.forks import fork_cure, is_forked
 from gfxbridge._graphics.gl.window_system import egl, forks, glx, wgl
 from gfxbridge._graphics.gl.window_system.base import Binding, Current
 
@@ -28,7 +29,7 @@ def current_binding() -> Binding:
     raise ContextError(
         "No OpenGL context is current on this thread. Create a window or a context first, and call connect() on its "
         "thread. With no window or no display, call it inside `with gb.gl.Context():`."
-        + (f" A context does not survive a fork. {forks.CURE}" if forks.is_forked() else "")
+        + (f" A context does not survive a fork. {fork_cure('GL')}" if is_forked() else "")
     )
 
 

@@ -14,11 +14,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from gfxbridge._core.errors import ContextError
-from gfxbridge._core.forks import is_forked as is_forked
+from gfxbridge._core.forks import forked_error, is_forked
 from gfxbridge._ffi import I32, PTR, TEXT, U32, U64, Functions, Resolver, Signatures
 
-CURE = 'Start the worker with the "spawn" method, or fork it before the first use of GL.'
 _SIGNATURES: Signatures = {
     "glGetString": (TEXT, U32),
     "glGenQueries": (None, I32, PTR),
@@ -40,7 +38,7 @@ _driver_works_in: dict[int, bool] = {}
 def require_own_gpu() -> None:
     """Raise if this process has the very files through which its parent's GL driver reaches a GPU."""
     if _has_parent_s_gpu(os.getpid()):
-        raise _forked()
+        raise forked_error("GL")
 
 
 def require_own_driver(resolve: Resolver) -> None:
@@ -50,11 +48,7 @@ def require_own_driver(resolve: Resolver) -> None:
     if process not in _driver_works_in:
         _driver_works_in[process] = not (is_forked() and _has_lost_its_threads(Functions(_SIGNATURES, resolve)))
     if not _driver_works_in[process]:
-        raise _forked()
-
-
-def _forked() -> ContextError:
-    return ContextError(f"This process was forked from one that had used GL, and drivers do not survive a fork. {CURE}")
+        raise forked_error("GL")
 
 
 @cache
