@@ -5,7 +5,8 @@ import os
 from contextlib import suppress
 from typing import Protocol
 
-from gfxbridge._core.errors import ContextError, InteropError
+from gfxbridge._core.errors import InteropError
+from gfxbridge._core.forks import forked_error
 
 
 class _Engine(Protocol):
@@ -31,10 +32,7 @@ def note_driver_start() -> None:
 
 def require_unforked() -> None:
     if _drivers_started_in - {os.getpid()}:
-        raise ContextError(
-            "This process was forked from one that had connected or used GL, and drivers do not survive a fork. "
-            'Do that in the child only, or start it with the "spawn" method.'
-        )
+        raise forked_error("gfxbridge")
 
 
 @atexit.register
