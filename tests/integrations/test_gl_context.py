@@ -316,6 +316,32 @@ def test_a_forked_worker_draws_or_is_told_to_spawn(pytestconfig, parent, threads
     assert (result.stdout.split(), result.returncode) == ([answer] * 4, 0), result.stderr
 
 
+_STILL_DRAWING = """
+import ctypes, threading, time
+def keep_drawing():
+    gl, api = with_moderngl(), ctypes.CDLL("libGL.so.1")
+    gl.simple_framebuffer((4096, 4096)).use()
+    while True:
+        api.glClear(0x4000)
+        api.glFinish()
+        has_drawn.set()
+has_drawn = threading.Event()
+threading.Thread(target=keep_drawing, daemon=True).start()
+has_drawn.wait()
+time.sleep(0.1)
+"""
+
+
+def test_a_worker_forked_while_a_thread_draws_does_not_hang_on_its_lock(pytestconfig):
+    """With no threads of its own, llvmpipe draws under a lock. A worker that is forked between two draws can draw."""
+    if pytestconfig.option.gpu:
+        pytest.skip("These are llvmpipe's answers.")
+    program = _FORKED.format(parent=_STILL_DRAWING).replace(", in_another_library_s:", ",:") + "os._exit(0)"
+    result = python("-c", program, LP_NUM_THREADS=0, MESA_SHADER_CACHE_DISABLE="true")
+    assert result.stdout.split() in (["ContextError:spawn"] * 2, ["255"] * 2), result.stderr
+    assert result.returncode == 0, result.stderr
+
+
 _SHARING = """
 import os, sys
 import gfxbridge as gb

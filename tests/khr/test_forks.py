@@ -6,7 +6,7 @@ from support.desktop import python
 from khr.helpers import ON_CPU
 
 _PROGRAM = """
-import hashlib, os, threading
+import ctypes, hashlib, os, threading
 import numpy as np, pyopencl as cl
 
 def start(turns=1):
@@ -19,6 +19,17 @@ def start(turns=1):
     queue.flush()
     return queue
 
+def keep_a_lock():
+    # PoCL calls a context's destructor under the lock that guards all contexts.
+    global destructor
+    api, inside, doomed = ctypes.CDLL("libOpenCL.so.1"), threading.Event(), cl.Context(context.devices)
+    handle = ctypes.c_void_p(doomed.int_ptr)
+    destructor = ctypes.CFUNCTYPE(None)(lambda: (inside.set(), threading.Event().wait()))
+    assert api.clRetainContext(handle) == api.clSetContextDestructorCallback(handle, destructor, None) == 0
+    del doomed
+    threading.Thread(target=api.clReleaseContext, args=[handle]).start()
+    inside.wait()
+
 def with_a_bridge(compute="opencl"):
     with gb.connect(compute=compute, timeout=20) as bridge:
         shared = bridge.buffer(1, "u1")
@@ -26,9 +37,9 @@ def with_a_bridge(compute="opencl"):
             view.fill(7)
         return shared.read().get()[0]
 
-def with_khr():
-    device = cl.get_platforms()[0].get_devices()[0]
-    context = khr.create_context(khr.get_gl_sharing_context_properties(), [device])
+def with_khr(by_type=False):
+    properties, devices = khr.get_gl_sharing_context_properties(), cl.get_platforms()[0].get_devices()[:1]
+    context = khr.create_context_from_type(properties) if by_type else khr.create_context(properties, devices)
     queue, buffer = cl.CommandQueue(context), gl.buffer(bytes(1))
     memory = khr.create_from_gl_buffer(context, 1, buffer.glo)
     khr.enqueue_acquire_gl_objects(queue, [memory])
@@ -40,7 +51,7 @@ def with_khr():
 if not os.fork():
     import moderngl, gfxbridge as gb
     from gfxbridge import khr
-    from gfxbridge._compute.opencl import forks
+    from gfxbridge._core import forks
     forks._QUIET_SECONDS = 0.1
     gl = moderngl.create_context(standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1")
     for work in {works!r}:
@@ -49,7 +60,7 @@ if not os.fork():
         except gb.InteropError as error:
             print(type(error).__name__ + ":spawn" * ('"spawn"' in str(error)), flush=True)
     os._exit(0)
-assert os.wait()[1] == 0
+os._exit(os.wait()[1] != 0)
 """
 
 
@@ -60,9 +71,11 @@ def answers(parent, *works, **environment):
 
 
 @ON_CPU
-def test_a_worker_forked_after_its_parent_ran_a_kernel_is_told_to_spawn():
-    works = "with_a_bridge()", "with_a_bridge(queue)", "with_a_bridge(queue.device)", "with_khr()"
-    assert answers("queue = start(); queue.finish()", *works) == ["ContextError:spawn"] * 4
+@pytest.mark.parametrize("last_step", ["pass", pytest.param("keep_a_lock()", marks=pytest.mark.needs("pocl"))])
+def test_a_worker_forked_after_its_parent_ran_a_kernel_is_told_to_spawn(last_step):
+    works = [f"with_a_bridge({given})" for given in ("", "queue", "context", "queue.device")]
+    works += "with_khr()", "with_khr(by_type=True)"
+    assert answers(f"queue = start(); queue.finish(); {last_step}", *works) == ["ContextError:spawn"] * 6
 
 
 @pytest.mark.needs("pocl")
@@ -74,7 +87,8 @@ def test_a_worker_that_is_never_quiet_hears_of_spawn_at_the_deadline():
 
 @ON_CPU
 def test_a_worker_that_starts_the_driver_itself_works_though_its_kernel_keeps_the_driver_busy():
-    assert answers("cl.get_platforms()", "with_a_bridge(start(10**7).device)", "with_khr()") == ["7", "7"]
+    works = "with_a_bridge(start(10**7).device)", "with_khr()", "with_khr(by_type=True)"
+    assert answers("cl.get_platforms()", *works) == ["7"] * 3
 
 
 @pytest.mark.needs("pocl")

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from gfxbridge._compute.opencl.context import Context
 from gfxbridge._compute.opencl.devices import Device
-from gfxbridge._compute.opencl.forks import require_own_driver
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._engine.engine import Engine
@@ -35,7 +34,6 @@ class GraphicsConnection:
                 device = max(devices, key=lambda each: same_device(graphics.adapter, each.adapter))
                 self.compute = Context(device, context, self.timeout)
                 unfinished.callback(self.compute.close)
-                require_own_driver(self.compute)
                 self.engine = Engine(graphics, self.compute)
                 unfinished.pop_all()
             self._undo = undo.pop_all()

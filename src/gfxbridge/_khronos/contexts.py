@@ -7,11 +7,13 @@ from contextlib import suppress
 
 from gfxbridge._compute.opencl.api import words
 from gfxbridge._compute.opencl.devices import Device
+from gfxbridge._compute.opencl.forks import require_own_driver
 from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, InteropError, UnavailableError
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import NativeContext
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._khronos import waiting
 from gfxbridge._khronos.calls import Calls, counted
 from gfxbridge._khronos.d3d import sharing as d3d
@@ -39,6 +41,7 @@ def create_context(
     properties.require_options(api, devices)
     listed = counted([device.handle for device in devices])
     extension, handle = _extension(properties), 0
+    _require_own_drivers(properties, devices)
     if extension and _driver_can_share(properties, devices):
         # A driver that follows the specification refuses this property with GL.
         refused = [CL.CONTEXT_INTEROP_USER_SYNC] if extension is GL_SHARING else []
@@ -77,10 +80,24 @@ def _platform_of(api: Calls, properties: Properties) -> list[int]:
     )
 
 
+def _platform_devices(api: Calls, properties: Properties, device_type: int) -> list[Device]:
+    for platform in _platform_of(api, properties):
+        with suppress(DriverError):  # A platform with no devices answers with an error.
+            return [Device(api, handle) for handle in api.listed("clGetDeviceIDs", platform, device_type)]
+    return []
+
+
+def _require_own_drivers(properties: Properties, devices: Sequence[Device]) -> None:
+    for device in devices if properties.key else ():
+        with unusable_graphics(properties):
+            require_own_driver(device, DEFAULT_TIMEOUT)
+
+
 def create_context_from_type(
     registry: Registry, properties: Properties, device_type: int, notify: Notify = (None, None)
 ) -> int:
     api = registry.api
+    _require_own_drivers(properties, _platform_devices(api, properties, device_type))
     # Only the driver can list its offline devices, so it picks them. NVIDIA's needs the platform property.
     plain = properties.for_plain_context()
     if CL.CONTEXT_PLATFORM not in properties.given:
@@ -98,12 +115,8 @@ def matching_devices(api: Calls, properties: Properties) -> list[Device]:
     assert extension
     with unusable_graphics(properties):
         side = extension.open_side(properties)
-    found = []
-    for platform in _platform_of(api, properties):
-        with suppress(DriverError):  # A platform with no devices answers with an error.
-            found += [Device(api, handle) for handle in api.listed("clGetDeviceIDs", platform, CL.DEVICE_TYPE_ALL)]
     matching = []
-    for device in found:
+    for device in _platform_devices(api, properties, CL.DEVICE_TYPE_ALL):
         with suppress(InteropError):
             side.match(device)
             if device.number(CL.DEVICE_AVAILABLE):

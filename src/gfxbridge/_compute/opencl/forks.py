@@ -4,55 +4,40 @@ PoCL starts its threads when its devices are first listed. A forked child has th
 make contexts and enqueue commands, which never run. The threads have no names by which to look for them.
 """
 
+import ctypes
 import sys
-import threading
-import time
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 
-from gfxbridge._compute.opencl.api import MEM_FLAGS
-from gfxbridge._compute.opencl.context import Context
-from gfxbridge._compute.opencl.queue import Queue
+from gfxbridge._compute.opencl.api import MEM_FLAGS, words
+from gfxbridge._compute.opencl.devices import Device
 from gfxbridge._core import cl as CL
-from gfxbridge._core.errors import DeadlineError
-from gfxbridge._core.forks import fork_cure, forked_error, is_forked
+from gfxbridge._core.forks import is_forked, run_watched, wait_for_driver
+from gfxbridge._ffi import PTR
 
-_QUIET_SECONDS = 0.5
-_SLICE_SECONDS = 0.01
+_UNFINISHED = (1, 2, 3)  # running, submitted, queued
 
 
-def require_own_driver(context: Context) -> None:
-    """Raise if a command that waits for nothing does not run, while no thread is at work on anything else."""
-    api, device = context.api, context.device
+def require_own_driver(device: Device, timeout: float) -> None:
+    """Call it before making or releasing any context, which takes a lock that the fork may have left locked."""
     if not (sys.platform == "linux" and is_forked() and device.number(CL.DEVICE_TYPE) & CL.DEVICE_TYPE_CPU):
         return
-    with ExitStack() as undo:
-        queue = Queue(api, api.create("clCreateCommandQueue", context.handle, device.handle, 0), _SLICE_SECONDS)
-        undo.callback(api.clReleaseCommandQueue, queue.handle)
-        buffer = api.create("clCreateBuffer", context.handle, MEM_FLAGS["rw"], 2, None)
-        undo.callback(api.clReleaseMemObject, buffer)
-        # Intel's driver needs no thread for a marker alone.
-        queue.enqueue("clEnqueueCopyBuffer", buffer, buffer, 0, 1, 1)
-        fence = queue.fence()
-        start = last_busy = time.monotonic()
-        while time.monotonic() - start < max(context.queue.timeout, 2 * _QUIET_SECONDS):
-            now = time.monotonic()
-            with suppress(DeadlineError):
-                return fence.wait()
-            if _is_another_thread_busy():
-                last_busy = time.monotonic()
-            elif now - last_busy > _QUIET_SECONDS:
-                raise forked_error("OpenCL")
-        raise DeadlineError(
-            f"OpenCL ran no new command within the timeout, perhaps because of a fork. {fork_cure('OpenCL')}"
-        )
+    api, event, made = device.api, PTR(), ExitStack()
 
+    def start_a_copy() -> None:
+        context = api.create("clCreateContext", None, 1, words(device.handle), None, None)
+        made.callback(api.clReleaseContext, context)
+        queue = api.create("clCreateCommandQueue", context, device.handle, 0)
+        made.callback(api.clReleaseCommandQueue, queue)
+        buffer = api.create("clCreateBuffer", context, MEM_FLAGS["rw"], 2, None)
+        made.callback(api.clReleaseMemObject, buffer)
+        api.call("clEnqueueCopyBuffer", queue, buffer, buffer, 0, 1, 1, 0, None, ctypes.byref(event))
+        made.callback(api.clReleaseEvent, event)
+        api.call("clFlush", queue)
 
-def _is_another_thread_busy() -> bool:
-    for task in Path("/proc/self/task").iterdir():
-        with suppress(OSError):  # The thread has ended.
-            is_asleep = (task / "stat").read_bytes().rpartition(b")")[2].split()[0] == b"S"
-            # PoCL's threads sleep while the linker runs, as their child.
-            if int(task.name) != threading.get_native_id() and (not is_asleep or (task / "children").read_bytes()):
-                return True
-    return False
+    def has_ended() -> bool:
+        return api.number("clGetEventInfo", event, CL.EVENT_COMMAND_EXECUTION_STATUS) not in _UNFINISHED
+
+    # Intel's driver needs no thread of its own for a marker, nor for a command that the caller blocks on.
+    run_watched("OpenCL", start_a_copy, timeout)
+    wait_for_driver("OpenCL", has_ended, timeout)
+    made.close()  # Only now: a driver that has failed may never return from a release.

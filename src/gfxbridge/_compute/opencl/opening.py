@@ -39,22 +39,20 @@ def open_arrays(given: Any, graphics: Graphics, timeout: float) -> Arrays[Any]:
     from gfxbridge._compute.opencl.arrays import PyOpenCLArrays
 
     api, queue = loader(), given if isinstance(given, cl.CommandQueue) else None
-    if queue is not None:
-        context = Context(Device(api, queue.device.int_ptr), queue.context.int_ptr, timeout, queue.int_ptr)
-    elif isinstance(given, cl.Context):
+    if given is None:
+        return PyOpenCLArrays(_best_working_context(api, graphics, timeout), None)
+    if isinstance(given, cl.Context):
         device = best_device([Device(api, each.int_ptr) for each in given.devices], graphics)
-        context = Context(device, given.int_ptr, timeout)
-    elif given is None:
-        context = _best_working_context(api, graphics, timeout)
     else:
-        device = Device(api, given.int_ptr)
+        device = Device(api, (given if queue is None else queue.device).int_ptr)
+    require_own_driver(device, timeout)
+    if queue is not None:
+        context = Context(device, queue.context.int_ptr, timeout, queue.int_ptr)
+    elif isinstance(given, cl.Context):
+        context = Context(device, given.int_ptr, timeout)
+    else:
         require_linker(device)
         context = Context.create(device, graphics.native, timeout)
-    try:
-        require_own_driver(context)
-    except BaseException:
-        context.close()
-        raise
     return PyOpenCLArrays(context, queue)
 
 
@@ -76,6 +74,7 @@ def _best_working_context(api: OpenCL, graphics: Graphics, timeout: float) -> Co
 
 def _working_context(device: Device, graphics: Graphics, timeout: float) -> Context:
     require_linker(device)
+    require_own_driver(device, timeout)
     context = Context.create(device, graphics.native, timeout)
     try:
         require_compiler(device, context.handle)

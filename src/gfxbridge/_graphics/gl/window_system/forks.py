@@ -10,11 +10,14 @@ import os
 import re
 import struct
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from gfxbridge._core.forks import forked_error, is_forked
+from gfxbridge._core.errors import ContextError, DeadlineError
+from gfxbridge._core.forks import forked_error, is_forked, run_watched
+from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import I32, PTR, TEXT, U32, U64, Functions, Resolver, Signatures
 
 _SIGNATURES: Signatures = {
@@ -35,20 +38,28 @@ _DRIVER_MAPPING = re.compile(rb"^\w+-.*(?:libnvidia-e?glcore|libgallium|_dri\.so
 _driver_works_in: dict[int, bool] = {}
 
 
-def require_own_gpu() -> None:
-    """Raise if this process has the very files through which its parent's GL driver reaches a GPU."""
-    if _has_parent_s_gpu(os.getpid()):
+def refuse_if_inherited() -> None:
+    """Raise if this process has the files through which its parent's driver reaches a GPU, or its driver has failed."""
+    if _has_parent_s_gpu(os.getpid()) or _driver_works_in.get(os.getpid()) is False:
         raise forked_error("GL")
 
 
 def require_own_driver(resolve: Resolver) -> None:
     """Raise if the driver of the current context was started before a fork. The context must then be left alone."""
-    require_own_gpu()
-    process = os.getpid()
-    if process not in _driver_works_in:
-        _driver_works_in[process] = not (is_forked() and _has_lost_its_threads(Functions(_SIGNATURES, resolve)))
-    if not _driver_works_in[process]:
-        raise forked_error("GL")
+    refuse_if_inherited()
+    if os.getpid() not in _driver_works_in:
+        _driver_works_in[os.getpid()] = not (is_forked() and _has_lost_its_threads(Functions(_SIGNATURES, resolve)))
+        refuse_if_inherited()
+
+
+def try_software_driver(first_calls: Callable[[], None]) -> None:
+    """If this raises, the context must be left alone. Making one current takes the lock under which llvmpipe draws."""
+    if sys.platform == "linux" and is_forked() and os.getpid() not in _driver_works_in:
+        try:
+            run_watched("GL", first_calls, DEFAULT_TIMEOUT)
+        except (ContextError, DeadlineError):
+            _driver_works_in[os.getpid()] = False
+            raise
 
 
 @cache

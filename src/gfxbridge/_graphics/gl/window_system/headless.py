@@ -48,7 +48,7 @@ def list_devices() -> list[Device]:
     """Best first: EGL's GPUs, its software driver, and then the X server's."""
     if sys.platform == "win32":
         return [Device(Adapter("WGL"), wgl.create_headless)]
-    forks.require_own_gpu()
+    forks.refuse_if_inherited()
     found = []
     with suppress(UnavailableError):
         listed = sorted(egl.list_egl_devices(egl.load_egl()), key=lambda device: not device.adapter.is_gpu)
@@ -56,6 +56,18 @@ def list_devices() -> list[Device]:
     if os.environ.get("DISPLAY"):
         found.append(Device(Adapter("GLX"), glx.create_headless))
     return found
+
+
+def _create(device: Device) -> Native:
+    def first_calls() -> None:
+        with Switch():
+            if make_current(native.current):
+                forks.require_own_driver(native.resolve)
+
+    native = device.create()
+    if not device.adapter.is_gpu:
+        forks.try_software_driver(first_calls)
+    return native
 
 
 class _Marker:
@@ -159,7 +171,7 @@ class HeadlessContext(Switch):
         failures = []
         for device in devices:
             try:
-                state.native = device.create()
+                state.native = _create(device)
                 with _Closing(state):
                     require(state.make_current(), "its context cannot be made current")
                     forks.require_own_driver(state.native.resolve)
