@@ -11,6 +11,7 @@ from gfxbridge._compute.opencl.forks import require_own_driver
 from gfxbridge._compute.opencl.native import EXTENSIONS as NATIVE
 from gfxbridge._core import cl as CL
 from gfxbridge._core.errors import ArgumentError, ContextError, DriverError, InteropError, UnavailableError
+from gfxbridge._core.forks import is_forked
 from gfxbridge._core.identity import same_device
 from gfxbridge._core.records import NativeContext
 from gfxbridge._core.waiting import DEFAULT_TIMEOUT
@@ -97,7 +98,8 @@ def create_context_from_type(
     registry: Registry, properties: Properties, device_type: int, notify: Notify = (None, None)
 ) -> int:
     api = registry.api
-    _require_own_drivers(properties, _platform_devices(api, properties, device_type))
+    if is_forked():
+        _require_own_drivers(properties, _platform_devices(api, properties, device_type))
     # Only the driver can list its offline devices, so it picks them. NVIDIA's needs the platform property.
     plain = properties.for_plain_context()
     if CL.CONTEXT_PLATFORM not in properties.given:
