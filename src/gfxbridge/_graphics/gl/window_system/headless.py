@@ -18,7 +18,7 @@ from gfxbridge._core.waiting import DEFAULT_TIMEOUT
 from gfxbridge._ffi import I32, PTR, TEXT, U32, Functions, Signatures
 from gfxbridge._graphics.gl.window_system import egl, forks, glx, wgl
 from gfxbridge._graphics.gl.window_system.base import Native, require
-from gfxbridge._graphics.gl.window_system.current import Switch, make_current, thread
+from gfxbridge._graphics.gl.window_system.current import Switch, context_set_aside, make_current, thread
 
 INSTALL_HINT = (
     "Install your GPU's OpenGL driver."
@@ -60,7 +60,7 @@ def list_devices() -> list[Device]:
 
 def _create(device: Device) -> Native:
     def first_calls() -> None:
-        with Switch():
+        with context_set_aside():
             if make_current(native.current):
                 forks.require_own_driver(native.resolve)
 
