@@ -44,6 +44,9 @@ class _Picture:
         self.rgb: Any = None
         self.address = 0
 
+    def wait(self) -> None:
+        _cuda(cu.cuStreamSynchronize, self.stream)
+
     def close(self) -> None:
         cu.cuStreamDestroy(self.stream)
         self.rgb = None
@@ -93,7 +96,7 @@ class NvJpeg:
 
     def wait(self) -> None:
         self._encoded, self._captured = self._captured, self._encoded
-        _cuda(cu.cuStreamSynchronize, self._encoded.stream)
+        self._encoded.wait()
 
     def encode(self) -> bytearray:
         return self._encode(self._encoded.address, *self._encoded.rgb.shape[:2])
@@ -101,11 +104,11 @@ class NvJpeg:
     def _encode(self, address: int, height: int, width: int) -> bytearray:
         handle, state, image, length = self._handle, self._state, _Image((address,), (3 * width,)), c_size_t()
         self._call("nvjpegEncodeImage", handle, state, self._settings, byref(image), _INPUT_RGBI, width, height)
-        _cuda(cu.cuStreamSynchronize, self._encoded.stream)
+        self._encoded.wait()
         self._call("nvjpegEncodeRetrieveBitstream", handle, state, None, byref(length))
         jpeg = bytearray(length.value)
         self._call(
             "nvjpegEncodeRetrieveBitstream", handle, state, byref(ctypes.c_char.from_buffer(jpeg)), byref(length)
         )
-        _cuda(cu.cuStreamSynchronize, self._encoded.stream)
+        self._encoded.wait()
         return jpeg
