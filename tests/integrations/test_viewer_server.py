@@ -149,7 +149,14 @@ def test_a_loop_s_pictures_arrive_whole_and_in_order(viewer, visit, device, is_q
 
 @pytest.mark.gpu
 def test_without_nvjpeg_the_host_encodes(viewer, visit, monkeypatch, caplog):
-    monkeypatch.setattr("cuda.pathfinder.load_nvidia_dynamic_lib", lambda name: open("/no such library"))  # noqa: SIM115
+    from cuda import pathfinder
+
+    def load_all_but_nvjpeg(name, load=pathfinder.load_nvidia_dynamic_lib):
+        if name == "nvjpeg":
+            raise pathfinder.DynamicLibNotFoundError(name)
+        return load(name)
+
+    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", load_all_but_nvjpeg)
     viewer.show(torch.tensor(SMOOTH, device="cuda"))
     assert np.abs(np.asarray(visit(viewer).picture(), int) - SMOOTH).mean() < 1.5
     assert "nvJPEG is not installed" in caplog.text
