@@ -160,6 +160,7 @@ ON_A_GPU = {
     "write a part": partial(Scene.write, size="4k", part=True),
     "write 256 textures": partial(Scene.many, count=256, writes=True),
     **{f"read {size}": partial(Scene.read, size=size) for size in _THREE},
+    **{f"read {size}, native": partial(Scene.read, size=size, route="native") for size in _THREE},
     "read 1080p, a new tensor": partial(Scene.read, size="1080p", new=True, arrays="torch"),
     "read 256 textures": partial(Scene.many, count=256, writes=False),
     "read 16 captures": partial(Scene.captures, count=16),

@@ -83,8 +83,9 @@ class Transfers:
 
     def read(self, targets: Sequence[Target], reads: Sequence[Read], stream: object) -> list[Any]:
         engine, arrays, forms = self.engine, self.arrays, {}
-        engine.graphics.submit()
         members = arrays_of(targets, exclusive=False)
+        if not members[0].link.releases_late:  # The GPU would have to switch back to compute for that release.
+            engine.graphics.submit()
         for member in members:
             engine.require_usable(member.link)
             member.check_alive()

@@ -48,6 +48,7 @@ class Link:
     choice: Route
     is_alias = False  # whether `memory` is the resource's own
     stores_later = False  # whether graphics may still be reading `memory` after a release
+    releases_late = False  # whether a read starts with compute's release of the last one's memory
 
     def __init__(self, route: "BaseRoute[Any]", resource: Resource, request: Request) -> None:
         self.route = route

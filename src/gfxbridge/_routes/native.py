@@ -150,6 +150,7 @@ class Native(DeviceRoute):
     def link(self, resource: Resource, request: Request) -> DeviceLink:
         if self._is_staged(resource, request):
             link = DeviceLink(self, resource, request, self.staging_buffer(resource, request))
+            link.releases_late = self.sharing.orders_itself
         else:
             self._require_proof(resource)
             link = _DirectLink(self, resource, request)
