@@ -210,13 +210,13 @@ def attempt(step, fault):
 
 
 def run(program, steps, fault, trusted):
-    """Returns the number of steps before the fault. The first `trusted` are known not to meet it."""
+    """Returns the number of steps before the fault. The first `trusted` meet it only if a wait takes longer now."""
     gl, untouched = program.objects.gl, 0
     for index, step in enumerate([program.connect, *steps, program.close]):
         before = index >= trusted and not fault.struck and state.snapshot(gl)
         succeeded = attempt(step, fault)
         untouched += not fault.struck
-        if index < trusted or fault.lost == "gl":
+        if (index < trusted and not fault.struck) or fault.lost == "gl":
             program.contents |= program.offered
             program.offered.clear()
         else:
