@@ -2,6 +2,7 @@
 
 The client takes each picture from a WebSocket on loopback, and decodes the newest on several threads. The rows of
 simplejpeg alone stop at the bytes, with no socket. Every row has quality 85 and 4:2:0, but rendercanvas's own 80.
+The peers' rows need viser, and rendercanvas with uvicorn.
 """
 
 import argparse
