@@ -47,11 +47,12 @@ def test_graphics_does_not_wait_for_a_read_s_kernel(rig, objects):
 
 @on_the_device
 def test_a_read_first_submits_the_drawing_unless_compute_has_a_release_to_make(rig, objects):
-    reads = calls_around_the_kernel(rig, objects, lambda shared, array: shared.read(array))
-    for before, _ in list(reads)[1:]:
-        first = next(name for name in before if name.startswith(("gl", "cl", "cu")))
-        releases = not {"cuGraphicsUnmapResources", "clEnqueueReleaseGLObjects"}.isdisjoint(before)
-        assert (first == "glFlush") != releases
+    releases_late = (rig.compute, rig.route) == ("cuda", "native")
+    for before, _ in calls_around_the_kernel(rig, objects, lambda shared, array: shared.read(array)):
+        if releases_late:
+            assert "glFlush" not in before[: before.index("cuGraphicsMapResources")]
+        else:
+            assert next(name for name in before if name.startswith(("gl", "cl", "cu"))) == "glFlush"
 
 
 @on_the_device
